@@ -1,0 +1,1 @@
+"""How LLM serving works: simulators, file formats and lab solutions. It never grades."""

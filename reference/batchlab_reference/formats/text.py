@@ -1,0 +1,90 @@
+"""Text as editors, shells and spreadsheets save it. Every reader starts here."""
+
+import codecs
+import json
+import re
+import stat
+from pathlib import Path
+from typing import Any
+
+MIB = 1 << 20
+
+# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_CONTROL = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1f]")
+_INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u2060\x1a]")
+_OTHER_FORMATS = {b"PK\x03\x04": "a zip or Office file", b"%PDF": "a PDF", b"{\\rtf": "rich text"}
+
+
+class InputError(Exception):
+    """Input that cannot be used. The message names the file, the line if known, and the cause."""
+
+    def __init__(self, source: object, cause: str, line: int | None = None) -> None:
+        super().__init__(f"{source}, line {line}: {cause}" if line else f"{source}: {cause}")
+
+
+def read_bytes(path: Path, limit: int, name: str | None = None) -> bytes:
+    name = name or str(path)
+    try:
+        # Opening a pipe or a device could block for ever.
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise InputError(name, "this is not a regular file.")
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except FileNotFoundError:
+        raise InputError(name, "the file is missing.") from None
+    except OSError as error:
+        raise InputError(name, f"the file cannot be read ({error.strerror}).") from None
+    if len(data) > limit:
+        raise InputError(name, f"the file is too large (the limit is {limit / MIB:g} MiB).")
+    return data
+
+
+def decode(data: bytes, name: str) -> str:
+    """The text of a file, with LF line ends. An empty or binary file is an error."""
+    for magic, kind in _OTHER_FORMATS.items():
+        if data.startswith(magic):
+            raise InputError(name, f"this is {kind}. Save it as plain text.")
+    text = _INVISIBLE.sub("", _TERMINAL_CODE.sub("", _characters(data)))
+    if _CONTROL.search(text):
+        raise InputError(name, "the file is binary, not text. Save it as UTF-8 text.")
+    if not text.strip():
+        raise InputError(name, "the file is empty.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse_json(data: bytes, name: str) -> Any:
+    def without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if found.setdefault(key, value) is not value and found[key] != value:
+                raise InputError(name, f"one object has two different values for {key!r}.")
+        return found
+
+    try:
+        return json.loads(decode(data, name), object_pairs_hook=without_conflicts)
+    except json.JSONDecodeError as error:
+        raise InputError(name, f"this is not valid JSON ({error.msg}).", error.lineno) from None
+    except (RecursionError, ValueError):
+        raise InputError(name, "the JSON is nested too deeply or holds a huge number.") from None
+
+
+def _characters(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return data.decode(encoding, errors="replace")
+    # UTF-16 without a mark: mostly ASCII, so every other byte is zero.
+    for zeros, encoding in ((data[1::2], "utf-16-le"), (data[::2], "utf-16-be")):
+        if zeros.count(0) > 0.7 * len(zeros):
+            return data.decode(encoding, errors="replace")
+    try:
+        return data.decode("utf-8")
+    except UnicodeDecodeError:
+        # Some legacy code page. Keys and digits are ASCII in all of them.
+        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")

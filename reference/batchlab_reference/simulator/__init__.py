@@ -1,0 +1,1 @@
+"""Deterministic models of an inference server."""

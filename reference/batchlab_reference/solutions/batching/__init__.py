@@ -1,0 +1,1 @@
+"""The batching lab: `model` gives the expected values, and `scripts/` is a full submission."""

@@ -1,0 +1,133 @@
+"""The batching lab's reference model, as the handout states it."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from itertools import accumulate
+from typing import NamedTuple
+
+from batchlab_reference.simulator import slots
+from batchlab_reference.simulator.metrics import nearest_rank
+from batchlab_reference.simulator.requests import Requests
+
+BATCH_SIZE = 16
+MAX_NUM_SEQS = 32
+STEP_MS = 8.0
+PREFILL_MS_PER_TOKEN = 0.05
+RATES = (5, 10, 20, 40)
+TARGET_TTFT_MS = 200
+
+Statistic = Callable[[Sequence[float]], float]
+p99: Statistic = partial(nearest_rank, percent=99)
+
+
+class Load(NamedTuple):
+    """The outcome of offering the requests at given times."""
+
+    waits_ms: list[float]
+    avg_queue: float
+    schedule: slots.Schedule
+
+
+class Model:
+    def __init__(self, requests: Requests) -> None:
+        self.requests = requests
+        self.prompts = [request.prompt_tokens for request in requests]
+        self.outputs = [request.output_tokens for request in requests]
+        self.prompt_tokens = sum(self.prompts)
+        self.output_tokens = sum(self.outputs)
+        self.prefill_ms = self.prompt_tokens * PREFILL_MS_PER_TOKEN
+        self._schedules: dict[int, slots.Schedule] = {}
+
+    def schedule(self, slot_count: int) -> slots.Schedule:
+        """Continuous batching with everything queued at 0, which a closed loop amounts to."""
+        if slot_count not in self._schedules:
+            self._schedules[slot_count] = slots.continuous(self.outputs, slot_count)
+        return self._schedules[slot_count]
+
+    def throughput(self, iterations: int, step_ms: float = STEP_MS, extra_ms: float = 0) -> float:
+        return 1000 * self.output_tokens / (iterations * step_ms + extra_ms)
+
+    def even_arrivals(self, rps: float) -> list[float]:
+        return [index * 1000 / rps for index in range(len(self.requests))]
+
+    def load(self, arrivals_ms: Sequence[float], step_ms: float = STEP_MS) -> Load:
+        ready = [math.ceil(arrival / step_ms) for arrival in arrivals_ms]
+        schedule = slots.continuous(self.outputs, MAX_NUM_SEQS, ready)
+        waits = [n * step_ms - at for n, at in zip(schedule.starts, arrivals_ms, strict=True)]
+        return Load(waits, (sum(schedule.starts) - sum(ready)) / schedule.iterations, schedule)
+
+    def ttfts(self, schedule: slots.Schedule, step_ms: float = STEP_MS) -> list[float]:
+        """The length of the iteration that admits each request."""
+        admitted: Counter[int] = Counter()
+        for start, prompt in zip(schedule.starts, self.prompts, strict=True):
+            admitted[start] += prompt
+        return [step_ms + admitted[start] * PREFILL_MS_PER_TOKEN for start in schedule.starts]
+
+    def largest_concurrency(self, step_ms: float = STEP_MS) -> int:
+        """The most clients whose p99 TTFT meets the target; 0 if none does."""
+        best = 0
+        for clients, opening_tokens in enumerate(accumulate(self.prompts), start=1):
+            # All clients start together. Once that first iteration is too long, and holds more
+            # than 1% of the requests, no larger number can meet the target.
+            opening_ms = step_ms + opening_tokens * PREFILL_MS_PER_TOKEN
+            if opening_ms > TARGET_TTFT_MS and clients > len(self.requests) / 100:
+                break
+            if p99(self.ttfts(self.schedule(clients), step_ms)) <= TARGET_TTFT_MS:
+                best = clients
+        return best
+
+    @cached_property
+    def static(self) -> dict[str, float]:
+        steps = slots.static(self.outputs, BATCH_SIZE).iterations
+        return {
+            "total_steps": steps,
+            "throughput_tps": self.throughput(steps),
+            "slot_util": self.output_tokens / (steps * BATCH_SIZE),
+        }
+
+    @cached_property
+    def compare(self) -> dict[str, float]:
+        before = self.static["throughput_tps"]
+        after = self.throughput(self.schedule(BATCH_SIZE).iterations)
+        return {"static_tps": before, "continuous_tps": after, "speedup": after / before}
+
+    @cached_property
+    def maxseqs(self) -> dict[str, float]:
+        peak = slots.peak_running(self.outputs, self.schedule(MAX_NUM_SEQS))
+        return {"max_num_seqs": MAX_NUM_SEQS, "peak_running": peak}
+
+    @cached_property
+    def queue(self) -> dict[str, float]:
+        values = {}
+        for rps in RATES:
+            load = self.load(self.even_arrivals(rps))
+            values[queue_key("avg_queue", rps)] = load.avg_queue
+            values[queue_key("p99_wait_ms", rps)] = p99(load.waits_ms)
+        return values
+
+    @cached_property
+    def cost(self) -> dict[str, float]:
+        decode_ms = self.output_tokens * STEP_MS
+        return {
+            "total_prefill_ms": self.prefill_ms,
+            "total_decode_ms": decode_ms,
+            "decode_share": decode_ms / (self.prefill_ms + decode_ms),
+        }
+
+    @cached_property
+    def tune(self) -> dict[str, float]:
+        clients = self.largest_concurrency()
+        return {
+            "target_ttft_ms": TARGET_TTFT_MS,
+            "max_concurrency": clients,
+            "throughput_at_target": self.closed_loop_throughput(clients) if clients else 0,
+        }
+
+    def closed_loop_throughput(self, clients: int, step_ms: float = STEP_MS) -> float:
+        return self.throughput(self.schedule(clients).iterations, step_ms, self.prefill_ms)
+
+
+def queue_key(column: str, rps: int) -> str:
+    return f"{column} at {rps} rps"
