@@ -1,0 +1,1 @@
+"""Running what people hand in, on a copy and within limits."""

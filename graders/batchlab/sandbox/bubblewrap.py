@@ -1,0 +1,103 @@
+"""The command line of a sandbox: no network, a private process table, and little to see."""
+
+import os
+import shutil
+import site
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+import batchlab_reference
+from batchlab.sandbox.paths import INSIDE
+from batchlab.storage import CHECKS, FIXTURES
+
+DRIVER = "/run/batchlab-driver"
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
+_SETTINGS = ("/etc/ld.so.cache", "/etc/alternatives", "/etc/fonts", "/etc/localtime")
+_OURS = (INSIDE.parents[1], Path(batchlab_reference.__file__).parent, CHECKS, FIXTURES)
+
+
+def command(writable_mb: Mapping[str, int], private: Sequence[Path] = ()) -> list[str]:
+    """Everything up to the program to run. Only the given folders can be written."""
+    arguments = [shutil.which("bwrap") or "bwrap", "--die-with-parent", "--new-session"]
+    # As process 1, the driver cannot be signalled from inside, and counts its children's time.
+    arguments += ["--as-pid-1", "--proc", "/proc", "--dev", "/dev"]
+    arguments += [f"--unshare-{space}" for space in ("net", "pid", "ipc", "uts", "cgroup-try")]
+    if os.geteuid() == 0:
+        arguments += ["--cap-drop", "ALL", "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
+    else:
+        arguments += ["--unshare-user"]
+    for folder, size in writable_mb.items():
+        arguments += _parents(folder)
+        arguments += ["--perms", "1777", "--size", str(size << 20), "--tmpfs", folder]
+    visible = _visible()
+    for folder in (*visible, *_SETTINGS):
+        arguments += [*_parents(folder), "--ro-bind-try", folder, folder]
+    for folder in _seen_through(visible, (*_OURS, *private)):
+        arguments += ["--tmpfs", folder, "--remount-ro", folder]
+    arguments += [*_parents(DRIVER), "--ro-bind", str(INSIDE), DRIVER]
+    # Otherwise these two would take writes with no limit of size.
+    return [*arguments, "--remount-ro", "/dev", "--remount-ro", "/"]
+
+
+def unprivileged_user() -> int | None:
+    """Who root becomes inside. Sandboxes that ran as one user would share a process limit."""
+    return 200_000 + os.getpid() if os.geteuid() == 0 else None
+
+
+@cache
+def obstacle() -> str | None:
+    """Why no sandbox can run here. Only a launch tells, as user namespaces may be switched off."""
+    if sys.platform != "linux" or not shutil.which("bwrap"):
+        return "bubblewrap is not installed"
+    user = unprivileged_user()
+    drop = f"import os; os.setgroups([]); os.setgid({user}); os.setuid({user}); " if user else ""
+    trial = [
+        sys.executable,
+        "-IS",
+        "-c",
+        f"{drop}import keyword; open('{DRIVER}/sitecustomize.py')",
+    ]
+    try:
+        launch = subprocess.run(
+            [*command({"/tmp": 1}), *trial], capture_output=True, timeout=30, cwd="/", check=False
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return f"bubblewrap does not launch ({error})"
+    if launch.returncode:
+        said = launch.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        return f"bubblewrap does not launch ({said})"
+    return None
+
+
+def _visible() -> list[str]:
+    """The system, and this interpreter with its packages."""
+    wanted = {*_SYSTEM, sys.prefix, sys.base_prefix}
+    if site.ENABLE_USER_SITE:
+        wanted.add(site.getusersitepackages())
+    # A virtual environment's python is a chain of links, which may pass through other folders.
+    link = sys.executable
+    while os.path.islink(link):
+        link = os.path.normpath(os.path.join(os.path.dirname(link), os.readlink(link)))
+        wanted.add(link)
+    wanted.discard("/")
+    return sorted(path for path in wanted if wanted.isdisjoint(map(str, Path(path).parents)))
+
+
+def _seen_through(visible: Sequence[str], folders: Sequence[Path]) -> list[str]:
+    """Where the given folders would show inside, outermost only."""
+    shown = set()
+    for mount in visible:
+        real = Path(os.path.realpath(mount))
+        for folder in (Path(os.path.realpath(folder)) for folder in folders):
+            if real in folder.parents and folder.is_dir():
+                shown.add(Path(mount, folder.relative_to(real)))
+    return sorted(str(path) for path in shown if shown.isdisjoint(path.parents))
+
+
+def _parents(path: str) -> list[str]:
+    """Left to itself, bubblewrap makes missing parents that only their owner can enter."""
+    return [part for parent in reversed(Path(path).parents[:-1]) for part in ("--dir", str(parent))]

@@ -1,0 +1,86 @@
+"""Run a Python script in a fork of the driver, at a quarter of the cost of a new interpreter."""
+
+import atexit
+import contextlib
+import gc
+import io
+import os
+import select
+import sys
+from importlib.machinery import SourceFileLoader
+from types import ModuleType
+from typing import NoReturn
+
+
+def available() -> bool:
+    try:
+        os.close(os.pidfd_open(os.getpid()))
+    except (AttributeError, OSError):
+        return False
+    return True
+
+
+class Forked:
+    def __init__(self, script: str, stdout: int, stderr: int) -> None:
+        gc.freeze()
+        self.pid = os.fork()
+        if not self.pid:
+            _become(script, stdout, stderr)
+        self._handle = os.pidfd_open(self.pid)
+
+    def wait(self, seconds: float) -> int | None:
+        if not select.select([self._handle], [], [], seconds)[0]:
+            return None
+        os.close(self._handle)
+        return os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+
+
+def _become(script: str, stdout: int, stderr: int) -> NoReturn:
+    code = 1
+    try:
+        os.setsid()
+        os.dup2(stdout, 1)
+        os.dup2(stderr, 2)
+        os.closerange(3, 256)
+        code = _run_as_main(script)
+        _finish()
+    finally:
+        os._exit(code)
+
+
+def _run_as_main(script: str) -> int:
+    path = os.path.abspath(script)
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    main.__file__, main.__loader__ = path, SourceFileLoader("__main__", path)
+    sys.argv = [script]
+    sys.path.insert(0, os.path.dirname(path))
+    # A student's select.py must win over a module that only the driver imported.
+    own = {name.removesuffix(".py") for name in os.listdir() if name.endswith(".py")}
+    for name in [name for name in sys.modules if name.partition(".")[0] in own - {"__main__"}]:
+        del sys.modules[name]
+    try:
+        with open(path, "rb") as source:
+            program = compile(source.read(), path, "exec", dont_inherit=True)
+        exec(program, vars(main))
+    except SystemExit as stop:
+        if isinstance(stop.code, int | None):
+            return (stop.code or 0) & 0xFF
+        print(stop.code, file=sys.stderr)
+        return 1
+    except BaseException as error:
+        theirs = error.__traceback__ and error.__traceback__.tb_next
+        sys.excepthook(type(error), error.with_traceback(theirs), theirs)
+        return 1
+    return 0
+
+
+def _finish() -> None:
+    """What an interpreter does on its way out, as far as a script's output can tell."""
+    if "threading" in sys.modules:
+        sys.modules["threading"]._shutdown()
+    atexit._run_exitfuncs()
+    unclosed = [thing for thing in gc.get_objects() if issubclass(type(thing), io.TextIOWrapper)]
+    unclosed += [thing for thing in gc.get_objects() if type(thing) is io.BufferedWriter]
+    for stream in (*unclosed, sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()

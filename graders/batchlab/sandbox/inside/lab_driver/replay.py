@@ -1,0 +1,133 @@
+"""Read a job from standard input, run its scripts, and print a line of JSON for each run."""
+
+import contextlib
+import json
+import marshal
+import os
+import signal
+import sys
+import time
+from typing import Any
+
+from . import forked, limits, workspace
+from .process import Capture, Spawned, deadline, end_leftovers, supervise
+
+# The wrapper must be the one to stop a script inside run.sh, so run.sh itself gets a little more.
+_SHELL_GRACE_SECONDS = 1.5
+_MAX_LOG_BYTES = 256 * 1024
+
+
+class Driver:
+    def __init__(self, job: dict[str, Any]) -> None:
+        self.job = job
+        self.results: dict[str, list[str]] = job["results"]
+        self.stdout = Capture(os.path.join(job["scratch"], "stdout"))
+        self.stderr = Capture(os.path.join(job["scratch"], "stderr"))
+        self.log = Capture(os.path.join(job["scratch"], "log"))
+        self.end = time.monotonic() + job["total_seconds"]
+        self.produced: set[str] = set()
+        self.borrowed = False
+
+    def replay(self) -> None:
+        scripts = [name for name in self.job["scripts"] if name not in self.job["skip"]]
+        if shell := self.job["shell"]:
+            self.run(shell[-1], shell)
+            called = self._report_wrapped()
+            done = self.produced.issuperset(self.results)
+            scripts = [] if done else [name for name in scripts if name not in called]
+        # A script may read a result that a later one writes, or that was typed by hand. It gets
+        # a second try, with the student's own files standing in for whatever is still missing.
+        crashed = [name for name in scripts if self.run(name)]
+        for name in crashed:
+            self.borrowed = True
+            for result, data in self.job["loans"].items():
+                workspace.fill(result, data)
+            self.run(name)
+
+    def run(self, script: str, shell: list[str] | None = None) -> bool:
+        """Returns whether the script failed for want of a file."""
+        if time.monotonic() > self.end:
+            self._send(script=script, code=1, limit="total")
+            return False
+        before = workspace.snapshot()
+        code, limit = self._execute(script, shell)
+        stdout, stderr = self.stdout.take(), self.stderr.take()[-4000:]
+        files = workspace.written_since(before, list(self.results))
+        self.produced.update(name for name, data in files.items() if data)
+        if self.job["isolated"]:
+            for folder in (".", "/tmp"):
+                workspace.reclaim(folder, list(self.results))
+        for name, labels in self.results.items():
+            if all(label.encode() in stdout.lower() for label in labels):
+                self.produced.add(name)
+                workspace.fill(name, stdout)
+        self._send(
+            script=script,
+            code=code,
+            limit=limit,
+            stdout=stdout.decode("latin-1"),
+            stderr=stderr.decode(errors="replace"),
+            files={name: data.decode("latin-1") for name, data in files.items()},
+        )
+        lacks_result = any(name.encode() in stderr for name in self.results)
+        return bool(code) and not limit and (lacks_result or not self.produced >= set(self.results))
+
+    def _execute(self, script: str, shell: list[str] | None) -> tuple[int, str]:
+        seconds = self.job["limits"]["seconds"] + (_SHELL_GRACE_SECONDS if shell else 0)
+        late, logged = deadline(seconds), self.log.size()
+
+        def flooded() -> str:
+            most = max(self.stdout.size(), self.stderr.size())
+            return "output" if most >= self.job["limits"]["output_mb"] * limits.MIB else ""
+
+        def overrun() -> str:
+            nonlocal late, logged
+            if shell and self.log.size() != logged:
+                late, logged = deadline(seconds), self.log.size()
+            return flooded() or late() or ("total" if time.monotonic() > self.end else "")
+
+        process: forked.Forked | Spawned
+        if not shell and self.job["fork"] and forked.available():
+            process = forked.Forked(script, self.stdout.fd, self.stderr.fd)
+        else:
+            command = shell or [sys.executable, os.path.join(".", script)]
+            process = Spawned(command, self.stdout.fd, self.stderr.fd)
+        try:
+            code, limit = supervise(process, overrun)
+        finally:
+            end_leftovers(process.pid, self.job["isolated"])
+        return code, limit or flooded()
+
+    def _report_wrapped(self) -> set[str]:
+        """Pass on how each script that run.sh called ended: its first failure, if it had one."""
+        ended: dict[str, dict[str, Any]] = {}
+        os.lseek(self.log.fd, 0, os.SEEK_SET)
+        for line in os.read(self.log.fd, _MAX_LOG_BYTES).splitlines():
+            with contextlib.suppress(ValueError, TypeError, KeyError):
+                event = json.loads(line)
+                if "code" in event and not ended.get(event["script"], {}).get("code"):
+                    ended[event["script"]] = event
+        for event in list(ended.values())[: len(self.job["scripts"]) + 20]:
+            self._send(**event)
+        return set(ended)
+
+    def _send(self, **run: Any) -> None:
+        print(json.dumps({"borrowed": self.borrowed, **run}), flush=True)
+
+
+def main() -> None:
+    job = marshal.loads(sys.stdin.buffer.read())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    limits.drop_root(job["user"])
+    for path, data in job.pop("files").items():
+        workspace.put(path, data)
+    if job["shell"]:
+        workspace.put(os.path.join(job["scratch"], "job"), marshal.dumps(job))
+    os.chdir(job["work"])
+    limits.apply(job["limits"], job["isolated"])
+    driver = Driver(job)
+    # Only the driver keeps its folder off the import path; a script's neighbours must be found.
+    os.environ.pop("PYTHONSAFEPATH")
+    print("started", flush=True)
+    driver.replay()
+    print("finished", flush=True)

@@ -1,0 +1,248 @@
+"""Run a copy of a submission's scripts on a given input, and collect what each one gave."""
+
+import contextlib
+import json
+import marshal
+import os
+import shlex
+import site
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path, PurePosixPath
+
+from batchlab.model import GraderError, Limits, Sandbox
+from batchlab.sandbox import bubblewrap
+from batchlab.sandbox.paths import INSIDE, redirection, rewrite, shell_for
+from batchlab.sandbox.runs import SHELL_SCRIPT, Run
+from batchlab_reference.formats.text import MIB, InputError, decode
+
+MAX_SCRIPTS = 30
+TOTAL_TIME_FACTOR = 5
+"""All of a submission's scripts together get this many times the limit of one."""
+
+_MAX_REPLY_BYTES = 64 * MIB
+_NOT_SCRIPTS = {"conftest.py", "setup.py", "__init__.py"}
+_ENVIRONMENT = {
+    "LANG": "C.UTF-8",
+    "MPLBACKEND": "Agg",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "PYTHONFAULTHANDLER": "1",
+    "PYTHONHASHSEED": "0",
+    "PYTHONSAFEPATH": "1",
+    "PYTHONUTF8": "1",
+    "PYTHON_COLORS": "0",
+    "USER": "student",
+}
+_INHERITED = ("LD_LIBRARY_PATH", "SYSTEMROOT")
+
+
+@dataclass(frozen=True)
+class Job:
+    files: Mapping[str, bytes]
+    """The submission, without its result files."""
+    work_dir: str
+    input_path: str
+    input: bytes
+    first: Sequence[str]
+    """The scripts that run before the other top-level ones."""
+    results: Mapping[str, Sequence[str]]
+    """Each result file, and the labels that mark it in standard output."""
+    limits: Limits
+    loans: Mapping[str, bytes] = field(default_factory=dict)
+    """The student's own result files, for scripts that cannot run without them."""
+    skip: Sequence[str] = ()
+    origin: Path | None = None
+    """Where the submission really is. A script that names this folder gets the copy."""
+    private: Sequence[Path] = ()
+    fork: bool = True
+
+
+@dataclass(frozen=True)
+class _Site:
+    """Where a replay happens, in paths as the scripts see them."""
+
+    launcher: list[str]
+    work: str
+    input: str
+    scratch: str
+    temporary: str
+    driver: str
+    environment: dict[str, str]
+    user: int | None = None
+
+
+def replay(job: Job, sandbox: Sandbox) -> list[Run]:
+    if sandbox is Sandbox.BUBBLEWRAP:
+        return _drive(job, _isolated(job))
+    with tempfile.TemporaryDirectory(prefix="batchlab-", ignore_cleanup_errors=True) as root:
+        return _drive(job, _redirected(job, Path(root).resolve()))
+
+
+def _isolated(job: Job) -> _Site:
+    scratch, limits = "/run/batchlab", job.limits
+    # Every file takes at least a page.
+    copy_mb = sum(len(data) + 4096 for data in job.files.values()) // MIB + 1
+    writable = {
+        "/tmp": limits.disk_mb,
+        "/dev/shm": limits.disk_mb,
+        scratch: 4 * limits.output_mb + 16,
+        job.work_dir: limits.disk_mb + copy_mb,
+        str(PurePosixPath(job.input_path).parent): len(job.input) // MIB + 1,
+    }
+    return _Site(
+        launcher=bubblewrap.command(writable, job.private),
+        work=job.work_dir,
+        input=job.input_path,
+        scratch=scratch,
+        temporary="/tmp",
+        driver=bubblewrap.DRIVER,
+        environment={},
+        user=bubblewrap.unprivileged_user(),
+    )
+
+
+def _redirected(job: Job, root: Path) -> _Site:
+    work, inputs, scratch, temporary = (
+        root / name for name in (PurePosixPath(job.work_dir).name, "input", "scratch", "tmp")
+    )
+    for folder in (work, inputs, scratch, temporary):
+        folder.mkdir()
+    named = PurePosixPath(job.input_path)
+    paths = {job.work_dir: work.as_posix(), str(named.parent): inputs.as_posix()}
+    if job.origin and job.origin not in Path(sys.base_prefix).parents:
+        paths[job.origin.as_posix()] = work.as_posix()
+    return _Site(
+        launcher=[],
+        work=work.as_posix(),
+        input=(inputs / named.name).as_posix(),
+        scratch=scratch.as_posix(),
+        temporary=str(temporary),
+        driver=str(INSIDE),
+        environment=redirection(paths, root, INSIDE),
+    )
+
+
+def _drive(job: Job, place: _Site) -> list[Run]:
+    message = _message(job, place)
+    command = [*place.launcher, sys.executable, "-c", "import lab_driver.replay as r; r.main()"]
+    with (
+        tempfile.TemporaryFile() as errors,
+        subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            env=_environment(place),
+            cwd=os.sep,
+        ) as driver,
+    ):
+        assert driver.stdin
+        assert driver.stdout
+        watchdog = threading.Timer(TOTAL_TIME_FACTOR * job.limits.seconds + 30, driver.kill)
+        watchdog.start()
+        try:
+            with contextlib.suppress(BrokenPipeError), driver.stdin:
+                driver.stdin.write(marshal.dumps(message))
+            lines = driver.stdout.read(_MAX_REPLY_BYTES).splitlines()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                driver.wait(1)
+        finally:
+            watchdog.cancel()
+            driver.terminate()
+        errors.seek(0)
+        said = errors.read(MIB).decode(errors="replace").strip().rpartition("\n")[2][:200]
+    if lines[:1] != [b"started"] or lines[-1] != b"finished":
+        raise GraderError(f"the replay stopped early ({said or f'status {driver.returncode}'}).")
+    return [_run(line) for line in lines[1:-1]]
+
+
+def _message(job: Job, place: _Site) -> dict[str, object]:
+    files = {f"{place.work}/{name}": _runnable(name, job, place) for name in job.files}
+    files[place.input] = job.input
+    shell = None
+    if SHELL_SCRIPT in job.files:
+        program = shell_for(files[f"{place.work}/{SHELL_SCRIPT}"])
+        if not program:
+            raise GraderError(f"there is no shell on this machine to run {SHELL_SCRIPT}.")
+        shell = [program, SHELL_SCRIPT]
+        for name in ("python", "python3", f"python3.{sys.version_info.minor}"):
+            files[f"{place.scratch}/bin/{name}"] = _python_wrapper(place)
+    others = sorted(name for name in job.files if name.endswith(".py") and "/" not in name)
+    scripts = [name for name in dict.fromkeys((*job.first, *others)) if name in job.files]
+    return {
+        "files": files,
+        "work": place.work,
+        "scratch": place.scratch,
+        "shell": shell,
+        "scripts": [name for name in scripts if name not in _NOT_SCRIPTS][:MAX_SCRIPTS],
+        "skip": list(job.skip),
+        "results": {name: list(labels) for name, labels in job.results.items()},
+        "loans": dict(job.loans),
+        "limits": asdict(job.limits),
+        "total_seconds": TOTAL_TIME_FACTOR * job.limits.seconds,
+        "isolated": bool(place.launcher),
+        "user": place.user,
+        "fork": job.fork,
+    }
+
+
+def _runnable(name: str, job: Job, place: _Site) -> bytes:
+    """A file as it goes into the copy. Code is saved as UTF-8 with LF, whatever the editor did."""
+    data = job.files[name]
+    if name.endswith((".py", ".sh")) and b"coding" not in b"".join(data.split(b"\n", 2)[:2]):
+        with contextlib.suppress(InputError):
+            data = decode(data, name).encode()
+    if job.origin and len(job.origin.parts) > 2 and b"\0" not in data:
+        data = rewrite(data, {job.origin.as_posix(): job.work_dir})
+    if name.endswith(".sh") and not place.launcher:
+        # A shell's own `cd` and `>` pass through no Python.
+        inputs = {str(PurePosixPath(job.input_path).parent): str(PurePosixPath(place.input).parent)}
+        data = rewrite(data, {job.work_dir: place.work, **inputs})
+    return data
+
+
+def _python_wrapper(place: _Site) -> bytes:
+    driver, python, scratch = map(shlex.quote, (place.driver, sys.executable, place.scratch))
+    return os.fsencode(
+        f'#!/bin/sh\nexport PYTHONPATH={driver}"${{PYTHONPATH:+:$PYTHONPATH}}"\n'
+        f'exec {python} -P -c "import lab_driver.wrapper as w; w.main()" {scratch} "$@"\n'
+    )
+
+
+def _environment(place: _Site) -> dict[str, str]:
+    """Built from nothing, so that no secret of the grader's reaches a script."""
+    home = str(PurePosixPath(place.work).parent)
+    system = os.defpath if place.launcher else os.environ.get("PATH", os.defpath)
+    search = [f"{place.scratch}/bin", os.path.dirname(sys.executable), system]
+    return {
+        **_ENVIRONMENT,
+        **{name: os.environ[name] for name in _INHERITED if name in os.environ},
+        **({"PYTHONUSERBASE": site.getuserbase()} if site.ENABLE_USER_SITE else {}),
+        **dict.fromkeys(("TMPDIR", "TEMP", "MPLCONFIGDIR"), place.temporary),
+        **dict.fromkeys(("HOME", "USERPROFILE"), home),
+        "PATH": os.pathsep.join(search),
+        "PYTHONPATH": place.driver,
+        **place.environment,
+    }
+
+
+def _run(line: bytes) -> Run:
+    try:
+        sent = json.loads(line)
+        return Run(
+            script=str(sent["script"])[:200],
+            code=int(sent["code"]),
+            limit=str(sent["limit"]),
+            stdout=sent.get("stdout", "").encode("latin-1"),
+            stderr=str(sent.get("stderr", ""))[-4000:],
+            files={name: text.encode("latin-1") for name, text in sent.get("files", {}).items()},
+            borrowed=bool(sent["borrowed"]),
+        )
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError, OverflowError):
+        raise GraderError("the replay sent back something unreadable.") from None

@@ -1,0 +1,1 @@
+"""Reading what people hand in, as they save it."""
