@@ -123,6 +123,10 @@ class Task:
     notes: tuple[str, ...] = ()
 
 
+WORKLOAD = "<the visible workload>"
+"""In an edit's new text, this stands for the workload as a literal."""
+
+
 @dataclass(frozen=True)
 class Edit:
     """Replace `old` with `new` in a script of the reference solution."""

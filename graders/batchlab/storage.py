@@ -8,7 +8,8 @@ from batchlab_reference.formats.text import InputError
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries checks/ and fixtures/ inside the package; a checkout has them at its top.
-SUITE = _PACKAGE / "_suite" if (_PACKAGE / "_suite").is_dir() else _PACKAGE.parents[1]
+IS_CHECKOUT = not (_PACKAGE / "_suite").is_dir()
+SUITE = _PACKAGE.parents[1] if IS_CHECKOUT else _PACKAGE / "_suite"
 CHECKS = SUITE / "checks"
 FIXTURES = SUITE / "fixtures"
 

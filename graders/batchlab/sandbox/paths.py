@@ -12,7 +12,7 @@ INSIDE = Path(__file__).resolve().parent / "inside"
 def redirection(paths: Mapping[str, str], *untouched: Path) -> dict[str, str]:
     """The environment in which Python maps each path to its value."""
     # A submission may hold the interpreter, or the temporary folder that its copy is in.
-    kept = {Path(place).as_posix(): Path(place).as_posix() for place in (sys.prefix, *untouched)}
+    kept = {place.as_posix(): place.as_posix() for place in (Path(sys.prefix), *untouched)}
     lines = [line for pair in {**kept, **paths}.items() for line in pair]
     return {"PYTHONPATH": str(INSIDE), "BATCHLAB_PATHS": "\n".join(lines)}
 

@@ -84,7 +84,7 @@ def _install() -> None:
         start(self, _in_command(args), *rest, **keywords)
 
     vars(os)["system"] = lambda command: system(_in_command(command))
-    subprocess.Popen.__init__ = start_redirected  # type: ignore[method-assign,assignment]
+    subprocess.Popen.__init__ = start_redirected  # type: ignore[method-assign]
 
 
 if _LONGEST_FIRST:

@@ -1,0 +1,10 @@
+"""The batching lab: one item for each rule of each step."""
+
+import pytest
+
+from batchlab.plugin import RuleId, Verdicts, rules_of
+
+
+@pytest.mark.parametrize("rule", rules_of("batching"))
+def test_batching(rule: RuleId, verdicts: Verdicts) -> None:
+    verdicts.require(rule)

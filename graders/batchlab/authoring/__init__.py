@@ -1,0 +1,1 @@
+"""Making what a course hands out: starters, solutions, expected values, and the audit."""

@@ -1,0 +1,64 @@
+"""Does the rubric work? Honest readings must pass, and each known mistake be caught and named."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from batchlab.authoring import materials
+from batchlab.course import Course
+from batchlab.grading import grade
+from batchlab.model import Case, Lab, Result, Sandbox, Standard, Status, Task, Workload
+from batchlab.storage import write_folder
+
+
+class Outcome(NamedTuple):
+    case: Case
+    sound: bool
+    detail: str
+
+
+def grade_files(
+    lab: Lab[Any],
+    course: Course,
+    files: Mapping[str, bytes],
+    workload: Workload,
+    sandbox: Sandbox,
+    standard: Standard,
+    student: str | None = None,
+) -> Result:
+    with tempfile.TemporaryDirectory(prefix="batchlab-") as temporary:
+        write_folder(Path(temporary), files)
+        rubric = replace(course.rubric(lab, standard), withhold_unverified=False)
+        seed = course.hidden_seed(lab, student)
+        return grade(lab, Task("reference", Path(temporary), workload, seed, rubric, sandbox))
+
+
+def audit(
+    lab: Lab[Any], course: Course, workload: Workload, sandbox: Sandbox, student: str | None
+) -> Iterator[Outcome]:
+    for case in lab.cases:
+        data = workload.data
+        if case.other_variant:
+            data = lab.draw_variant(course.variant_seed(lab, f"not {student}"))
+        files = materials.solution(lab, data, case.edits)
+        yield _weigh(
+            case, grade_files(lab, course, files, workload, sandbox, Standard.LAB, student)
+        )
+
+
+def _weigh(case: Case, result: Result) -> Outcome:
+    lost = [step for step in result.steps if step.status is not Status.PASSED]
+    for step in lost:
+        if step.status is Status.ERROR or step.step not in case.loses:
+            return Outcome(case, False, f"step {step.step} should pass: {step.message}")
+    if missed := sorted(set(case.loses) - {step.step for step in lost}):
+        return Outcome(case, False, f"step {missed[0]} passes, and should not")
+    if case.mistake is None:
+        return Outcome(case, True, "passes")
+    named = [step for step in lost if step.mistake == case.mistake]
+    if not named:
+        return Outcome(case, False, f"caught, but not named: {lost[0].message}")
+    steps = ", ".join(str(step.step) for step in lost)
+    return Outcome(case, True, f"caught as {case.mistake}, at step {steps}")

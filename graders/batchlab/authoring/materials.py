@@ -1,0 +1,59 @@
+"""The files of a new submission, of a solved one, and of a new course."""
+
+import json
+import secrets
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from batchlab import course as courses
+from batchlab.model import WORKLOAD, Edit, GraderError, Lab
+from batchlab.sandbox.in_place import bench
+from batchlab.storage import FIXTURES, files_in, write_atomically, write_folder
+from batchlab_reference.formats.text import InputError
+
+HANDOUT = "handout.md"
+
+
+def starter(lab: Lab[Any], workload: bytes) -> dict[str, bytes]:
+    ours = FIXTURES / lab.name
+    handout = {HANDOUT: (ours / HANDOUT).read_bytes()}
+    return handout | files_in(ours / "starter") | {lab.input_name: workload}
+
+
+def solution(lab: Lab[Any], workload: bytes, edits: Iterable[Edit] = ()) -> dict[str, bytes]:
+    """The reference's scripts, and the results of running them on the workload."""
+    scripts = files_in(lab.solution)
+    for edit in edits:
+        source = scripts[edit.file].decode()
+        if edit.old not in source:
+            raise GraderError(f"the reference's {edit.file} does not hold {edit.old!r}.")
+        new = edit.new.replace(WORKLOAD, repr(json.loads(workload)))
+        scripts[edit.file] = source.replace(edit.old, new).encode()
+    with tempfile.TemporaryDirectory(prefix="batchlab-") as temporary:
+        folder = Path(temporary)
+        write_folder(folder, scripts)
+        with bench(folder, lab.work_dir, lab.input_path, workload) as place:
+            for name in lab.solution_order:
+                run = place.run(folder / name, quiet=True)
+                if run.returncode:
+                    said = run.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+                    raise GraderError(f"the reference's {name} failed: {said}")
+        return {name: data.replace(b"\r\n", b"\n") for name, data in files_in(folder).items()}
+
+
+def create_course(folder: Path, name: str, labs: Iterable[Lab[Any]]) -> None:
+    settings = f"format: 1\nname: {json.dumps(name, ensure_ascii=False)}\n"
+    files = {courses.SETTINGS: settings.encode(errors="replace")}
+    for lab in labs:
+        for file in (lab.input_name, courses.RUBRIC):
+            files[f"{lab.name}/{file}"] = (FIXTURES / lab.name / file).read_bytes()
+    if not name.strip():
+        raise InputError("--name", "a course needs a name.")
+    if taken := [file for file in (*files, courses.SECRET) if (folder / file).exists()]:
+        raise InputError(folder, f"{taken[0]} is there already, so nothing was written.")
+    if not (folder / ".gitignore").exists():
+        files[".gitignore"] = f"{courses.SECRET}\n".encode()
+    write_folder(folder, files)
+    write_atomically(folder / courses.SECRET, f"{secrets.token_hex(32)}\n".encode(), mode=0o600)

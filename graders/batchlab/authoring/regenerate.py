@@ -1,0 +1,104 @@
+"""A course's expected values and worked examples, made by running the reference."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from batchlab.assignment import course_workload
+from batchlab.authoring import materials
+from batchlab.authoring.audit import grade_files
+from batchlab.course import EXAMPLE, EXPECTED, Course
+from batchlab.model import Lab, Sandbox, Standard, Status
+from batchlab.storage import holds, write_folder
+from batchlab_reference.formats.text import MIB, InputError, parse_json, read_bytes
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    folder: Path
+    files: Mapping[str, bytes]
+    """Those that differ from what is there."""
+    changes: list[str]
+    edited: list[str]
+    """Files that a person has changed since they were generated."""
+    warnings: list[str]
+    failures: list[str]
+    """The steps that the reference itself does not pass on this workload."""
+
+    def apply(self, *, force: bool = False) -> None:
+        if self.edited and not force:
+            raise InputError(
+                self.folder,
+                f"{', '.join(self.edited)} changed since the last regeneration, so nothing was "
+                "written. Move your changes elsewhere, or pass --force.",
+            )
+        write_folder(self.folder, self.files, replace=True)
+
+
+def plan(lab: Lab[Any], course: Course, sandbox: Sandbox) -> Plan:
+    folder, workload = course.folder / lab.name, course_workload(lab, course)
+    solved = materials.solution(lab, workload.data)
+    example = {f"{EXAMPLE}/{name}": data for name, data in solved.items()}
+    values = {
+        file: {key: round(value, 6) for key, value in found.items()}
+        for file, found in lab.expected(workload.data).items()
+    }
+    expected = {
+        "format": FORMAT,
+        "lab": lab.name,
+        "workload_sha256": _digest(workload.data),
+        "values": values,
+        "example_sha256": {name: _digest(data) for name, data in example.items()},
+    }
+    # Written last, so that an interrupted run is still seen as unfinished.
+    files = example | {EXPECTED: (json.dumps(expected, indent=2) + "\n").encode()}
+    files = {name: data for name, data in files.items() if not holds(folder / name, data)}
+
+    before = _previous(folder / EXPECTED)
+    generated = before.get("example_sha256", {})
+    edited = [
+        name
+        for name in files
+        if name != EXPECTED
+        and (folder / name).is_file()
+        and _digest((folder / name).read_bytes()) != generated.get(name)
+    ]
+    changes = list(_value_changes(before["values"], values)) if before else []
+    changes += [f"{name}: {'differs' if (folder / name).exists() else 'new'}" for name in files]
+    result = grade_files(lab, course, solved, workload, sandbox, Standard.STRICT)
+    failures = [
+        f"step {s.step}: {s.message}" for s in result.steps if s.status is not Status.PASSED
+    ]
+    return Plan(
+        folder, files, changes, edited, list(lab.workload_warnings(workload.data)), failures
+    )
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()
+
+
+def _previous(path: Path) -> dict[str, Any]:
+    found = None
+    with suppress(InputError):
+        found = parse_json(read_bytes(path, MIB), str(path))
+    match found:
+        case {"format": int(version)} if version > FORMAT:
+            raise InputError(path, f"format {version} needs a newer batchlab than this one.")
+        case {"values": dict(values), "example_sha256": dict(digests)}:
+            return {"values": values, "example_sha256": digests}
+    return {}
+
+
+def _value_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    for file, values in new.items():
+        for key, value in values.items():
+            was = old[file].get(key) if isinstance(old.get(file), dict) else None
+            if was != value:
+                yield f"{file}: {key}: {was} -> {value}"

@@ -1,0 +1,32 @@
+"""`batchlab audit`."""
+
+import typer
+
+from batchlab.cli._options import CourseFolder, LabFilter, SandboxMode, Student, WorkloadFile
+
+
+def command(
+    course: CourseFolder = None,
+    lab: LabFilter = None,
+    student: Student = None,
+    workload: WorkloadFile = None,
+    sandbox: SandboxMode = None,
+) -> None:
+    """Show that honest readings pass, and that each known mistake is caught and named."""
+    from batchlab import catalog
+    from batchlab.assignment import choose_sandbox, choose_workload, open_course
+    from batchlab.authoring.audit import audit
+
+    chosen, mode, verdicts = open_course(course), choose_sandbox(sandbox), []
+    for one in [catalog.load(lab)] if lab else catalog.load_all():
+        used = choose_workload(one, chosen, student, workload)
+        print(f"{one.name}, on {used.source}")
+        for warning in one.workload_warnings(used.data):
+            print(f"  warning: {warning}")
+        width = max(len(case.title) for case in one.cases)
+        for case, sound, detail in audit(one, chosen, used, mode, student):
+            mark = typer.style("ok   ", fg="green") if sound else typer.style("WRONG", fg="red")
+            typer.echo(f"  {mark} {case.title:{width}}  {detail}")
+            verdicts.append(sound)
+    print(f"{sum(verdicts)} of {len(verdicts)} cases are graded as they should be.")
+    raise typer.Exit(0 if all(verdicts) else 1)

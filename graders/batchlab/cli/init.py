@@ -1,0 +1,30 @@
+"""`batchlab init`."""
+
+from typing import Annotated
+
+import typer
+
+from batchlab.cli._options import Destination
+
+
+def command(
+    folder: Destination,
+    name: Annotated[
+        str | None,
+        typer.Option(help="Students' variants follow from it. Default: the folder's name."),
+    ] = None,
+) -> None:
+    """Make a course folder, with its own workloads, rubrics and secret."""
+    from batchlab import catalog
+    from batchlab.assignment import choose_sandbox
+    from batchlab.authoring import materials, regenerate
+    from batchlab.course import RUBRIC, SECRET, load_course
+
+    labs = catalog.load_all()
+    materials.create_course(folder, folder.resolve().name if name is None else name, labs)
+    course = load_course(folder)
+    for lab in labs:
+        regenerate.plan(lab, course, choose_sandbox(None)).apply()
+    print(f"Made the course {course.name} in {folder}. Keep {SECRET} from students.")
+    print(f"After you change a lab's workload or {RUBRIC}:")
+    print(f"  batchlab regenerate --course {folder}\n  batchlab audit --course {folder}")

@@ -1,0 +1,11 @@
+"""`batchlab labs`."""
+
+
+def command() -> None:
+    """List the labs."""
+    from batchlab import catalog
+
+    labs = catalog.load_all()
+    width = max(len(lab.name) for lab in labs)
+    for lab in labs:
+        print(f"{lab.name:{width}}  {lab.title} ({len(lab.steps)} steps)")

@@ -1,0 +1,30 @@
+"""`batchlab start`."""
+
+import shlex
+
+from batchlab.cli._options import CourseFolder, Destination, Force, LabName, Student
+
+
+def command(
+    name: LabName,
+    folder: Destination,
+    student: Student = None,
+    course: CourseFolder = None,
+    force: Force = False,
+) -> None:
+    """Write a lab's handout, input and starter files."""
+    from batchlab import catalog
+    from batchlab.assignment import choose_workload, open_course
+    from batchlab.authoring import materials
+    from batchlab.storage import write_folder
+    from batchlab.submission import record
+
+    lab, chosen = catalog.load(name), open_course(course)
+    workload = choose_workload(lab, chosen, student)
+    note = {record.NAME: record.Record(lab.name, chosen.name, student).dump()}
+    write_folder(folder, materials.starter(lab, workload.data) | note, replace=force)
+    option = f" --course {shlex.quote(str(course))}" if course else ""
+    print(f"Started {lab.name} in {folder}, on {workload.source}.")
+    print(f"  Read:   {folder / materials.HANDOUT}")
+    print(f"  Run:    batchlab run{option} {shlex.quote(str(folder / lab.files[0]))}")
+    print(f"  Check:  batchlab check{option} {shlex.quote(str(folder))}")

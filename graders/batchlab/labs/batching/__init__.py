@@ -1,0 +1,51 @@
+"""The `batching` lab: static and continuous batching, in eight steps."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from batchlab.labs.batching import workloads
+from batchlab.labs.batching.attempt import Attempt
+from batchlab.labs.batching.cases import CASES
+from batchlab.labs.batching.results import INPUT_PATH, RESULTS, SCRIPTS, WORK_DIR
+from batchlab.labs.batching.rules import (
+    continuous,
+    cost,
+    queueing,
+    slot_limit,
+    speedup,
+    static,
+    tuning,
+)
+from batchlab.model import Lab
+from batchlab_reference.solutions import batching as solution
+
+
+def _expected(workload: bytes) -> dict[str, Mapping[str, float]]:
+    return {result.name: result.expected(workloads.model_of(workload)) for result in RESULTS}
+
+
+LAB = Lab(
+    name="batching",
+    title="Static and continuous batching",
+    files=(*SCRIPTS, *(result.name for result in RESULTS)),
+    work_dir=WORK_DIR,
+    input_path=INPUT_PATH,
+    steps=(
+        static.STEP_1,
+        static.STEP_2,
+        continuous.STEP_3,
+        speedup.STEP_4,
+        slot_limit.STEP_5,
+        queueing.STEP_6,
+        cost.STEP_7,
+        tuning.STEP_8,
+    ),
+    attempt=Attempt,
+    read_workload=workloads.read,
+    draw_variant=workloads.draw_variant,
+    workload_warnings=workloads.warnings,
+    expected=_expected,
+    solution=Path(solution.__file__).parent / "scripts",
+    solution_order=("static.py", "continuous.py", "arrivals.py", "cost.py", "tune.py"),
+    cases=CASES,
+)

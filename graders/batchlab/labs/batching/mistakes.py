@@ -1,0 +1,68 @@
+"""The mistakes that feedback names. Reports carry the name; students read the hint."""
+
+from enum import StrEnum
+
+from batchlab.model import Evidence, Failed
+
+
+class Mistake(StrEnum):
+    COLUMNS_SWAPPED = "prefill-decode-swapped"
+    CONSTANTS = "constants"
+    CUT_SHORT = "cut-short"
+    DIFFERENT_REQUESTS = "different-requests"
+    IDLE_SLOTS = "idle-slots-counted"
+    MEAN_FOR_P99 = "mean-for-p99"
+    MEAN_LENGTH = "mean-length"
+    NEVER_REFILLED = "never-refilled"
+    NOT_MAXIMAL = "not-maximal"
+    OTHER_VARIANT = "other-variant"
+    PERCENTAGE = "percentage"
+    PROMPTS_COUNTED = "prompts-counted"
+    REORDERED = "reordered"
+    SECONDS = "seconds-for-milliseconds"
+    SLOT_COUNT = "slot-count"
+
+
+HINTS = {
+    Mistake.COLUMNS_SWAPPED: "Prefill and decode look swapped: prefill is the cost of the prompt "
+    "tokens, and decode that of the output tokens.",
+    Mistake.CONSTANTS: "The numbers look like constants. Compute them from the lab's "
+    "requests.json on every run.",
+    Mistake.CUT_SHORT: "Sequences look cut short. Every request runs until it has made all of "
+    "its output tokens, and the run ends only when the last one has.",
+    Mistake.DIFFERENT_REQUESTS: "The two methods seem to serve different requests. Give both the "
+    "same requests, all of them, from the lab's requests.json.",
+    Mistake.IDLE_SLOTS: "Idle slots seem to be counted as work. A slot whose request has ended "
+    "makes no tokens.",
+    Mistake.MEAN_FOR_P99: "The mean seems to be used in place of the p99.",
+    Mistake.MEAN_LENGTH: "Each batch seems to end at its mean length. A static batch ends when "
+    "its longest request does.",
+    Mistake.NEVER_REFILLED: "Slots seem never to be refilled. Admit waiting requests at every "
+    "iteration, not only when the whole batch has ended.",
+    Mistake.NOT_MAXIMAL: "It is feasible, but not the largest. Try every concurrency, and keep "
+    "the largest that meets the target.",
+    Mistake.OTHER_VARIANT: "The file may be mistyped, out of date, or made from another workload, "
+    "such as another student's variant. Run your script again on your own input.",
+    Mistake.PERCENTAGE: "It looks like a percentage. Give a fraction between 0 and 1.",
+    Mistake.PROMPTS_COUNTED: "Prompt tokens seem to be counted as output. Only output tokens "
+    "take decode steps and count towards throughput.",
+    Mistake.REORDERED: "The requests seem to be sorted by length. Serve them in file order: a "
+    "server does not know a request's length in advance.",
+    Mistake.SECONDS: "Seconds and milliseconds seem to be mixed up. Times are in milliseconds, "
+    "and throughput is per second.",
+    Mistake.SLOT_COUNT: "The number of slots looks wrong. Check the batch size, and whether a "
+    "comparison with it is off by one.",
+}
+
+
+def failure(
+    problem: str,
+    mistake: Mistake | None,
+    otherwise: str = "",
+    *,
+    expected: str = "",
+    evidence: Evidence = Evidence.RECOMPUTED,
+) -> Failed:
+    """The problem, then the mistake's hint, or `otherwise` if no known mistake explains it."""
+    hint = HINTS[mistake] if mistake else otherwise
+    return Failed(f"{problem} {hint}".strip(), mistake, expected, evidence)

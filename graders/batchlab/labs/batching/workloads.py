@@ -1,0 +1,189 @@
+"""Drawing workloads, and testing whether one suits the lab.
+
+A variant must stay the same in every release. It rests on `Random.random`, whose sequence Python
+guarantees, and on `_problems`. A test pins it.
+"""
+
+import math
+import random
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import cycle, pairwise
+from pathlib import Path
+from statistics import NormalDist, fmean
+
+from batchlab.labs.batching.readings import steps_fit, utilisations
+from batchlab.model import GraderError
+from batchlab_reference.formats import workload
+from batchlab_reference.formats.text import InputError, read_bytes
+from batchlab_reference.simulator import slots
+from batchlab_reference.simulator.requests import Request
+from batchlab_reference.solutions.batching.model import (
+    BATCH_SIZE,
+    MAX_NUM_SEQS,
+    RATES,
+    TARGET_TTFT_MS,
+    Model,
+    queue_key,
+)
+
+SIZE = 100
+MAX_REQUESTS = 10_000
+
+_DRAWS = 20_000
+_QUANTILES = [NormalDist().inv_cdf((index + 0.5) / SIZE) for index in range(SIZE)]
+
+
+def read(path: Path) -> bytes:
+    """A workload file, checked, in the plain form that every script can parse."""
+    rows = workload.parse_rows(read_bytes(path, workload.MAX_BYTES), str(path))
+    if len(rows) > MAX_REQUESTS:
+        raise InputError(path, f"this lab takes at most {MAX_REQUESTS:,} requests.")
+    return workload.dump_rows(rows)
+
+
+@lru_cache(maxsize=8)
+def model_of(data: bytes) -> Model:
+    return Model(workload.parse_requests(data, "the workload"))
+
+
+def draw_variant(seed: str) -> bytes:
+    draw = random.Random(seed)
+    for _ in range(_DRAWS):
+        model = _model(_prompts(draw, 180), _outputs(draw))
+        if not any(_problems(model)):
+            return workload.dump_rows(request._asdict() for request in model.requests)
+    raise GraderError("no variant could be drawn.")
+
+
+@lru_cache(maxsize=8)
+def draw_hidden(seed: str, visible_data: bytes) -> bytes:
+    """A workload on which the lab can be passed, and no answer is near a visible one."""
+    draw, visible = random.Random(seed), model_of(visible_data)
+    # Prompts that are counted as output show only if their share of the tokens changes.
+    median_prompt = 400 if _output_share(visible) > 0.64 or _output_share(visible) < 0.42 else 90
+    for _ in range(_DRAWS):
+        outputs = _outputs(draw)
+        model = _model([1] * SIZE, outputs)
+        if not _batching_differs(model, visible) or any(_batching_problems(model)):
+            continue
+        model = _model(_prompts(draw, median_prompt), outputs)
+        if _rest_differs(model, visible):
+            # Scripts may use any other fields that the visible requests have.
+            rows = cycle(workload.parse_rows(visible_data, "the workload"))
+            return workload.dump_rows(next(rows) | request._asdict() for request in model.requests)
+    raise GraderError("no hidden workload could be drawn for this workload.")
+
+
+def warnings(data: bytes) -> list[str]:
+    return list(_problems(model_of(data)))
+
+
+def _lengths(draw: random.Random, median: float, spread: float, most: int) -> list[int]:
+    """Log-normal, one from each quantile, so that totals vary little and the order a lot."""
+    lengths = [
+        min(max(round(median * math.exp(spread * z) * (0.9 + 0.2 * draw.random())), 8), most)
+        for z in _QUANTILES
+    ]
+    return sorted(lengths, key=lambda _: draw.random())
+
+
+def _prompts(draw: random.Random, median: float) -> list[int]:
+    return _lengths(draw, median * (0.85 + 0.3 * draw.random()), 0.65, 1600)
+
+
+def _outputs(draw: random.Random) -> list[int]:
+    median, spread = 320 + 140 * draw.random(), 0.7 + 0.3 * draw.random()
+    return _lengths(draw, median, spread, 1500 + int(549 * draw.random()))
+
+
+def _model(prompts: list[int], outputs: list[int]) -> Model:
+    return Model(tuple(map(Request, prompts, outputs)))
+
+
+def _problems(model: Model) -> Iterator[str]:
+    """Why honest work might fail on this workload, or a known mistake might pass."""
+    yield from _batching_problems(model)
+    timed = [
+        model.throughput(steps, extra_ms=model.prefill_ms)
+        for steps in (int(model.static["total_steps"]), model.schedule(BATCH_SIZE).iterations)
+    ]
+    if timed[1] / timed[0] < 1.9 <= model.compare["speedup"]:
+        yield "With prefill timed, the speedup is too near 1.8 or under it. Shorten the prompts."
+    if model.prompt_tokens < 0.1 * model.output_tokens:
+        yield "The prompts are so short that counting them as output would hardly show."
+    clients = int(model.tune["max_concurrency"])
+    if not 12 <= clients <= 24:
+        yield (
+            f"The reference meets the TTFT target with {clients} clients. Outside 12 to 24, "
+            "step 8's readings and mistakes run together. Change the prompts' lengths."
+        )
+    elif fmean(model.ttfts(model.schedule(MAX_NUM_SEQS + 4))) > TARGET_TTFT_MS:
+        yield "The mean TTFT gives an answer so near 32 that it could pass for a slot limit."
+    elif any(
+        abs(model.ttfts(model.schedule(count))[0] - TARGET_TTFT_MS) < 0.5
+        for count in (clients, clients + 1)
+    ):
+        yield "A p99 TTFT falls so near the target that rounding could decide step 8."
+
+
+def _batching_problems(model: Model) -> Iterator[str]:
+    """Those that depend on the output lengths alone."""
+    if (speedup := model.compare["speedup"]) < 2:
+        yield (
+            f"The reference's speedup is {speedup:.2f}, and step 4 needs 1.8 with room to spare. "
+            "Let the output lengths vary more."
+        )
+    batches = slots.batches(model.outputs, BATCH_SIZE)
+    by_batch = fmean(fmean(batch) / max(batch) for batch in batches)
+    if (highest := max(model.static["slot_util"], by_batch)) > 0.65:
+        yield f"Static utilisation reaches {highest:.2f}, and step 2 needs it well under 0.7."
+    if len(model.requests) <= MAX_NUM_SEQS:
+        yield f"With {len(model.requests)} requests, nothing ever waits for one of 32 slots."
+        return
+    waits = [model.queue[queue_key("p99_wait_ms", rps)] for rps in RATES]
+    if any(later < earlier + 1000 for earlier, later in pairwise(waits)):
+        yield (
+            "The p99 wait grows by under a second from one rate to the next, so honest Poisson "
+            "runs may show it falling. Requests should already queue at 10 rps."
+        )
+    if waits[0] > 0:
+        yield "Requests already queue at 5 rps, so step 8 has no open-loop answer at that rate."
+
+
+def _output_share(model: Model) -> float:
+    return model.output_tokens / (model.output_tokens + model.prompt_tokens)
+
+
+def _apart(first: float, second: float, share: float) -> bool:
+    return abs(first - second) > share * max(first, second)
+
+
+def _batching_differs(hidden: Model, visible: Model) -> bool:
+    def speedups(model: Model) -> list[float]:
+        counts = (BATCH_SIZE, MAX_NUM_SEQS, len(model.requests))
+        return [model.static["total_steps"] / model.schedule(n).iterations for n in counts]
+
+    return (
+        _apart(hidden.output_tokens, visible.output_tokens, 0.04)
+        and all(_apart(hidden.static[key], visible.static[key], 0.05) for key in hidden.static)
+        and not steps_fit(hidden, visible.static["total_steps"])
+        and _apart(hidden.compare["continuous_tps"], visible.compare["continuous_tps"], 0.06)
+        and _apart(hidden.compare["speedup"], visible.compare["speedup"], 0.10)
+        and all(_apart(new, old, 0.06) for new in speedups(hidden) for old in speedups(visible))
+        and all(_apart(util, visible.static["slot_util"], 0.02) for util in utilisations(hidden))
+    )
+
+
+def _rest_differs(hidden: Model, visible: Model) -> bool:
+    busiest = [queue_key(column, RATES[-1]) for column in ("avg_queue", "p99_wait_ms")]
+    return (
+        _apart(_output_share(hidden), _output_share(visible), 0.18)
+        and _apart(hidden.prompt_tokens, visible.prompt_tokens, 0.05)
+        and all(_apart(hidden.queue[key], visible.queue[key], 0.05) for key in busiest)
+        and hidden.tune["max_concurrency"] >= 5
+        and all(
+            _apart(hidden.tune[key], visible.tune[key], 0.1)
+            for key in ("max_concurrency", "throughput_at_target")
+        )
+    )

@@ -1,0 +1,63 @@
+"""The JSON report, of which every other output is a view. See report.schema.json."""
+
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from batchlab.model import Evidence, Result, Sandbox, Standard, Status, StepResult
+from batchlab.storage import write_atomically
+from batchlab_reference.formats.text import InputError
+
+FORMAT = 1
+
+
+def to_entry(result: Result) -> dict[str, Any]:
+    entry = {
+        "id": result.id,
+        "lab": result.lab,
+        "score": result.score,
+        "max_score": result.max_score,
+        "unverified_points": result.unverified_points,
+        **asdict(result),
+    }
+    plain: dict[str, Any] = json.loads(json.dumps(entry))
+    return plain
+
+
+def from_entry(entry: Mapping[str, Any]) -> Result:
+    steps = (
+        StepResult(
+            **step | {"status": Status(step["status"]), "evidence": Evidence(step["evidence"])}
+        )
+        for step in entry["steps"]
+    )
+    return Result(
+        id=entry["id"],
+        lab=entry["lab"],
+        rubric=Standard(entry["rubric"]),
+        workload=entry["workload"],
+        sandbox=Sandbox(entry["sandbox"]),
+        steps=tuple(steps),
+        notes=tuple(entry["notes"]),
+    )
+
+
+def check_replaceable(path: Path) -> None:
+    """Only an earlier report, or an empty file, may be overwritten."""
+    with suppress(OSError, ValueError, RecursionError):
+        if not path.exists() or (path.is_file() and not path.stat().st_size):
+            return
+        if path.is_file():
+            match json.loads(path.read_bytes()):
+                case {"format": int(), "submissions": list()}:
+                    return
+    raise InputError(path, "this is not a batchlab report, so it is not overwritten.")
+
+
+def write(path: Path, results: Iterable[Result]) -> None:
+    check_replaceable(path)
+    report = {"format": FORMAT, "submissions": [to_entry(result) for result in results]}
+    write_atomically(path, (json.dumps(report, indent=2) + "\n").encode())

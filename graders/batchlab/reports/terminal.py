@@ -1,0 +1,76 @@
+"""The table of steps and points, and the reason for each step that did not pass."""
+
+import textwrap
+from collections.abc import Iterator
+
+from batchlab.model import Evidence, Result, Sandbox, Status, StepResult
+from batchlab.sandbox.runs import printable
+
+Line = tuple[str, str | None]
+"""Text, and its colour if it has one."""
+
+_REPLAYS = {
+    Sandbox.BUBBLEWRAP: "on a copy, isolated by bubblewrap",
+    Sandbox.REDIRECT: "on a copy, with redirected paths and no isolation",
+}
+_COLOURS = {
+    Status.PASSED: "green",
+    Status.FAILED: "red",
+    Status.BLOCKED: "yellow",
+    Status.ERROR: "purple",
+}
+
+
+def summary(result: Result, width: int) -> Iterator[Line]:
+    def paragraph(text: str, indent: str = "") -> Iterator[Line]:
+        lines = textwrap.wrap(
+            printable(text),
+            min(max(width, 40), 100),
+            initial_indent=indent,
+            subsequent_indent="  ",
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        return ((line, None) for line in lines)
+
+    yield from paragraph(f"Submission: {result.id}")
+    yield from paragraph(f"Workload:   {result.workload}")
+    yield f"Rubric:     {result.rubric}", None
+    yield f"Replay:     {_REPLAYS[result.sandbox]}", None
+    yield "", None
+    column = max(len(step.title) for step in result.steps)
+    yield f"Step  {'':{column}}  Status   Points  Evidence", "bold"
+    for step in result.steps:
+        points = f"{step.points}/{step.max_points}"
+        evidence = step.evidence if step.status is Status.PASSED else ""
+        row = f"{step.step:>4}  {step.title:{column}}  {step.status:7}  {points:>6}  {evidence}"
+        yield row.rstrip(), _colour(step)
+    for step in result.steps:
+        if step.message:
+            yield "", None
+            yield _heading(step), _colour(step)
+            yield from paragraph(step.message, "  ")
+    for note in result.notes:
+        yield "", None
+        yield from paragraph(note)
+    yield "", None
+    doubt = f", with {result.unverified_points} points unverified" * bool(result.unverified_points)
+    if any(step.status is Status.ERROR for step in result.steps):
+        doubt += ". This is no grade: some steps could not be judged"
+    yield f"Score: {result.score}/{result.max_score}{doubt}", "bold"
+
+
+def _colour(step: StepResult) -> str:
+    doubtful = step.status is Status.PASSED and step.evidence is Evidence.UNVERIFIED
+    return "yellow" if doubtful else _COLOURS[step.status]
+
+
+def _heading(step: StepResult) -> str:
+    if step.status is Status.PASSED:
+        return f"Step {step.step} passed, {step.evidence}"
+    verb = {
+        Status.FAILED: "failed",
+        Status.BLOCKED: "is blocked at",
+        Status.ERROR: "hit an error at",
+    }
+    return f'Step {step.step} {verb[step.status]} the rule "{step.rule}"'
