@@ -2,18 +2,19 @@
 
 import json
 import secrets
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from batchlab import course as courses
-from batchlab.model import WORKLOAD, Edit, GraderError, Lab
-from batchlab.sandbox.in_place import bench
+from batchlab.model import WORKLOAD, Edit, GraderError, Lab, Limits, Sandbox
+from batchlab.sandbox.replay import Job, replay
 from batchlab.storage import FIXTURES, files_in, write_atomically, write_folder
 from batchlab_reference.formats.text import InputError
 
 HANDOUT = "handout.md"
+
+_LIMITS = Limits(seconds=600, memory_mb=4096, output_mb=16, disk_mb=64, processes=64)
 
 
 def starter(lab: Lab[Any], workload: bytes) -> dict[str, bytes]:
@@ -31,16 +32,14 @@ def solution(lab: Lab[Any], workload: bytes, edits: Iterable[Edit] = ()) -> dict
             raise GraderError(f"the reference's {edit.file} does not hold {edit.old!r}.")
         new = edit.new.replace(WORKLOAD, repr(json.loads(workload)))
         scripts[edit.file] = source.replace(edit.old, new).encode()
-    with tempfile.TemporaryDirectory(prefix="batchlab-") as temporary:
-        folder = Path(temporary)
-        write_folder(folder, scripts)
-        with bench(folder, lab.work_dir, lab.input_path, workload) as place:
-            for name in lab.solution_order:
-                run = place.run(folder / name, quiet=True)
-                if run.returncode:
-                    said = run.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-                    raise GraderError(f"the reference's {name} failed: {said}")
-        return {name: data.replace(b"\r\n", b"\n") for name, data in files_in(folder).items()}
+    results = {name: () for name in lab.files if name not in scripts}
+    job = Job(scripts, lab.work_dir, lab.input_path, workload, lab.solution_order, results, _LIMITS)
+    written: dict[str, bytes] = {}
+    for run in replay(job, Sandbox.REDIRECT):
+        if run.failed:
+            raise GraderError(f"the reference's {run.trouble(_LIMITS, scripts)}")
+        written |= {name: data.replace(b"\r\n", b"\n") for name, data in run.files.items()}
+    return dict(sorted((scripts | written).items()))
 
 
 def create_course(folder: Path, name: str, labs: Iterable[Lab[Any]]) -> None:

@@ -23,16 +23,19 @@ def command(
     course: CourseFolder = None,
 ) -> None:
     """Run your script in its folder, with the lab's paths mapped to your files."""
+    from batchlab import catalog
     from batchlab.assignment import Options, resolve
-    from batchlab.sandbox.in_place import bench
+    from batchlab.sandbox.in_place import run_in_place
     from batchlab.submission import record
+    from batchlab.submission.folder import Folder
 
     if not script.is_file():
         raise InputError(script, "there is no such script.")
     script = script.absolute()
     folder = next((p for p in script.parents if (p / record.NAME).is_file()), script.parent)
+    if not lab and not (folder / record.NAME).exists():
+        # A first experiment may come before any of the lab's files.
+        lab = (catalog.recognise(Folder(folder)) or catalog.load(catalog.names()[0])).name
     options = Options(folder, lab, None, student, workload, course, sandbox="redirect")
-    chosen, task = resolve(options)
-    with bench(folder, chosen.work_dir, chosen.input_path, task.workload.data) as place:
-        code = place.run(script, arguments or []).returncode
+    code = run_in_place(*resolve(options), script, arguments or [])
     raise typer.Exit(code if code >= 0 else 128 - code)

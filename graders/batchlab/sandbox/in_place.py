@@ -4,50 +4,29 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
+from typing import Any
 
+from batchlab.model import Lab, Task
 from batchlab.sandbox.paths import INSIDE, redirection, rewrite, shell_for
 from batchlab_reference.formats.text import MIB, InputError, decode, read_bytes
 
 
-@dataclass(frozen=True)
-class Bench:
-    folder: Path
-    paths: dict[str, str]
-    environment: dict[str, str]
-
-    def run(
-        self, script: Path, arguments: Sequence[str] = (), *, quiet: bool = False
-    ) -> subprocess.CompletedProcess[bytes]:
-        command = [sys.executable, str(script)]
-        if script.suffix == ".sh":
-            text = decode(read_bytes(script, MIB), str(script)).encode()
-            if not (shell := shell_for(text)):
-                raise InputError(script, "there is no shell on this machine to run it.")
-            command = [shell, "-c", os.fsdecode(rewrite(text, self.paths)), str(script)]
-        return subprocess.run(
-            [*command, *arguments],
-            cwd=self.folder,
-            env=self.environment,
-            capture_output=quiet,
-            check=False,
-        )
-
-
-@contextmanager
-def bench(folder: Path, work_dir: str, input_path: str, workload: bytes) -> Iterator[Bench]:
+def run_in_place(lab: Lab[Any], task: Task, script: Path, arguments: Sequence[str]) -> int:
     with tempfile.TemporaryDirectory(prefix="batchlab-") as temporary:
-        root, named, work = Path(temporary), PurePosixPath(input_path), folder.resolve()
-        (root / "input").mkdir()
-        (root / "input" / named.name).write_bytes(workload)
+        root, work = Path(temporary), task.folder
+        inputs = root / "input"
+        inputs.mkdir()
+        (inputs / lab.input_name).write_bytes(task.workload.data)
         if os.name == "posix":
             # A shell script need not quote the lab's path, so its stand-in has no spaces.
-            (root / "work").symlink_to(work)
             work = root / "work"
-        paths = {work_dir: work.as_posix(), str(named.parent): (root / "input").as_posix()}
+            work.symlink_to(task.folder)
+        paths = {
+            lab.work_dir: work.as_posix(),
+            str(PurePosixPath(lab.input_path).parent): inputs.as_posix(),
+        }
         environment = {
             **os.environ,
             **redirection(paths, root, INSIDE),
@@ -57,4 +36,14 @@ def bench(folder: Path, work_dir: str, input_path: str, workload: bytes) -> Iter
         environment.pop("PYTHONSAFEPATH", None)
         if inherited := os.environ.get("PYTHONPATH"):
             environment["PYTHONPATH"] += os.pathsep + inherited
-        yield Bench(folder, paths, environment)
+        command = [*_command(script, paths), *arguments]
+        return subprocess.run(command, cwd=task.folder, env=environment, check=False).returncode
+
+
+def _command(script: Path, paths: Mapping[str, str]) -> list[str]:
+    if script.suffix != ".sh":
+        return [sys.executable, str(script)]
+    text = decode(read_bytes(script, MIB), str(script)).encode()
+    if not (shell := shell_for(text)):
+        raise InputError(script, "there is no shell on this machine to run it.")
+    return [shell, "-c", os.fsdecode(rewrite(text, paths)), str(script)]

@@ -70,6 +70,11 @@ class Run:
                 f"wants arguments, and is run with none. Add a {SHELL_SCRIPT} that runs your "
                 "scripts with their arguments."
             )
+        elif "EOFError" in last:
+            cause = (
+                f"waits for typed input{where}, and a replay types none (EOFError). Remove the "
+                f"question, or answer it in a {SHELL_SCRIPT}."
+            )
         elif "NotImplementedError" in last:
             cause = f"is not written yet: it raises NotImplementedError{where}."
         elif self.code < 0:

@@ -50,12 +50,12 @@ class NotANumber(NumberError):
 _GAPS = " '_\u00a0\u2009\u202f\u2019"
 _DIGITS = (
     rf"(?:\d{{1,3}}(?:[{_GAPS}]\d{{3}}){{1,9}}(?!\d)|\d{{1,60}}|(?=\.\d))"
-    r"(?:[.,]\d{1,60}){0,9}(?:\.(?![\w.]))?"
+    r"(?:[.,]\d{1,60}){0,9}"
 )
 _WRAPPER = r"(?:(?:np|numpy|torch)\.)?(?:float\d*|u?int\d*|array|tensor|Decimal)\("
 _OPENING = rf"(?:[\s\"'`*~\u2248(\[]|{_WRAPPER}){{0,40}}"
 _VALUE = re.compile(
-    rf"{_OPENING}(?P<sign>[-+\u2212]?)(?P<digits>{_DIGITS})(?:[eE](?P<exponent>[-+]?\d{{1,4}}))?"
+    rf"{_OPENING}(?P<sign>[-+\u2212]?)(?P<digits>{_DIGITS})(?:\.?[eE](?P<exponent>[-+]?\d{{1,4}}))?"
     r"[)\]]?(?P<gap>[^\S\n]?)"
     r"(?P<unit>%|\u00d7|(?:/|[^\W\d]{1,30}(?: ?/ ?| per )?)[^\W\d]{0,30})?"
 )

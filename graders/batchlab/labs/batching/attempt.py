@@ -56,11 +56,12 @@ class Replay:
         others = [report for report in found if report.script != result.script]
         if own and own[0].values:
             return own
+        if written := [report for report in others if report.written and report.values]:
+            return written
         if own and own[0].numbers:
-            return own + [report for report in others if report.written]
+            return own
         others = [report for report in others if report.values or report.numbers]
-        written = [report for report in others if report.written and report.values]
-        return written or sorted(others, key=lambda report: not report.values)
+        return sorted(others, key=lambda report: not report.values)
 
 
 class Attempt:

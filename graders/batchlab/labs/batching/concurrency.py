@@ -75,6 +75,10 @@ class Models:
     def _named(self) -> list[tuple[int, list[float]]]:
         model, everyone = self.model, len(self.model.requests)
         named = [*self._shared, (everyone, self.closed_loop_throughputs(everyone))]
+        # One client too many gives the same two numbers as prefilling one prompt after another.
+        too_many = int(model.tune["max_concurrency"]) + 1
+        ambiguous = (too_many, self.closed_loop_throughputs(too_many))
+        named = [answer for answer in named if answer != ambiguous]
         # Open loop: the peak concurrency at the highest of the lab's rates that meets the target.
         for step_ms in self.ttft_step_times:
             loads = [model.load(model.even_arrivals(rps), step_ms) for rps in RATES]

@@ -11,6 +11,7 @@ class Mistake(StrEnum):
     CUT_SHORT = "cut-short"
     DIFFERENT_REQUESTS = "different-requests"
     IDLE_SLOTS = "idle-slots-counted"
+    LAST_BATCH = "last-batch-dropped"
     MEAN_FOR_P99 = "mean-for-p99"
     MEAN_LENGTH = "mean-length"
     NEVER_REFILLED = "never-refilled"
@@ -34,6 +35,7 @@ HINTS = {
     "same requests, all of them, from the lab's requests.json.",
     Mistake.IDLE_SLOTS: "Idle slots seem to be counted as work. A slot whose request has ended "
     "makes no tokens.",
+    Mistake.LAST_BATCH: "The last batch seems to be left out. It runs even though it is not full.",
     Mistake.MEAN_FOR_P99: "The mean seems to be used in place of the p99.",
     Mistake.MEAN_LENGTH: "Each batch seems to end at its mean length. A static batch ends when "
     "its longest request does.",
@@ -65,4 +67,4 @@ def failure(
 ) -> Failed:
     """The problem, then the mistake's hint, or `otherwise` if no known mistake explains it."""
     hint = HINTS[mistake] if mistake else otherwise
-    return Failed(f"{problem} {hint}".strip(), mistake, expected, evidence)
+    return Failed(f"{problem} {hint.strip()}".strip(), mistake, expected, evidence)

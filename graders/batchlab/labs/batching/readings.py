@@ -179,7 +179,7 @@ def steps_mistake(model: Model, steps: float) -> Mistake | None:
         (Mistake.PROMPTS_COUNTED, total([sum(request) for request in model.requests])),
         (Mistake.PROMPTS_COUNTED, total(lengths) + total(model.prompts)),
         (Mistake.CUT_SHORT, sum(map(min, batches))),
-        (Mistake.CUT_SHORT, total(lengths[: len(lengths) // BATCH_SIZE * BATCH_SIZE])),
+        (Mistake.LAST_BATCH, total(lengths[: len(lengths) // BATCH_SIZE * BATCH_SIZE])),
         *((Mistake.CUT_SHORT, total([min(n, cap) for n in lengths])) for cap in _LENGTH_CAPS),
         *((Mistake.REORDERED, total(sorted(lengths, reverse=down))) for down in (False, True)),
         *((Mistake.SLOT_COUNT, total(lengths, size)) for size in (1, 8, 15, 17, 32)),

@@ -87,8 +87,16 @@ def _install() -> None:
     subprocess.Popen.__init__ = start_redirected  # type: ignore[method-assign]
 
 
+def yield_to_neighbours() -> None:
+    """A student's signal.py must win over a module that only we had imported."""
+    own = {name.removesuffix(".py") for name in os.listdir() if name.endswith(".py")}
+    for name in [name for name in sys.modules if name.partition(".")[0] in own - {"__main__"}]:
+        del sys.modules[name]
+
+
 if _LONGEST_FIRST:
     _install()
+    yield_to_neighbours()
 
 # The sandbox hides these packages. Hiding them here too keeps both ways of replaying alike.
 vars(sys)["modules"].update(batchlab=None, batchlab_reference=None)

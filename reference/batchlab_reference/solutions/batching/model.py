@@ -130,4 +130,4 @@ class Model:
 
 
 def queue_key(column: str, rps: int) -> str:
-    return f"{column} at {rps} rps"
+    return f"{column}[{rps} rps]"

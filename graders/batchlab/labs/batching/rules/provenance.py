@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from batchlab.labs.batching.attempt import Attempt
 from batchlab.labs.batching.mistakes import Mistake, failure
-from batchlab.labs.batching.results import COMPARE, SCRIPTS, Report, ResultFile
+from batchlab.labs.batching.results import COMPARE, Report, ResultFile
 from batchlab.labs.batching.rules import continuous, scripts
 from batchlab.labs.batching.rules.files import shown
 from batchlab.labs.batching.rules.scripts import REPLAYED
@@ -92,8 +92,8 @@ def judge(attempt: Attempt, standing: Standing) -> Finding:
             f"No working script reproduces {result.name}, so it counts only once step 3 passes."
         )
     if confirmed and not reports:
-        return Finding(Evidence.RECOMPUTED, _broken_scripts(attempt))
-    return _finding(confirmed, f"{doubt} {_broken_scripts(attempt)}".strip())
+        return Finding(Evidence.RECOMPUTED, _broken_scripts(attempt, result))
+    return _finding(confirmed, f"{doubt} {_broken_scripts(attempt, result)}".strip())
 
 
 def _finding(confirmed: bool, doubt: str) -> Finding:
@@ -139,9 +139,15 @@ def _writes_constants(attempt: Attempt, standing: Standing, report: Report) -> b
     return False
 
 
-def _broken_scripts(attempt: Attempt) -> str:
-    broken = [run for run in attempt.on_hidden.runs.values() if run.failed]
-    return " ".join([scripts.trouble(attempt, r) for r in broken if r.script not in SCRIPTS][:2])
+def _broken_scripts(attempt: Attempt, result: ResultFile) -> str:
+    """What went wrong with the scripts that seem meant to give this result."""
+    marks = [mark.encode() for mark in (result.name, *list(result.fields)[1:])]
+    broken = [
+        run
+        for run in attempt.on_hidden.runs.values()
+        if run.failed and any(mark in attempt.code.get(run.script, b"") for mark in marks)
+    ]
+    return " ".join(scripts.trouble(attempt, run) for run in broken[:2])
 
 
 def _not_replayed(attempt: Attempt, result: ResultFile, reports: list[Report]) -> Exception:
@@ -155,5 +161,5 @@ def _not_replayed(attempt: Attempt, result: ResultFile, reports: list[Report]) -
         return Blocked(f"No working script reproduces {result.name}. Mend step 3 first.")
     else:
         problem = "the strict rubric needs a script that writes or prints it, and none did."
-        problem = f"{problem} {_broken_scripts(attempt)}".strip()
+        problem = f"{problem} {_broken_scripts(attempt, result)}".strip()
     return Failed(f"{result.name}: {problem}", evidence=Evidence.REPLAYED)

@@ -116,7 +116,7 @@ def _ends_higher(attempt: Attempt) -> None:
         )
 
 
-def _p99_in_milliseconds(attempt: Attempt) -> None:
+def _fits_workload(attempt: Attempt) -> None:
     values, busiest = attempt.handed_in(QUEUE), [_WAITS[-1]]
     if attempt.is_reference(QUEUE, values, attempt.visible):
         return
@@ -130,6 +130,12 @@ def _p99_in_milliseconds(attempt: Attempt) -> None:
             attempt, values, loads, p99, step_ms
         ):
             raise files.misfit(attempt, QUEUE, busiest, Mistake.MEAN_FOR_P99, "", "is no p99")
+        # The waits are those of one pass over the workload, so no more than that can queue.
+        everyone = len(attempt.visible.requests)
+        if queue.value > everyone and _waits_are(attempt, values, loads, p99, step_ms):
+            hint = "Average the queue's length over the iterations."
+            problem = f"is more than all {everyone} requests"
+            raise files.misfit(attempt, QUEUE, _QUEUES[-1:], None, hint, problem)
     files.hold_to_reference(attempt, QUEUE)
 
 
@@ -149,7 +155,7 @@ STEP_6 = Step(
         Rule("no queue or wait is negative", _signs),
         Rule("p99 wait never falls as the rate rises", _never_falls),
         Rule("p99 wait ends above its start", _ends_higher),
-        Rule("the wait is a p99, in milliseconds", _p99_in_milliseconds),
+        Rule("queue.csv fits the workload", _fits_workload),
         Rule("queue.csv comes from the workload", _comes_from_workload),
     ),
 )

@@ -72,8 +72,8 @@ def reports_or_fail(attempt: Attempt, result: ResultFile) -> list[Report]:
     if not reports:
         form = " ".join(f"{key}=<number>" for key in result.fields)
         raise Failed(
-            f"{result.script} ran, but gave no result. It should write {result.name} or print "
-            f"{form}",
+            f"{result.script} ran, but gave no result under the lab's labels. It should write "
+            f"{result.name} or print {form}",
             evidence=Evidence.REPLAYED,
         )
     return reports if attempt.strict else attempt.hidden_reports(result)

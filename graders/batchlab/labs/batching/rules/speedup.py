@@ -146,7 +146,7 @@ STEP_4 = Step(
         Rule(f"speedup >= {MIN_SPEEDUP}", _over_threshold),
         Rule("speedup is continuous_tps / static_tps", _is_quotient),
         Rule("static_tps agrees with step 2", _agrees_with_step_2),
-        Rule("both methods serve the same requests", _same_requests),
+        Rule("the speedup fits the workload", _same_requests),
         Rule("compare.txt comes from continuous.py", _comes_from_script),
     ),
 )

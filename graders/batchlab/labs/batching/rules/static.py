@@ -87,7 +87,8 @@ def _under_threshold(attempt: Attempt) -> None:
     values, model = attempt.handed_in(STATIC), attempt.visible
     util = values["slot_util"]
     if util.value >= MAX_SLOT_UTIL:
-        mistake = readings.steps_mistake(model, values["total_steps"].value)
+        steps = values["total_steps"].value
+        mistake = None if readings.steps_fit(model, steps) else readings.steps_mistake(model, steps)
         mistake = mistake or readings.utilisation_mistake(model, util, attempt.tolerance)
         if not mistake and util.near(1):
             mistake = Mistake.IDLE_SLOTS

@@ -70,9 +70,9 @@ def _target_is_met(attempt: Attempt) -> None:
     if not attempt.strict and any(clients in answers for answers in defensible):
         return
     expected = files.reference(attempt, TUNE, [_CLIENTS])
-    if any(abs(clients - answer) <= 1 for answer in models.by_the_mean):
+    if any(answer - 2 <= clients <= answer for answer in models.by_the_mean):
         raise Failed(
-            f"tune.txt: at {clients} clients the mean TTFT is about within {TARGET_TTFT_MS} ms, "
+            f"tune.txt: at {clients} clients the mean TTFT is under {TARGET_TTFT_MS} ms, "
             "but the p99 is not. The target is on the p99.",
             Mistake.MEAN_FOR_P99,
             expected,
@@ -153,9 +153,10 @@ def _comes_from_workload(attempt: Attempt) -> Finding:
             "prompts that are admitted together delay each other's first token."
         )
     elif finding.evidence is Evidence.UNVERIFIED and clients != best and _is_reference_run(attempt):
-        hint = (
-            "The throughput is that of the reference model, whose largest concurrency is another. "
-            "Did you try every concurrency, against the p99?"
+        hint = "The throughput is that of the reference model, in which " + (
+            "more clients meet the target. Did you try every concurrency?"
+            if clients < best
+            else "this many clients miss the target. Is it the last that meets it, by the p99?"
         )
     return Finding(finding.evidence, f"{finding.note} {hint}".strip())
 

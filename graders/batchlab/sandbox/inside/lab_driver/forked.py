@@ -54,10 +54,7 @@ def _run_as_main(script: str) -> int:
     main.__file__, main.__loader__ = path, SourceFileLoader("__main__", path)
     sys.argv = [script]
     sys.path.insert(0, os.path.dirname(path))
-    # A student's select.py must win over a module that only the driver imported.
-    own = {name.removesuffix(".py") for name in os.listdir() if name.endswith(".py")}
-    for name in [name for name in sys.modules if name.partition(".")[0] in own - {"__main__"}]:
-        del sys.modules[name]
+    sys.modules["sitecustomize"].yield_to_neighbours()
     try:
         with open(path, "rb") as source:
             program = compile(source.read(), path, "exec", dont_inherit=True)

@@ -58,7 +58,7 @@ class Driver:
             for folder in (".", "/tmp"):
                 workspace.reclaim(folder, list(self.results))
         for name, labels in self.results.items():
-            if all(label.encode() in stdout.lower() for label in labels):
+            if labels and all(label.encode() in stdout.lower() for label in labels):
                 self.produced.add(name)
                 workspace.fill(name, stdout)
         self._send(

@@ -1,0 +1,71 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+
+from batchlab.assignment import Options, resolve
+from batchlab.grading import grade
+from batchlab.storage import FIXTURES
+
+ROOT = Path(__file__).resolve().parents[1]
+SUBMISSIONS = ROOT / "tests" / "submissions"
+EXAMPLE = FIXTURES / "batching" / "example"
+WORKLOAD = FIXTURES / "batching" / "requests.json"
+
+
+def graded(folder, **options):
+    """Each step's result, by its number."""
+    if "student" not in options and "course" not in options:
+        options.setdefault("workload", WORKLOAD)
+    result = grade(*resolve(Options(folder, **options)))
+    assert not [step.message for step in result.steps if step.status == "error"]
+    return {step.step: step for step in result.steps}
+
+
+def lost(steps):
+    return {number for number, step in steps.items() if step.status != "passed"}
+
+
+def copy_of(source, destination):
+    return Path(shutil.copytree(SUBMISSIONS / source, destination))
+
+
+def edit(path, old, new):
+    text = path.read_text()
+    assert old in text
+    path.write_text(text.replace(old, new))
+
+
+def prepend(path, text):
+    path.write_text(f"{text}\n{path.read_text()}")
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def python(*arguments, cwd=ROOT, **environment):
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | {"COLUMNS": "200"} | environment,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+
+def batchlab(*arguments, **keywords):
+    run = python("-P", "-m", "batchlab", *arguments, **keywords)
+    assert "batchlab/cli" not in run.stderr, "a traceback of ours"
+    return run
+
+
+def conforms(document, schema):
+    text = (FIXTURES / "schemas" / f"{schema}.schema.json").read_text()
+    jsonschema.validate(document, json.loads(text))
+    return True
