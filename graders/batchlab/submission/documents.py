@@ -20,8 +20,8 @@ def read_document(path: Path, schema_name: str) -> dict[str, Any]:
     name = str(path)
     lines: dict[_Place, int] = {}
     text = decode(read_bytes(path, MIB), name)
-    # YAML forbids tabs as indentation, but editors insert them all the same.
-    text = text.expandtabs(4)
+    # YAML takes neither tabs nor no-break spaces for spaces, but editors insert them all the same.
+    text = text.expandtabs(2).replace("\u00a0", " ")
     try:
         root = yaml.compose(text, yaml.SafeLoader)
         document = _build(root, (), lines, set(), name) if root else None
