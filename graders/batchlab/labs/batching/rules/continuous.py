@@ -40,17 +40,18 @@ def prove(attempt: Attempt) -> Proof:
             if crowded and tolerance > attempt.model_tolerance:
                 continue
             for new, old in zip(table(attempt.hidden), table(attempt.visible), strict=True):
-                if all(
-                    shows(*seen, step_times, tolerance) for seen in ((report, new), (again, old))
-                ):
+                seen = ((report, new), (again, old))
+                if any(all(_shows(*one, ms, tolerance) for one in seen) for ms in step_times):
                     return report, new
         return None
 
-    honest = match(False, attempt.model_tolerance)
+    # Some reading may by chance give nearly the same throughput on both workloads.
+    ignored = _ignored_input(attempt)
+    honest = None if ignored else match(False, attempt.model_tolerance)
     if honest and not attempt.strict:
         return Proof(honest[0])
     mistaken = None if honest else match(True, attempt.model_tolerance)
-    mistake = mistaken[1].mistake if mistaken else _ignored_input(attempt)
+    mistake = mistaken[1].mistake if mistaken else ignored
     if not mistake and not attempt.strict:
         for report, again in pairs:
             if _fits_own_costs(attempt, report, again):
@@ -60,19 +61,19 @@ def prove(attempt: Attempt) -> Proof:
     raise scripts.wrong_on_hidden(attempt, COMPARE, mistake, "" if honest else HOW)
 
 
-def shows(report: Report, comparison: Comparison, step_times: list[float], slack: float) -> bool:
+def _shows(report: Report, comparison: Comparison, step_ms: float, slack: float) -> bool:
     """Whether the output is this run, at the step time of its own baseline or at one given."""
     static, continuous = comparison.static, comparison.continuous
-    anchors = [Span(ms, ms) for ms in step_times]
+    anchors = [Span(step_ms, step_ms)]
     anchors += [static.step_ms(number) for number in report.labelled.get("static_tps", [])]
     precise = [n for n in report.candidates("continuous_tps") if n.rounding < 0.03 * n.value]
     if any(continuous.step_ms(n, slack).meets(anchor) for n in precise for anchor in anchors):
         return True
     if "continuous_tps" in report.labelled:
         return False
-    ratios = [continuous.throughput(ms) / static.throughput(ms) for ms in step_times]
+    ratio = continuous.throughput(step_ms) / static.throughput(step_ms)
     return any(
-        (number.rounding < 0.1 and any(number.near(ratio, slack) for ratio in ratios))
+        (number.rounding < 0.1 and number.near(ratio, slack))
         or (continuous.iterations > 1 and abs(number.value - continuous.iterations) <= 1)
         for number in report.numbers
     )
@@ -102,7 +103,7 @@ def _ignored_input(attempt: Attempt) -> Mistake | None:
     if not (report.values and again and again.values):
         return None
     same = {key for key, number in report.values.items() if number == again.values[key]}
-    if "speedup" in same:
+    if "speedup" in same and report.values["speedup"].rounding < 0.1:
         return Mistake.CONSTANTS
     return Mistake.DIFFERENT_REQUESTS if "continuous_tps" in same else None
 
