@@ -62,7 +62,7 @@ def test_another_students_files_fail(standard):
         assert {step.step for step in result.steps if not step.points} == {2, 4, 6, 7, 8}
 
 
-@pytest.mark.parametrize("student", [None, "ada"])
+@pytest.mark.parametrize("student", [None, "s11"])
 def test_audit_is_sound(student):
     workload = variant(student) if student else DEFAULT
     outcomes = list(audit(LAB, COURSE, workload, Sandbox.REDIRECT, student))

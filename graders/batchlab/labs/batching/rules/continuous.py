@@ -9,6 +9,7 @@ from batchlab.labs.batching.rules import scripts
 from batchlab.labs.batching.rules.scripts import Proof
 from batchlab.labs.batching.rules.static import own_step_ms, typed_step_ms
 from batchlab.model import Evidence, Finding, Step
+from batchlab.submission.pairs import Values
 from batchlab_reference.solutions.batching.model import STEP_MS, Model
 
 HOW = (
@@ -80,13 +81,18 @@ def _shows(report: Report, comparison: Comparison, step_ms: float, slack: float)
 
 
 def _is_reference_model(attempt: Attempt, report: Report) -> bool:
-    if not report.values:
-        return False
-    found, expected = report.values["continuous_tps"], attempt.hidden.compare["continuous_tps"]
-    if attempt.strict:
-        # The other two values are left to step 4, as static.py may be to blame for them.
-        return found.near(expected, attempt.tolerance)
-    return found.near(expected, attempt.model_tolerance)
+    """By continuous_tps alone: static.py may be to blame for the other two values."""
+    tolerance = attempt.tolerance if attempt.strict else attempt.model_tolerance
+
+    def fits(values: Values | None, model: Model) -> bool:
+        expected = model.compare["continuous_tps"]
+        return values is not None and values["continuous_tps"].near(expected, tolerance)
+
+    # One number may be right by chance, so the visible workload has to agree.
+    return fits(report.values, attempt.hidden) and (
+        fits(attempt.handed_in_if_readable(COMPARE), attempt.visible)
+        or ((again := attempt.rerun(report)) is not None and fits(again.values, attempt.visible))
+    )
 
 
 def _step_times(attempt: Attempt) -> list[float]:
