@@ -30,7 +30,7 @@ DAMAGE = {
 FAULTS = {
     "raise ValueError('no')": "crashed at line 1: ValueError: no",
     "def broken(:": "SyntaxError",
-    "while True: pass": "still running at line 1 after 2 s",
+    "while True: pass": "still running after 2 s",
     "while True: print('x' * 9999)": "more than 16 MB",
     "x = bytearray(2 << 30)": "1024 MB of memory",
     "input()": "EOFError",

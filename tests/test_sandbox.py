@@ -8,7 +8,8 @@ import pytest
 from batchlab.assignment import choose_sandbox
 from batchlab.model import Limits, Sandbox
 from batchlab.sandbox import bubblewrap
-from batchlab.sandbox.replay import Job, replay
+from batchlab.sandbox.job import Job
+from batchlab.sandbox.replay import replay
 from batchlab.storage import FIXTURES
 from batchlab_reference.formats.text import InputError
 

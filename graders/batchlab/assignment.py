@@ -1,6 +1,5 @@
 """From what was asked for to what gets graded: which folder, lab, workload, rubric and sandbox."""
 
-import math
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 from batchlab import catalog
 from batchlab.course import SECRET, Course, load_course
-from batchlab.model import Lab, Sandbox, Standard, Task, Workload
+from batchlab.model import Lab, Rubric, Sandbox, Standard, Task, Workload
 from batchlab.sandbox import bubblewrap
 from batchlab.submission import record
 from batchlab.submission.folder import Folder
@@ -64,17 +63,12 @@ def resolve(options: Options) -> tuple[Lab[Any], Task]:
     if options.workload or not student:
         notes += [f"Workload warning: {text}" for text in lab.workload_warnings(workload.data)]
     notes += _portability_notes(folder, lab)
-    rubric = course.rubric(lab, options.rubric)
-    if options.script_timeout is not None:
-        if not (math.isfinite(options.script_timeout) and 0 < options.script_timeout <= 3600):
-            raise InputError("--script-timeout", "give a number of seconds, up to 3600.")
-        rubric = replace(rubric, limits=replace(rubric.limits, seconds=options.script_timeout))
     return lab, Task(
         id=student or folder.path.name,
         folder=folder.path,
         workload=workload,
         hidden_seed=course.hidden_seed(lab, student),
-        rubric=rubric,
+        rubric=choose_rubric(lab, course, options.rubric, options.script_timeout),
         sandbox=choose_sandbox(options.sandbox),
         private=(course.folder, folder.path),
         show_expected=options.show_expected,
@@ -85,6 +79,17 @@ def resolve(options: Options) -> tuple[Lab[Any], Task]:
 def open_course(folder: Path | None) -> Course:
     named = folder or os.environ.get("BATCHLAB_COURSE")
     return load_course(Path(named) if named else None)
+
+
+def choose_rubric(
+    lab: Lab[Any], course: Course, standard: Standard | None, seconds: float | None = None
+) -> Rubric:
+    rubric = course.rubric(lab, standard)
+    if seconds is None:
+        return rubric
+    if not 0 < seconds <= 3600:
+        raise InputError("--script-timeout", "give a number of seconds, up to 3600.")
+    return replace(rubric, limits=replace(rubric.limits, seconds=seconds))
 
 
 def choose_workload(
@@ -108,7 +113,7 @@ def course_workload(lab: Lab[Any], course: Course) -> Workload:
 
 def choose_sandbox(wanted: str | None) -> Sandbox:
     wanted = wanted or os.environ.get("BATCHLAB_SANDBOX") or "auto"
-    if wanted not in ("auto", *Sandbox):
+    if wanted not in ("auto", Sandbox.BUBBLEWRAP, Sandbox.REDIRECT):
         raise InputError(f"sandbox {wanted!r}", "choose auto, bubblewrap or redirect.")
     if wanted == Sandbox.REDIRECT:
         return Sandbox.REDIRECT

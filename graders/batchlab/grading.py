@@ -3,6 +3,7 @@
 from typing import TypeVar
 
 from batchlab.model import (
+    BROKEN_UPLOAD,
     Blocked,
     Evidence,
     Failed,
@@ -20,12 +21,33 @@ A = TypeVar("A")
 
 
 def grade(lab: Lab[A], task: Task) -> Result:
+    return grade_attempt(lab, task)[0]
+
+
+def grade_attempt(lab: Lab[A], task: Task) -> tuple[Result, A]:
+    """The result, and the lab's view of the submission with all that it has read."""
     earlier: dict[int, Status] = {}
     attempt = lab.attempt(task, earlier)
     results = []
     for step in lab.steps:
         results.append(_judge(step, attempt, task))
         earlier[step.number] = results[-1].status
+    return _result(lab, task, results), attempt
+
+
+def ungraded(lab: Lab[A], task: Task, stop: Exception) -> Result:
+    """The result of a submission that could not be opened, through its fault or ours."""
+    status, evidence, message, _ = _explain(stop, task)
+    mistake = BROKEN_UPLOAD if status is Status.FAILED else None
+    worth = task.rubric.points
+    steps = [
+        StepResult(s.number, s.title, status, 0, worth[s.number], evidence, message, None, mistake)
+        for s in lab.steps
+    ]
+    return _result(lab, task, steps)
+
+
+def _result(lab: Lab[A], task: Task, results: list[StepResult]) -> Result:
     return Result(
         id=task.id,
         lab=lab.name,

@@ -9,6 +9,9 @@ from typing import Any, Generic, TypeVar
 A = TypeVar("A")
 """A lab's own view of one submission, which its rules share."""
 
+BROKEN_UPLOAD = "broken-upload"
+"""The mistake on every step of an upload that could not be opened."""
+
 
 class Status(StrEnum):
     PASSED = "passed"
@@ -33,6 +36,8 @@ class Standard(StrEnum):
 class Sandbox(StrEnum):
     BUBBLEWRAP = "bubblewrap"
     REDIRECT = "redirect"
+    OTHER_USER = "other-user"
+    """Redirected paths, as a user with no rights. For root in a course platform's container."""
 
 
 @dataclass(frozen=True)
@@ -121,6 +126,20 @@ class Task:
     """Folders that student code must not see."""
     show_expected: bool = False
     notes: tuple[str, ...] = ()
+    replays: Path | None = None
+    """A folder in which replays are kept, and found again."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A student's own numbers, for their feedback page."""
+
+    title: str
+    x_label: str
+    y_label: str
+    points: tuple[tuple[str, float], ...]
+    joined: bool = False
+    """A line through the points, in place of bars."""
 
 
 WORKLOAD = "<the visible workload>"
@@ -160,6 +179,7 @@ class Lab(Generic[A]):
     steps: tuple[Step[A], ...]
     attempt: Callable[[Task, Mapping[int, Status]], A]
     """Opens a submission. The mapping gains each step's status as it is judged."""
+    charts: Callable[[A], Sequence[Chart]]
     read_workload: Callable[[Path], bytes]
     draw_variant: Callable[[str], bytes]
     workload_warnings: Callable[[bytes], Sequence[str]]

@@ -1,7 +1,8 @@
 """Where the bundled data lives, and how files are written."""
 
+import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from batchlab_reference.formats.text import InputError
@@ -56,3 +57,22 @@ def holds(path: Path, data: bytes) -> bool:
 def files_in(folder: Path) -> dict[str, bytes]:
     """The files at the top of one of our own folders."""
     return {path.name: path.read_bytes() for path in sorted(folder.iterdir()) if path.is_file()}
+
+
+def digest(parts: Iterable[bytes | str]) -> str:
+    """Of a sequence, so that no two different sequences run together."""
+    total = hashlib.sha256()
+    for part in parts:
+        data = part if isinstance(part, bytes) else part.encode(errors="backslashreplace")
+        total.update(b"%d:" % len(data) + data)
+    return total.hexdigest()
+
+
+def source_digest(*folders: Path) -> str:
+    """Changes with any change to the code, also between releases."""
+    return digest(
+        path.read_bytes()
+        for folder in folders
+        for path in sorted(folder.rglob("*.py"))
+        if "_suite" not in path.relative_to(folder).parts
+    )

@@ -8,7 +8,8 @@ from typing import Any
 
 from batchlab import course as courses
 from batchlab.model import WORKLOAD, Edit, GraderError, Lab, Limits, Sandbox
-from batchlab.sandbox.replay import Job, replay
+from batchlab.sandbox.job import Job
+from batchlab.sandbox.replay import replay
 from batchlab.storage import FIXTURES, files_in, write_atomically, write_folder
 from batchlab_reference.formats.text import InputError
 

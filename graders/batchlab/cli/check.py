@@ -6,7 +6,14 @@ from typing import Annotated
 
 import typer
 
-from batchlab.cli._options import CourseFolder, SandboxMode, Student, WorkloadFile
+from batchlab.cli._options import (
+    CourseFolder,
+    RubricName,
+    SandboxMode,
+    ScriptTimeout,
+    Student,
+    WorkloadFile,
+)
 
 
 def command(
@@ -20,7 +27,7 @@ def command(
     lab: Annotated[
         str | None, typer.Option(metavar="NAME", help="Default: what the folder shows.")
     ] = None,
-    rubric: Annotated[str | None, typer.Option(metavar="NAME", help="lab or strict.")] = None,
+    rubric: RubricName = None,
     student: Student = None,
     workload: WorkloadFile = None,
     course: CourseFolder = None,
@@ -30,9 +37,7 @@ def command(
         bool, typer.Option("--show-expected", help="Add the reference's numbers to failures.")
     ] = False,
     sandbox: SandboxMode = None,
-    script_timeout: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="The limit for each script.")
-    ] = None,
+    script_timeout: ScriptTimeout = None,
     keyword: Annotated[
         str | None, typer.Option("-k", metavar="TEXT", help="Only these rules, as in pytest.")
     ] = None,

@@ -3,15 +3,17 @@
 import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from batchlab.model import Evidence, Result, Sandbox, Standard, Status, StepResult
+from batchlab.model import BROKEN_UPLOAD, Evidence, Result, Sandbox, Standard, Status, StepResult
 from batchlab.storage import write_atomically
 from batchlab_reference.formats.text import InputError
 
 FORMAT = 1
+
+Report = dict[str, Any]
+Entry = dict[str, Any]
 
 
 def to_entry(result: Result) -> dict[str, Any]:
@@ -21,9 +23,10 @@ def to_entry(result: Result) -> dict[str, Any]:
         "score": result.score,
         "max_score": result.max_score,
         "unverified_points": result.unverified_points,
-        **asdict(result),
+        **vars(result),
+        "steps": [vars(step) for step in result.steps],
     }
-    plain: dict[str, Any] = json.loads(json.dumps(entry))
+    plain: Entry = json.loads(json.dumps(entry))
     return plain
 
 
@@ -43,6 +46,26 @@ def from_entry(entry: Mapping[str, Any]) -> Result:
         steps=tuple(steps),
         notes=tuple(entry["notes"]),
     )
+
+
+def has_error(entry: Entry) -> bool:
+    return bool(first_error(entry))
+
+
+def first_error(entry: Entry) -> str:
+    """Why a step has no mark, unless an instructor has since given it one."""
+    errors = (s for s in entry["steps"] if s["status"] == Status.ERROR and "override" not in s)
+    return next((step["message"] or "error" for step in errors), "")
+
+
+def mark(entry: Entry) -> int | None:
+    """The score, if it is one. Our own failure must not reach a gradebook as a low mark."""
+    return None if has_error(entry) else int(entry["score"])
+
+
+def upload_problem(entry: Entry) -> str:
+    first = entry["steps"][0] if entry["steps"] else {}
+    return str(first["message"]) if first.get("mistake") == BROKEN_UPLOAD else ""
 
 
 def check_replaceable(path: Path) -> None:

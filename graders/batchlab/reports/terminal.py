@@ -12,6 +12,7 @@ Line = tuple[str, str | None]
 _REPLAYS = {
     Sandbox.BUBBLEWRAP: "on a copy, isolated by bubblewrap",
     Sandbox.REDIRECT: "on a copy, with redirected paths and no isolation",
+    Sandbox.OTHER_USER: "on a copy, as a user with no rights",
 }
 _COLOURS = {
     Status.PASSED: "green",

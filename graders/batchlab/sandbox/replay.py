@@ -1,6 +1,7 @@
 """Run a copy of a submission's scripts on a given input, and collect what each one gave."""
 
 import contextlib
+import importlib.util
 import json
 import marshal
 import os
@@ -10,14 +11,17 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
+from functools import cache
 from pathlib import Path, PurePosixPath
 
-from batchlab.model import GraderError, Limits, Sandbox
-from batchlab.sandbox import bubblewrap
-from batchlab.sandbox.paths import INSIDE, redirection, rewrite, shell_for
+from batchlab.model import GraderError, Sandbox
+from batchlab.sandbox.identity import replay_key
+from batchlab.sandbox.job import Job
+from batchlab.sandbox.paths import INSIDE, rewrite, shell_for
 from batchlab.sandbox.runs import SHELL_SCRIPT, Run
+from batchlab.sandbox.sites import Site, site_for
+from batchlab.storage import write_atomically
 from batchlab_reference.formats.text import MIB, InputError, decode
 
 MAX_SCRIPTS = 30
@@ -42,93 +46,43 @@ _ENVIRONMENT = {
 _INHERITED = ("LD_LIBRARY_PATH", "SYSTEMROOT")
 
 
-@dataclass(frozen=True)
-class Job:
-    files: Mapping[str, bytes]
-    """The submission, without its result files."""
-    work_dir: str
-    input_path: str
-    input: bytes
-    first: Sequence[str]
-    """The scripts that run before the other top-level ones."""
-    results: Mapping[str, Sequence[str]]
-    """Each result file, and the labels that mark it in standard output."""
-    limits: Limits
-    loans: Mapping[str, bytes] = field(default_factory=dict)
-    """The student's own result files, for scripts that cannot run without them."""
-    skip: Sequence[str] = ()
-    origin: Path | None = None
-    """Where the submission really is. A script that names this folder gets the copy."""
-    private: Sequence[Path] = ()
-    fork: bool = True
+def replay(job: Job, sandbox: Sandbox, kept_in: Path | None = None) -> list[Run]:
+    """With `kept_in`, a replay that has been made before is not made again."""
+    kept = kept_in / f"{replay_key(job, sandbox)}.jsonl" if kept_in else None
+    if kept:
+        with contextlib.suppress(OSError, GraderError):
+            return _runs(kept.read_bytes())
+    _compile_driver()
+    with site_for(job, sandbox) as place:
+        reply = _drive(job, place)
+    runs = _runs(reply)
+    if kept:
+        # A full disk of ours is no fault of the student's, and the result still stands.
+        with contextlib.suppress(InputError):
+            write_atomically(kept, reply)
+    return runs
 
 
-@dataclass(frozen=True)
-class _Site:
-    """Where a replay happens, in paths as the scripts see them."""
+@cache
+def _compile_driver() -> None:
+    """It cannot save its own bytecode, and compiling it anew costs more than a light script."""
+    for source in INSIDE.rglob("*.py"):
+        compiled = Path(importlib.util.cache_from_source(str(source)))
+        if not compiled.exists() or compiled.stat().st_mtime < source.stat().st_mtime:
+            import py_compile
 
-    launcher: list[str]
-    work: str
-    input: str
-    scratch: str
-    temporary: str
-    driver: str
-    environment: dict[str, str]
-    user: int | None = None
+            with contextlib.suppress(OSError):
+                py_compile.compile(str(source))
 
 
-def replay(job: Job, sandbox: Sandbox) -> list[Run]:
-    if sandbox is Sandbox.BUBBLEWRAP:
-        return _drive(job, _isolated(job))
-    with tempfile.TemporaryDirectory(prefix="batchlab-", ignore_cleanup_errors=True) as root:
-        return _drive(job, _redirected(job, Path(root).resolve()))
+def _runs(reply: bytes) -> list[Run]:
+    lines = reply.splitlines()
+    if lines[:1] != [b"started"] or lines[-1] != b"finished":
+        raise GraderError("the replay stopped early.")
+    return [_run(line) for line in lines[1:-1]]
 
 
-def _isolated(job: Job) -> _Site:
-    scratch, limits = "/run/batchlab", job.limits
-    # Every file takes at least a page.
-    copy_mb = sum(len(data) + 4096 for data in job.files.values()) // MIB + 1
-    writable = {
-        "/tmp": limits.disk_mb,
-        "/dev/shm": limits.disk_mb,
-        scratch: 4 * limits.output_mb + 16,
-        job.work_dir: limits.disk_mb + copy_mb,
-        str(PurePosixPath(job.input_path).parent): len(job.input) // MIB + 1,
-    }
-    return _Site(
-        launcher=bubblewrap.command(writable, job.private),
-        work=job.work_dir,
-        input=job.input_path,
-        scratch=scratch,
-        temporary="/tmp",
-        driver=bubblewrap.DRIVER,
-        environment={},
-        user=bubblewrap.unprivileged_user(),
-    )
-
-
-def _redirected(job: Job, root: Path) -> _Site:
-    work, inputs, scratch, temporary = (
-        root / name for name in (PurePosixPath(job.work_dir).name, "input", "scratch", "tmp")
-    )
-    for folder in (work, inputs, scratch, temporary):
-        folder.mkdir()
-    named = PurePosixPath(job.input_path)
-    paths = {job.work_dir: work.as_posix(), str(named.parent): inputs.as_posix()}
-    if job.origin and job.origin not in Path(sys.base_prefix).parents:
-        paths[job.origin.as_posix()] = work.as_posix()
-    return _Site(
-        launcher=[],
-        work=work.as_posix(),
-        input=(inputs / named.name).as_posix(),
-        scratch=scratch.as_posix(),
-        temporary=str(temporary),
-        driver=str(INSIDE),
-        environment=redirection(paths, root, INSIDE),
-    )
-
-
-def _drive(job: Job, place: _Site) -> list[Run]:
+def _drive(job: Job, place: Site) -> bytes:
     message = _message(job, place)
     command = [*place.launcher, sys.executable, "-c", "import lab_driver.replay as r; r.main()"]
     with (
@@ -149,7 +103,7 @@ def _drive(job: Job, place: _Site) -> list[Run]:
         try:
             with contextlib.suppress(BrokenPipeError), driver.stdin:
                 driver.stdin.write(marshal.dumps(message))
-            lines = driver.stdout.read(_MAX_REPLY_BYTES).splitlines()
+            reply = driver.stdout.read(_MAX_REPLY_BYTES)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 driver.wait(1)
         finally:
@@ -157,12 +111,12 @@ def _drive(job: Job, place: _Site) -> list[Run]:
             driver.terminate()
         errors.seek(0)
         said = errors.read(MIB).decode(errors="replace").strip().rpartition("\n")[2][:200]
-    if lines[:1] != [b"started"] or lines[-1] != b"finished":
+    if not reply.endswith((b"finished\n", b"finished\r\n")):
         raise GraderError(f"the replay stopped early ({said or f'status {driver.returncode}'}).")
-    return [_run(line) for line in lines[1:-1]]
+    return reply
 
 
-def _message(job: Job, place: _Site) -> dict[str, object]:
+def _message(job: Job, place: Site) -> dict[str, object]:
     files = {f"{place.work}/{name}": _runnable(name, job, place) for name in job.files}
     files[place.input] = job.input
     shell = None
@@ -192,7 +146,7 @@ def _message(job: Job, place: _Site) -> dict[str, object]:
     }
 
 
-def _runnable(name: str, job: Job, place: _Site) -> bytes:
+def _runnable(name: str, job: Job, place: Site) -> bytes:
     """A file as it goes into the copy. Code is saved as UTF-8 with LF, whatever the editor did."""
     data = job.files[name]
     if name.endswith((".py", ".sh")) and b"coding" not in b"".join(data.split(b"\n", 2)[:2]):
@@ -207,7 +161,7 @@ def _runnable(name: str, job: Job, place: _Site) -> bytes:
     return data
 
 
-def _python_wrapper(place: _Site) -> bytes:
+def _python_wrapper(place: Site) -> bytes:
     driver, python, scratch = map(shlex.quote, (place.driver, sys.executable, place.scratch))
     return os.fsencode(
         f'#!/bin/sh\nexport PYTHONPATH={driver}"${{PYTHONPATH:+:$PYTHONPATH}}"\n'
@@ -215,7 +169,7 @@ def _python_wrapper(place: _Site) -> bytes:
     )
 
 
-def _environment(place: _Site) -> dict[str, str]:
+def _environment(place: Site) -> dict[str, str]:
     """Built from nothing, so that no secret of the grader's reaches a script."""
     home = str(PurePosixPath(place.work).parent)
     system = os.defpath if place.launcher else os.environ.get("PATH", os.defpath)

@@ -21,7 +21,7 @@ class Run:
     script: str
     code: int
     limit: str = ""
-    """The limit that stopped it: "time", "total" or "output"."""
+    """The limit that stopped it: "time", "total", "output" or "memory"."""
     stdout: bytes = b""
     stderr: str = ""
     files: Mapping[str, bytes] = field(default_factory=dict)
@@ -56,11 +56,17 @@ class Run:
             where = f" at line {place[1]}" + (f" of {place[0]}" if place[0] != self.script else "")
         last = printable(self.stderr.strip().rpartition("\n")[2])[:200]
         if self.limit == "time":
+            # The line that a loop had reached is a matter of chance, and reports must repeat.
+            where = f" in {place[0]}" if place and place[0] != self.script else ""
             cause = f"was still running{where} after {limits.seconds:g} s. Does every loop end?"
         elif self.limit == "total":
             cause = "did not get to finish, because the scripts together ran out of time."
         elif self.limit == "output" or "File too large" in last:
             cause = f"wrote more than {limits.output_mb} MB to one file or stream, and was stopped."
+        elif self.limit == "memory":
+            cause = f"and its child processes needed more than {limits.memory_mb} MB of memory."
+        elif "BlockingIOError" in last or "can't start new thread" in last:
+            cause = f"started more than {limits.processes} processes or threads."
         elif "MemoryError" in last:
             cause = f"needed more than {limits.memory_mb} MB of memory{where}."
         elif "No space left" in last:
@@ -88,4 +94,6 @@ class Run:
 
 def printable(text: str) -> str:
     """Text from a student cannot move the cursor or break a report."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in text)

@@ -77,7 +77,12 @@ def _build(
         line = key_node.start_mark.line + 1
         if not isinstance(key_node, yaml.ScalarNode):
             raise InputError(name, "a key must be a plain word or number.", line)
-        key = key_node.value.lower()
+        # Settings take any letter case. Deeper keys may be students' ids, which keep theirs.
+        key = (
+            key_node.value
+            if len(place) == 1 and place[0] == "overrides"
+            else key_node.value.lower()
+        )
         if key in built:
             raise InputError(name, f"{key} is given twice. Keep one.", line)
         lines[(*place, key)] = line

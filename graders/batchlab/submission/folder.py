@@ -12,12 +12,14 @@ MAX_FILE_BYTES = 16 * MIB
 MAX_TOTAL_BYTES = 32 * MIB
 MAX_FILES = 2000
 
-_LITTER = {"__pycache__", "__MACOSX", "node_modules"}
+_LITTER = {"__pycache__", "__MACOSX", "node_modules", "Thumbs.db", "desktop.ini"}
 
 
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
+        self.too_large: set[str] = set()
+        """What `contents` left out for its size."""
 
     @cached_property
     def names(self) -> list[str]:
@@ -52,11 +54,14 @@ class Folder:
         paths.sort(key=lambda path: (path.suffix not in (".py", ".sh"), len(path.parts)))
         found, room = {}, MAX_TOTAL_BYTES
         for path in filter(self._inside, paths[:MAX_FILES]):
+            name = path.relative_to(self.path).as_posix()
             try:
-                data = read_bytes(path, min(MAX_FILE_BYTES, room))
+                data = found[name] = read_bytes(path, min(MAX_FILE_BYTES, room))
             except InputError:
-                continue  # A script that needs the file will say so when it runs.
-            found[path.relative_to(self.path).as_posix()] = data
+                # A script that needs the file will say so when it runs.
+                if os.path.isfile(path) and os.access(path, os.R_OK):
+                    self.too_large.add(name)
+                continue
             room -= len(data)
         return found
 
@@ -75,6 +80,10 @@ class Folder:
         return f" Is {close!r} meant to be {name}?" if close else ""
 
 
+def is_litter(name: str) -> bool:
+    return name.startswith(".") or name in _LITTER
+
+
 def _is_work(folder: Path) -> bool:
     environment = os.path.exists(folder / "pyvenv.cfg") or os.path.exists(folder / "conda-meta")
-    return not (folder.name.startswith(".") or folder.name in _LITTER or environment)
+    return not (is_litter(folder.name) or environment)

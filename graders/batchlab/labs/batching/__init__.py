@@ -6,6 +6,7 @@ from pathlib import Path
 from batchlab.labs.batching import workloads
 from batchlab.labs.batching.attempt import Attempt
 from batchlab.labs.batching.cases import CASES
+from batchlab.labs.batching.charts import charts
 from batchlab.labs.batching.results import INPUT_PATH, RESULTS, SCRIPTS, WORK_DIR
 from batchlab.labs.batching.rules import (
     continuous,
@@ -41,6 +42,7 @@ LAB = Lab(
         tuning.STEP_8,
     ),
     attempt=Attempt,
+    charts=charts,
     read_workload=workloads.read,
     draw_variant=workloads.draw_variant,
     workload_warnings=workloads.warnings,

@@ -18,7 +18,8 @@ from batchlab.labs.batching.results import (
     report_of,
 )
 from batchlab.model import Standard, Status, Task
-from batchlab.sandbox.replay import Job, replay
+from batchlab.sandbox.job import Job
+from batchlab.sandbox.replay import replay
 from batchlab.sandbox.runs import SHELL_SCRIPT, Run
 from batchlab.submission.folder import Folder
 from batchlab.submission.pairs import Values
@@ -189,8 +190,9 @@ class Attempt:
             skip=skip,
             origin=self.folder.path,
             private=self.task.private,
+            repeat=repeat,
         )
-        return Replay(replay(job, self.task.sandbox))
+        return Replay(replay(job, self.task.sandbox, self.task.replays))
 
     def _is_input(self, name: str, data: bytes) -> bool:
         if name.rpartition("/")[2].lower() == _INPUT_NAME:

@@ -41,7 +41,8 @@ def runs(result: ResultFile) -> Rule[Attempt]:
         place = run.stopped_in(attempt.code)
         if place and place[0] != script and place[0] in SCRIPTS:
             other = attempt.on_hidden.runs.get(place[0])
-            if other and other.failed and other.stopped_in(attempt.code) == place:
+            hung = other and other.limit and other.limit == run.limit
+            if other and (hung or (other.failed and other.stopped_in(attempt.code) == place)):
                 raise Blocked(f"{trouble(attempt, run)} Mend {place[0]} first.")
         raise Failed(trouble(attempt, run), "script-failed", evidence=Evidence.REPLAYED)
 

@@ -16,7 +16,7 @@ def drop_root(user: int | None) -> None:
         os.setuid(user)
 
 
-def apply(limits: dict[str, Any], isolated: bool) -> None:
+def apply(limits: dict[str, Any], own_processes: bool) -> None:
     if sys.platform == "win32":
         return
     import resource
@@ -25,13 +25,25 @@ def apply(limits: dict[str, Any], isolated: bool) -> None:
         resource.RLIMIT_AS: limits["memory_mb"] * MIB,
         resource.RLIMIT_FSIZE: limits["output_mb"] * MIB,
         resource.RLIMIT_CORE: 0,
+        resource.RLIMIT_NOFILE: 256,
         # A backstop that ends a spinning script even if the driver is killed.
         resource.RLIMIT_CPU: int(limits["seconds"] * (os.cpu_count() or 1)) + 5,
     }
-    if isolated:
+    if own_processes:
         # Elsewhere this would count all of the user's processes.
         wanted[resource.RLIMIT_NPROC] = limits["processes"]
     for kind, amount in wanted.items():
         # The limit may be lower already, and macOS has none on address space.
         with contextlib.suppress(ValueError, OSError):
             resource.setrlimit(kind, (amount, amount))
+
+
+def hogs_memory(limits: dict[str, Any]) -> bool:
+    """Over all of this user's processes. Forks count shared pages again, so they get double."""
+    pages = 0
+    for entry in os.scandir("/proc"):
+        with contextlib.suppress(OSError, ValueError, IndexError):
+            if entry.name.isdecimal() and entry.stat().st_uid == os.getuid():
+                with open(f"{entry.path}/statm") as file:
+                    pages += int(file.read().split()[1])
+    return bool(pages * os.sysconf("SC_PAGE_SIZE") > 2 * limits["memory_mb"] * MIB)

@@ -76,13 +76,13 @@ def deadline(seconds: float) -> Callable[[], str]:
     return lambda: "time" if time.monotonic() > end else ""
 
 
-def end_leftovers(group: int, isolated: bool) -> None:
+def end_leftovers(group: int, own_processes: bool) -> None:
     if sys.platform == "win32":
         return
     with contextlib.suppress(OSError):
         os.killpg(group, signal.SIGKILL)
-    # As the first process of a private process table, "all processes" means the script's own.
-    if isolated and os.getpid() == 1:
+    # In a private process table, or as a user made for this replay, "all" means the script's own.
+    if own_processes and os.getuid() != 0:
         with contextlib.suppress(OSError):
             while True:
                 os.kill(-1, signal.SIGKILL)

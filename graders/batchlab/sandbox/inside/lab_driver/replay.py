@@ -84,6 +84,8 @@ class Driver:
             nonlocal late, logged
             if shell and self.log.size() != logged:
                 late, logged = deadline(seconds), self.log.size()
+            if self.job["own_processes"] and limits.hogs_memory(self.job["limits"]):
+                return "memory"
             return flooded() or late() or ("total" if time.monotonic() > self.end else "")
 
         process: forked.Forked | Spawned
@@ -95,7 +97,7 @@ class Driver:
         try:
             code, limit = supervise(process, overrun)
         finally:
-            end_leftovers(process.pid, self.job["isolated"])
+            end_leftovers(process.pid, self.job["own_processes"])
         return code, limit or flooded()
 
     def _report_wrapped(self) -> set[str]:
@@ -119,12 +121,14 @@ def main() -> None:
     job = marshal.loads(sys.stdin.buffer.read())
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     limits.drop_root(job["user"])
+    # What follows may end all of a user's processes, so it does not rest on the job's word alone.
+    job["own_processes"] = job["user"] is not None or (job["isolated"] and os.getpid() == 1)
     for path, data in job.pop("files").items():
         workspace.put(path, data)
     if job["shell"]:
         workspace.put(os.path.join(job["scratch"], "job"), marshal.dumps(job))
     os.chdir(job["work"])
-    limits.apply(job["limits"], job["isolated"])
+    limits.apply(job["limits"], job["own_processes"])
     driver = Driver(job)
     # Only the driver keeps its folder off the import path; a script's neighbours must be found.
     os.environ.pop("PYTHONSAFEPATH")

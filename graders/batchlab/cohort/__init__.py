@@ -1,0 +1,1 @@
+"""Grading many submissions: isolated, in parallel, and with nothing lost."""

@@ -1,0 +1,53 @@
+"""Checking a remote worker before it is given work. Left to xdist, a bad one hangs the run."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from batchlab.cohort.plan import code_digest
+from batchlab.sandbox import bubblewrap
+from batchlab_reference.formats.text import InputError
+
+_ASK = """
+try:
+    from batchlab.cohort.remote import describe
+    import xdist
+except ImportError as error:
+    channel.send({"missing": str(error)})
+else:
+    channel.send(describe(channel.receive()))
+"""
+_PATIENCE_SECONDS = 60
+
+
+def describe(paths: Sequence[str]) -> dict[str, object]:
+    unseen = [path for path in paths if not os.path.exists(path)]
+    return {"code": code_digest(), "obstacle": bubblewrap.obstacle(), "unseen": unseen}
+
+
+def obstacle_on(spec: str, needed: Sequence[Path]) -> str | None:
+    """Why the worker has no sandbox, if it has none. Raises if it cannot grade at all."""
+    import execnet
+
+    source, address = f"--tx {spec}", spec.partition("*")[2] if spec[:1].isdigit() else spec
+    if not address.startswith(("ssh=", "popen")):
+        raise InputError(source, "use ssh=HOST. A socket worker has no authentication.")
+    group = execnet.Group()
+    try:
+        channel = group.makegateway(address).remote_exec(_ASK)
+        channel.send([str(path) for path in needed])
+        answer = channel.receive(_PATIENCE_SECONDS)
+    except Exception as error:
+        cause = str(error).strip().rpartition("\n")[2] or type(error).__name__
+        raise InputError(source, f"the worker cannot be reached or started ({cause}).") from None
+    finally:
+        group.terminate(5)
+    if "missing" in answer:
+        hint = "Install batchlab there, and name its interpreter with //python=PATH."
+        raise InputError(source, f"{answer['missing']}. {hint}")
+    if answer["code"] != code_digest():
+        raise InputError(source, "the worker has another version of batchlab.")
+    if answer["unseen"]:
+        raise InputError(source, f"the worker needs {answer['unseen'][0]} at the same path.")
+    obstacle: str | None = answer["obstacle"]
+    return obstacle

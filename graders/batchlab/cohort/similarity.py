@@ -1,0 +1,109 @@
+"""Scripts that are suspiciously alike. This is a flag for a person, and never changes a mark.
+
+Code becomes a string of token kinds, so names, text, comments and layout do not count. A submission
+is the set of hashes of a sample of that string's short runs.
+"""
+
+import base64
+import keyword
+import re
+import struct
+import zlib
+from array import array
+from collections import Counter
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any
+
+from batchlab_reference.formats.text import InputError, decode
+
+THRESHOLD = 0.7
+"""The share of the smaller submission that the other must hold."""
+
+_RUN = 14
+_SAMPLE = 3
+_FEWEST, _MOST = 30, 1500
+_MAX_CODE_BYTES = 200_000
+# Comparing everyone with everyone is quadratic. A few holders of each hash lead to the rest.
+_HOLDERS, _CANDIDATES = 8, 4
+
+_TOKEN = re.compile(
+    r"#.*|^[ \t]*(?:import|from) .*"
+    r'|\w{0,2}(?:"""[\s\S]*?(?:"""|\Z)|\'\'\'[\s\S]*?(?:\'\'\'|\Z))'
+    r"""|(\w{0,2}"(?:\\.|[^"\\\n])*"?|\w{0,2}'(?:\\.|[^'\\\n])*'?|\d[\w.]*|\w+|[^\s,])""",
+    re.MULTILINE,
+)
+_KINDS = {word: chr(128 + index) for index, word in enumerate(sorted(keyword.kwlist))}
+
+
+def fingerprints(files: Mapping[str, bytes]) -> set[int]:
+    found: set[int] = set()
+    room = _MAX_CODE_BYTES
+    for name, data in files.items():
+        if name.endswith(".py") and len(data) <= room:
+            room -= len(data)
+            with suppress(InputError):
+                kinds = "".join(map(_kind, filter(None, _TOKEN.findall(decode(data, name)))))
+                text = kinds.encode("latin-1", errors="replace")
+                found.update(zlib.crc32(text[n : n + _RUN]) for n in range(len(text) - _RUN + 1))
+    return set(sorted(value for value in found if not value % _SAMPLE)[:_MOST])
+
+
+def _kind(token: str) -> str:
+    if len(token) == 1 and not token.isalnum() and token != "_":
+        return token
+    return _KINDS.get(token) or ("s" if token[-1] in "\"'" else "0" if token[0].isdigit() else "v")
+
+
+def pack(prints: Collection[int]) -> str:
+    return base64.b64encode(struct.pack(f"<{len(prints)}I", *sorted(prints))).decode()
+
+
+def _unpack(packed: str) -> list[int]:
+    return [value for (value,) in struct.iter_unpack("<I", base64.b64decode(packed))]
+
+
+def clusters(
+    packed: Mapping[str, str],
+    starter: Collection[int],
+    reference: Collection[int],
+    teams: Mapping[str, str],
+) -> list[dict[str, Any]]:
+    """Groups of ids, largest first. Those with the same team handed in one upload."""
+    ids: list[str | None] = [None, *packed]
+    everyone = (reference, *map(_unpack, packed.values()))
+    prints = [array("I", (value for value in own if value not in starter)) for own in everyone]
+    leader = list(range(len(ids)))
+    closest: dict[int, float] = {}
+    holders: dict[int, tuple[int, ...]] = {}
+
+    def root(member: int) -> int:
+        while leader[member] != member:
+            leader[member] = leader[leader[member]]
+            member = leader[member]
+        return member
+
+    for member, own in enumerate(prints):
+        if len(own) < _FEWEST:
+            continue
+        shared = Counter(other for value in own for other in holders.get(value, ()))
+        mine = set(own)
+        for other in {0, *(other for other, _ in shared.most_common(_CANDIDATES))} - {member}:
+            smaller = min(len(own), len(prints[other]))
+            share = len(mine.intersection(prints[other])) / max(smaller, _FEWEST)
+            if share >= THRESHOLD:
+                leader[root(member)] = root(other)
+                closest.update({n: max(share, closest.get(n, 0)) for n in (member, other)})
+        for value in own:
+            holders[value] = (*holders.get(value, ())[-_HOLDERS + 1 :], member)
+
+    groups: dict[int, list[int]] = {}
+    for member in sorted(closest):
+        groups.setdefault(root(member), []).append(member)
+    found: list[dict[str, Any]] = []
+    for members in groups.values():
+        names = [name for member in members if (name := ids[member]) is not None]
+        if 0 in members or len({teams[name] for name in names}) > 1:
+            share = round(min(closest[member] for member in members), 2)
+            found.append({"ids": names, "reference": 0 in members, "similarity": share})
+    return sorted(found, key=lambda cluster: -len(cluster["ids"]))

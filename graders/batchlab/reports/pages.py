@@ -1,0 +1,128 @@
+"""A student's feedback page and the cohort's overview. Each is one file, with no script in it."""
+
+import math
+import re
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+
+from batchlab.reports.gradebooks import remarks
+from batchlab.reports.json_report import Entry, Report, has_error, mark, upload_problem
+from batchlab.sandbox.runs import printable
+from batchlab.storage import digest
+
+_BINS = 10
+
+
+class _Point(NamedTuple):
+    label: str
+    value: str
+    x: float
+    y: float
+    """Both from 0 to 1."""
+
+
+def feedback_path(id: str) -> str:
+    """Any id gives a safe file name, distinct from others' even where letter case is ignored."""
+    if re.fullmatch(r"[a-z0-9][a-z0-9_@+-]{0,60}(\.[a-z0-9_@-]{1,20}){0,4}", id):
+        return f"feedback/{id}.html"
+    return f"feedback/{re.sub(r'[^A-Za-z0-9]+', '-', id)[:60].strip('-')}~{digest([id])[:10]}.html"
+
+
+def feedback(title: str, entry: Entry, charts: Sequence[Mapping[str, Any]]) -> bytes:
+    page = _templates().get_template("feedback.html")
+    problem = upload_problem(entry)
+    return page.render(
+        title=title, entry=entry, mark=mark(entry), problem=problem, charts=charts
+    ).encode()
+
+
+def overview(title: str, report: Report) -> bytes:
+    entries = report["submissions"]
+    marks = [score for entry in entries if (score := mark(entry)) is not None]
+    steps: dict[tuple[int, str], Counter[str]] = defaultdict(Counter)
+    mistakes: dict[str, dict[str, str]] = defaultdict(dict)
+    unverified: dict[int, list[str]] = defaultdict(list)
+    for entry in entries:
+        for step in entry["steps"]:
+            doubtful = step["status"] == "passed" and step["evidence"] == "unverified"
+            steps[step["step"], step["title"]]["unverified" if doubtful else step["status"]] += 1
+            if doubtful and "override" not in step:
+                unverified[step["step"]].append(entry["id"])
+            if step["status"] == "failed":
+                name = (step["mistake"] or "").replace("-", " ") or f"not met: {step['rule']}"
+                mistakes[name].setdefault(entry["id"], step["message"])
+    return (
+        _templates()
+        .get_template("overview.html")
+        .render(
+            title=title,
+            cohort=report["cohort"],
+            entries=entries,
+            marks=marks,
+            median=statistics.median(marks) if marks else None,
+            mean=statistics.fmean(marks) if marks else None,
+            spread=_spread(entries),
+            steps=steps,
+            mistakes=sorted(mistakes.items(), key=lambda pair: (-len(pair[1]), pair[0]))[:12],
+            unverified=sorted(unverified.items()),
+            attention=[e for e in entries if has_error(e) or upload_problem(e) or e.get("stale")],
+        )
+        .encode()
+    )
+
+
+def _spread(entries: Sequence[Entry]) -> dict[str, Any]:
+    counts = Counter(
+        score * _BINS // (entry["max_score"] or 1)
+        for entry in entries
+        if (score := mark(entry)) is not None
+    )
+    points = [(str(100 * n // _BINS), counts[n]) for n in range(_BINS + 1)]
+    labels = {"x_label": "score, % (each bar runs up to the next)", "y_label": "students"}
+    return {"title": "Spread of scores", "points": points, "joined": False, **labels}
+
+
+def _layout(chart: Mapping[str, Any]) -> dict[str, Any]:
+    labels, values = zip(*chart["points"], strict=True)
+    top = max(*values, 0) or 1
+    unit = 10 ** math.floor(math.log10(top))
+    top = next(unit * n for n in (1, 2, 4, 6, 8, 10, 20) if unit * n >= top)
+    if chart["joined"]:
+        places = [0.92 * float(label) / float(labels[-1]) for label in labels]
+    else:
+        places = [(index + 0.5) / len(labels) for index in range(len(labels))]
+    points = [
+        _Point(label, _number(value), x, max(value, 0) / top)
+        for label, value, x in zip(labels, values, places, strict=True)
+    ]
+    return {"points": points, "ticks": [(_number(top * n), n) for n in (0, 0.5, 1)]}
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}"
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    def as_text(value: object) -> object:
+        return printable(value) if type(value) is str else value
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals.update(
+        layout=_layout, feedback_path=feedback_path, remarks=remarks, mark_of=mark
+    )
+    return environment

@@ -1,0 +1,106 @@
+"""The places where a replay can happen."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from batchlab.model import Sandbox
+from batchlab.sandbox import bubblewrap
+from batchlab.sandbox.job import Job
+from batchlab.sandbox.paths import INSIDE, redirection
+from batchlab_reference.formats.text import MIB
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a replay happens, in paths as the scripts see them."""
+
+    launcher: list[str]
+    work: str
+    input: str
+    scratch: str
+    temporary: str
+    driver: str
+    environment: dict[str, str]
+    user: int | None = None
+
+
+@contextmanager
+def site_for(job: Job, sandbox: Sandbox) -> Iterator[Site]:
+    if sandbox is Sandbox.BUBBLEWRAP:
+        yield _isolated(job)
+        return
+    with tempfile.TemporaryDirectory(prefix="batchlab-", ignore_cleanup_errors=True) as temporary:
+        root = Path(temporary).resolve()
+        place = _redirected(job, root)
+        yield _as_other_user(place, root) if sandbox is Sandbox.OTHER_USER else place
+
+
+def _isolated(job: Job) -> Site:
+    scratch, limits = "/run/batchlab", job.limits
+    # Every file takes at least a page.
+    copy_mb = sum(len(data) + 4096 for data in job.files.values()) // MIB + 1
+    writable = {
+        "/tmp": limits.disk_mb,
+        "/dev/shm": limits.disk_mb,
+        scratch: 4 * limits.output_mb + 16,
+        job.work_dir: limits.disk_mb + copy_mb,
+        str(PurePosixPath(job.input_path).parent): len(job.input) // MIB + 1,
+    }
+    return Site(
+        launcher=bubblewrap.command(writable, job.private),
+        work=job.work_dir,
+        input=job.input_path,
+        scratch=scratch,
+        temporary="/tmp",
+        driver=bubblewrap.DRIVER,
+        environment={},
+        user=bubblewrap.unprivileged_user(),
+    )
+
+
+def _redirected(job: Job, root: Path) -> Site:
+    work, inputs, scratch, temporary = (
+        root / name for name in (PurePosixPath(job.work_dir).name, "input", "scratch", "tmp")
+    )
+    for folder in (work, inputs, scratch, temporary):
+        folder.mkdir()
+    named = PurePosixPath(job.input_path)
+    paths = {job.work_dir: work.as_posix(), str(named.parent): inputs.as_posix()}
+    if job.origin and job.origin not in Path(sys.base_prefix).parents:
+        paths[job.origin.as_posix()] = work.as_posix()
+    return Site(
+        launcher=[],
+        work=work.as_posix(),
+        input=(inputs / named.name).as_posix(),
+        scratch=scratch.as_posix(),
+        temporary=str(temporary),
+        driver=str(INSIDE),
+        environment=redirection(paths, root, INSIDE),
+    )
+
+
+def _as_other_user(place: Site, root: Path) -> Site:
+    """batchlab's own folder is closed to that user, so the driver is copied out of it."""
+    user, driver = _unused_user(), str(shutil.copytree(INSIDE, root / "driver"))
+    for path in (root, *root.rglob("*")):
+        os.chown(path, user, user)
+    environment = place.environment | {"PYTHONPATH": driver}
+    return replace(place, driver=driver, environment=environment, user=user)
+
+
+def _unused_user() -> int:
+    """One with no account and no process. Containers often map only the first 65,536 ids."""
+    import pwd
+
+    taken = {account.pw_uid for account in pwd.getpwall()}
+    for entry in os.scandir("/proc"):
+        with suppress(OSError):
+            taken.add(entry.stat().st_uid)
+    free = [user for user in range(50_000, 60_000) if user not in taken]
+    return free[os.getpid() % len(free)]
