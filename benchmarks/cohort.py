@@ -100,7 +100,6 @@ def run_otter(program: Path, work: Path, scratch: Path) -> Cost:
                 f"name = 'step{n}'\npoints = 1\n@test_case()\ndef test_step():\n"
                 f"    runpy.run_path({str(HERE / 'peer_checks.py')!r})['step{n}']('.script')\n"
             )
-        (project / "otter_config.json").write_text('{"zips": true}')
         measure([program, "generate"], project)
     # Otter takes a single .py file, so the scripts travel under another suffix.
     with zipfile.ZipFile(project / "work.zip", "w") as packed:
@@ -139,9 +138,8 @@ def peers(scratch: Path, size: int, programs: Path, otter_sample: int) -> None:
     ours = rows["batchlab grade"]
     print(f"{size} submissions, one job. Milliseconds each, and the ratio to batchlab grade.")
     for name, (wall, cpu) in rows.items():
-        print(
-            f"{name:28} wall {wall:7.1f} {wall / ours[0]:6.2f}x   CPU {cpu:7.1f} {cpu / ours[1]:6.2f}x"
-        )
+        print(f"{name:28} wall {wall:7.1f} {wall / ours[0]:6.2f}x", end="   ")
+        print(f"CPU {cpu:7.1f} {cpu / ours[1]:6.2f}x")
 
 
 def scale(scratch: Path, size: int, jobs: int) -> None:

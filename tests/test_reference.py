@@ -70,7 +70,7 @@ def test_audit_is_sound(student):
     assert {outcome.case.mistake for outcome in outcomes} >= {
         *("different-requests", "mean-for-p99", "prompts-counted", "never-refilled", "cut-short"),
         *("mean-length", "prefill-decode-swapped", "seconds-for-milliseconds", "percentage"),
-        *("not-maximal", "constants", "other-variant"),
+        *("not-maximal", "constants", "stale-or-other-variant"),
     }
 
 

@@ -13,6 +13,7 @@ from array import array
 from collections import Counter
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from batchlab_reference.formats.text import InputError, decode
@@ -49,6 +50,7 @@ def fingerprints(files: Mapping[str, bytes]) -> set[int]:
     return set(sorted(value for value in found if not value % _SAMPLE)[:_MOST])
 
 
+@lru_cache(maxsize=4096)
 def _kind(token: str) -> str:
     if len(token) == 1 and not token.isalnum() and token != "_":
         return token

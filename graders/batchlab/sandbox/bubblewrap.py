@@ -33,14 +33,22 @@ def command(writable_mb: Mapping[str, int], private: Sequence[Path] = ()) -> lis
     for folder, size in writable_mb.items():
         arguments += _parents(folder)
         arguments += ["--perms", "1777", "--size", str(size << 20), "--tmpfs", folder]
-    visible = _visible()
-    for folder in (*visible, *_SETTINGS):
-        arguments += [*_parents(folder), "--ro-bind-try", folder, folder]
+    # Otherwise the last two would take writes with no limit of size.
+    return [*arguments, *_read_only(tuple(private)), "--remount-ro", "/dev", "--remount-ro", "/"]
+
+
+@cache
+def _read_only(private: tuple[Path, ...]) -> tuple[str, ...]:
+    arguments, visible = [], _visible()
+    for folder in filter(os.path.exists, (*visible, *_SETTINGS)):
+        # A link is cheaper than a mount, and /bin and /lib mostly lead into /usr.
+        if folder in _SYSTEM and os.path.realpath(folder) == f"/usr{folder}":
+            arguments += ["--symlink", f"/usr{folder}", folder]
+        else:
+            arguments += [*_parents(folder), "--ro-bind", folder, folder]
     for folder in _seen_through(visible, (*_OURS, *private)):
         arguments += ["--tmpfs", folder, "--remount-ro", folder]
-    arguments += [*_parents(DRIVER), "--ro-bind", str(INSIDE), DRIVER]
-    # Otherwise these two would take writes with no limit of size.
-    return [*arguments, "--remount-ro", "/dev", "--remount-ro", "/"]
+    return (*arguments, *_parents(DRIVER), "--ro-bind", str(INSIDE), DRIVER)
 
 
 def unprivileged_user() -> int | None:

@@ -104,8 +104,8 @@ def _drive(job: Job, place: Site) -> bytes:
             with contextlib.suppress(BrokenPipeError), driver.stdin:
                 driver.stdin.write(marshal.dumps(message))
             reply = driver.stdout.read(_MAX_REPLY_BYTES)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                driver.wait(1)
+            if len(reply) < _MAX_REPLY_BYTES:
+                driver.wait()
         finally:
             watchdog.cancel()
             driver.terminate()

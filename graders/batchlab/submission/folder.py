@@ -35,6 +35,8 @@ class Folder:
         saved = self.find(name)
         if saved is None:
             raise InputError(name, f"the file is missing.{self._whereabouts(name)}")
+        if (data := self.contents.get(saved)) is not None and len(data) <= limit:
+            return data
         if not self._inside(self.path / saved):
             raise InputError(name, "this is a link that leads out of the submission.")
         return read_bytes(self.path / saved, limit, name)
@@ -45,24 +47,26 @@ class Folder:
     @cached_property
     def contents(self) -> dict[str, bytes]:
         """The files that a replay copies. Where the limits bite, code and top-level files win."""
-        paths: list[Path] = []
-        for parent, folders, names in os.walk(self.path):
+        names: list[str] = []
+        for parent, folders, files in os.walk(self.path):
             folders[:] = sorted(name for name in folders if _is_work(Path(parent, name)))
-            paths += [Path(parent, name) for name in sorted(names) if not name.startswith("._")]
-            if len(paths) > 10 * MAX_FILES:
+            prefix = parent[len(str(self.path)) :].replace(os.sep, "/").lstrip("/")
+            names += [f"{prefix}/{name}".lstrip("/") for name in sorted(files) if name[:2] != "._"]
+            if len(names) > 10 * MAX_FILES:
                 break
-        paths.sort(key=lambda path: (path.suffix not in (".py", ".sh"), len(path.parts)))
+        names.sort(key=lambda name: (not name.endswith((".py", ".sh")), name.count("/")))
         found, room = {}, MAX_TOTAL_BYTES
-        for path in filter(self._inside, paths[:MAX_FILES]):
-            name = path.relative_to(self.path).as_posix()
+        for name in names[:MAX_FILES]:
+            if not self._inside(path := self.path / name):
+                continue
             try:
-                data = found[name] = read_bytes(path, min(MAX_FILE_BYTES, room))
+                found[name] = read_bytes(path, min(MAX_FILE_BYTES, room), name)
             except InputError:
                 # A script that needs the file will say so when it runs.
                 if os.path.isfile(path) and os.access(path, os.R_OK):
                     self.too_large.add(name)
                 continue
-            room -= len(data)
+            room -= len(found[name])
         return found
 
     def _inside(self, path: Path) -> bool:

@@ -33,10 +33,11 @@ def read_bytes(path: Path, limit: int, name: str | None = None) -> bytes:
     name = name or str(path)
     try:
         # Opening a pipe or a device could block for ever.
-        if not stat.S_ISREG(path.stat().st_mode):
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
             raise InputError(name, "this is not a regular file.")
-        with path.open("rb") as file:
-            data = file.read(limit + 1)
+        with open(path, "rb") as file:
+            data = file.read(min(status.st_size, limit) + 1)
     except FileNotFoundError:
         raise InputError(name, "the file is missing.") from None
     except OSError as error:

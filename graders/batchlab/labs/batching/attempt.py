@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from batchlab.labs.batching import workloads
 from batchlab.labs.batching.results import (
     INPUT_PATH,
+    RESULT_NAMES,
     RESULTS,
     SCRIPTS,
     WORK_DIR,
@@ -156,8 +157,9 @@ class Attempt:
         for name in (*SCRIPTS, SHELL_SCRIPT):
             if (saved := self.folder.find(name)) in files:
                 files[name] = files[saved]
-        results = {result.name for result in RESULTS}
-        return {n: data for n, data in files.items() if n.rpartition("/")[2].lower() not in results}
+        return {
+            n: data for n, data in files.items() if n.rpartition("/")[2].lower() not in RESULT_NAMES
+        }
 
     @property
     def _hidden_data(self) -> bytes:

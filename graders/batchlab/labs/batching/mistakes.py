@@ -16,7 +16,7 @@ class Mistake(StrEnum):
     MEAN_LENGTH = "mean-length"
     NEVER_REFILLED = "never-refilled"
     NOT_MAXIMAL = "not-maximal"
-    OTHER_VARIANT = "other-variant"
+    OTHER_VARIANT = "stale-or-other-variant"
     PERCENTAGE = "percentage"
     PROMPTS_COUNTED = "prompts-counted"
     REORDERED = "reordered"

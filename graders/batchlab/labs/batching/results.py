@@ -90,6 +90,7 @@ TUNE = ResultFile(
     lambda model: model.tune,
 )
 RESULTS = (STATIC, COMPARE, MAXSEQS, QUEUE, COST, TUNE)
+RESULT_NAMES = {result.name for result in RESULTS}
 SCRIPTS = tuple(result.script for result in RESULTS if result.script)
 
 
@@ -105,6 +106,8 @@ class Report:
 
     @cached_property
     def labelled(self) -> dict[str, list[Number]]:
+        if not self.text.strip():
+            return {}
         if not self.result.is_table:
             return labelled_numbers(self.text, self.result.fields)
         with suppress(InputError):
@@ -148,17 +151,15 @@ class Report:
 def report_of(run: Run, result: ResultFile) -> Report:
     """From the file that the run wrote, else from all that it printed and saved."""
     own = _text(run.files.get(result.name, b""))
-    report = Report(result, run.script, own, bool(own), run.borrowed)
-    if report.values:
+    if own and (report := Report(result, run.script, own, True, run.borrowed)).values:
         return report
-    names = {known.name for known in RESULTS}
-    others = [_text(data) for name, data in run.files.items() if name not in names]
+    others = [_text(data) for name, data in run.files.items() if name not in RESULT_NAMES]
     text = "\n".join([*others, _text(run.stdout.replace(b"\0", b" ")), own])
     return Report(result, run.script, text, bool(own), run.borrowed)
 
 
 def _text(data: bytes) -> str:
     try:
-        return decode(data, "output")
+        return decode(data, "output") if data else ""
     except InputError:
         return ""

@@ -3,13 +3,18 @@
 BATCHLAB_PATHS holds lines in pairs: a path, then where it really is. This isolates nothing.
 """
 
+from __future__ import annotations
+
 import builtins
 import io
 import os
 import sys
-from collections.abc import Callable
 from importlib.machinery import SOURCE_SUFFIXES, FileFinder, SourceFileLoader
-from typing import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
 
 _lines = os.environ.get("BATCHLAB_PATHS", "").splitlines()
 _LONGEST_FIRST = sorted(zip(_lines[::2], _lines[1::2], strict=True), key=lambda pair: -len(pair[0]))

@@ -1,4 +1,5 @@
 """Runs beside a student's scripts, where batchlab is hidden: standard library only.
 
 It holds the input and never an expected value, and the grader trusts nothing that it sends back.
+It starts once for every replay, so it leaves `typing` to the type checker.
 """

@@ -1,5 +1,7 @@
 """Run a Python script in a fork of the driver, at a quarter of the cost of a new interpreter."""
 
+from __future__ import annotations
+
 import atexit
 import contextlib
 import gc
@@ -9,7 +11,10 @@ import select
 import sys
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
-from typing import NoReturn
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
 
 
 def available() -> bool:
@@ -76,8 +81,8 @@ def _finish() -> None:
     if "threading" in sys.modules:
         sys.modules["threading"]._shutdown()
     atexit._run_exitfuncs()
-    unclosed = [thing for thing in gc.get_objects() if issubclass(type(thing), io.TextIOWrapper)]
-    unclosed += [thing for thing in gc.get_objects() if type(thing) is io.BufferedWriter]
+    buffered = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+    unclosed = [thing for thing in gc.get_objects() if type(thing) in buffered]
     for stream in (*unclosed, sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):
             stream.flush()

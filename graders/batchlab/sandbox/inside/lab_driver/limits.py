@@ -1,9 +1,14 @@
 """Limits that every script inherits from the driver."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import sys
-from typing import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 MIB = 1 << 20
 

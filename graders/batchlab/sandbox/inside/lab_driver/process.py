@@ -1,13 +1,18 @@
 """Start one script, hold it to its limits of time and output, and leave nothing running."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import signal
 import sys
 import time
-from collections.abc import Callable
 
 from .forked import Forked
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 _POLL_SECONDS = 0.1
 _KEPT_BYTES = 64 * 1024

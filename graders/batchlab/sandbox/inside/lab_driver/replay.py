@@ -1,5 +1,7 @@
 """Read a job from standard input, run its scripts, and print a line of JSON for each run."""
 
+from __future__ import annotations
+
 import contextlib
 import json
 import marshal
@@ -7,10 +9,13 @@ import os
 import signal
 import sys
 import time
-from typing import Any
 
 from . import forked, limits, workspace
 from .process import Capture, Spawned, deadline, end_leftovers, supervise
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 # The wrapper must be the one to stop a script inside run.sh, so run.sh itself gets a little more.
 _SHELL_GRACE_SECONDS = 1.5
@@ -135,3 +140,4 @@ def main() -> None:
     print("started", flush=True)
     driver.replay()
     print("finished", flush=True)
+    os._exit(0)  # Tidying up the interpreter would cost as much as a light script.
