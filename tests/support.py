@@ -1,8 +1,10 @@
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import jsonschema
@@ -69,3 +71,37 @@ def conforms(document, schema):
     text = (FIXTURES / "schemas" / f"{schema}.schema.json").read_text()
     jsonschema.validate(document, json.loads(text))
     return True
+
+
+def grade_cohort(uploads, out, *options, expect=0, **keywords):
+    """The finished command, and the report's entries by id."""
+    run = batchlab("grade", uploads, "--lab=batching", f"--out={out}", *options, **keywords)
+    assert run.returncode == expect, run.stdout + run.stderr
+    report = json.loads((out / "report.json").read_text())
+    assert conforms(report, "report")
+    return run, {entry["id"]: entry for entry in report["submissions"]}
+
+
+def lost_in(entry):
+    return {step["step"] for step in entry["steps"] if step["status"] != "passed"}
+
+
+def light_files(prefix=""):
+    """A right submission that is quick to replay."""
+    paths = sorted((SUBMISSIONS / "honest-event-driven").iterdir())
+    return {prefix + path.name: path.read_bytes() for path in paths}
+
+
+def zipped(files):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+def lay_out(folder, files):
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data if isinstance(data, bytes) else data.encode())
+    return folder

@@ -32,7 +32,8 @@ def grade_all(
     for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(variable, None)
     # No path is an argument, and no configuration is read: remote workers have neither.
-    arguments = ["-c", os.devnull, "--rootdir", os.sep, "--noconftest", "--assert=plain", "-s"]
+    arguments = [f"--config-file={os.devnull}", f"--rootdir={os.sep}", "--noconftest", "-s"]
+    arguments += ["--assert=plain"]
     arguments += ["-p", __name__, "-qq", "--tb=no", "-rN", "--pyargs", "batchlab.cohort"]
     for unused in ("cacheprovider", "logging", "warnings", "faulthandler", "junitxml", "doctest"):
         arguments += ["-p", f"no:{unused}"]
