@@ -4,6 +4,8 @@ import codecs
 import json
 import re
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,13 @@ _MARKS = (
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _CONTROL = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1f]")
 _INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u2060\x1a]")
-_OTHER_FORMATS = {b"PK\x03\x04": "a zip or Office file", b"%PDF": "a PDF", b"{\\rtf": "rich text"}
+_NOT_SPACE = re.compile(r"\S")
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip or Office file",
+    b"%PDF": "a PDF",
+    b"{\\rtf": "rich text",
+    b"\x1f\x8b": "compressed with gzip",
+}
 
 
 class InputError(Exception):
@@ -61,6 +69,22 @@ def decode(data: bytes, name: str) -> str:
 
 
 def parse_json(data: bytes, name: str) -> Any:
+    with _json_errors(name):
+        return _json_decoder(name).decode(decode(data, name))
+
+
+def json_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
+    """Each value of a JSON or JSON-lines file, after the line that it starts on."""
+    decoder, line, start, end = _json_decoder(name), 1, 0, 0
+    with _json_errors(name):
+        while found := _NOT_SPACE.search(text, end):
+            line += text.count("\n", start, found.start())
+            start = found.start()
+            value, end = decoder.raw_decode(text, start)
+            yield line, value
+
+
+def _json_decoder(name: str) -> json.JSONDecoder:
     def without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for key, value in pairs:
@@ -68,10 +92,18 @@ def parse_json(data: bytes, name: str) -> Any:
                 raise InputError(name, f"one object has two different values for {key!r}.")
         return found
 
+    return json.JSONDecoder(object_pairs_hook=without_conflicts)
+
+
+@contextmanager
+def _json_errors(name: str) -> Iterator[None]:
     try:
-        return json.loads(decode(data, name), object_pairs_hook=without_conflicts)
+        yield
     except json.JSONDecodeError as error:
-        raise InputError(name, f"this is not valid JSON ({error.msg}).", error.lineno) from None
+        at_end = not re.search(r"[,\]}]", error.doc[error.pos :]) and error.msg != "Extra data"
+        hint = " The file seems to be cut short." if at_end else ""
+        cause = f"this is not valid JSON ({error.msg}).{hint}"
+        raise InputError(name, cause, error.lineno) from None
     except (RecursionError, ValueError):
         raise InputError(name, "the JSON is nested too deeply or holds a huge number.") from None
 

@@ -2,13 +2,26 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
-from batchlab_reference.formats.text import MIB, InputError, parse_json
-from batchlab_reference.simulator.requests import Request, Requests
+from batchlab_reference.formats.text import MIB, InputError, decode, parse_json, read_bytes
+from batchlab_reference.simulator.requests import MAX_TOKENS, Request, Requests
 
 MAX_BYTES = 16 * MIB
-MAX_TOKENS = 10_000_000
+
+
+def read_rows(path: Path) -> list[dict[str, Any]]:
+    """The rows of a workload file, or the lengths in any trace."""
+    data, name = read_bytes(path, MAX_BYTES), str(path)
+    text = decode(data, name)
+    if text.lstrip().startswith("[") and '"prompt_tokens"' in text:
+        return parse_rows(data, name)
+    # A self-check seldom comes here, and is spared the import.
+    from batchlab_reference.formats.source import Source
+    from batchlab_reference.formats.traces import read_workload
+
+    return [request._asdict() for request in read_workload(Source(text, name)).requests]
 
 
 def parse_rows(data: bytes, name: str) -> list[dict[str, Any]]:

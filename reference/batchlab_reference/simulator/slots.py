@@ -1,4 +1,8 @@
-"""Who holds a slot when, counted in iterations. A request keeps its slot for `length` of them."""
+"""Who holds a slot when, counted in iterations. A request keeps its slot for `length` of them.
+
+This is the simulator's schedule in closed form, for the case where only slots are scarce. It serves
+searches over many workloads, and a property test holds it to the simulator.
+"""
 
 import heapq
 from collections.abc import Sequence

@@ -15,7 +15,7 @@ from statistics import NormalDist, fmean
 from batchlab.labs.batching.readings import steps_fit, utilisations
 from batchlab.model import GraderError
 from batchlab_reference.formats import workload
-from batchlab_reference.formats.text import InputError, read_bytes
+from batchlab_reference.formats.text import InputError
 from batchlab_reference.simulator import slots
 from batchlab_reference.simulator.requests import Request
 from batchlab_reference.solutions.batching.model import (
@@ -23,6 +23,7 @@ from batchlab_reference.solutions.batching.model import (
     MAX_NUM_SEQS,
     RATES,
     TARGET_TTFT_MS,
+    ClosedFormModel,
     Model,
     queue_key,
 )
@@ -35,8 +36,8 @@ _QUANTILES = [NormalDist().inv_cdf((index + 0.5) / SIZE) for index in range(SIZE
 
 
 def read(path: Path) -> bytes:
-    """A workload file, checked, in the plain form that every script can parse."""
-    rows = workload.parse_rows(read_bytes(path, workload.MAX_BYTES), str(path))
+    """A workload or any trace, checked, in the plain form that every script can parse."""
+    rows = workload.read_rows(path)
     if len(rows) > MAX_REQUESTS:
         raise InputError(path, f"this lab takes at most {MAX_REQUESTS:,} requests.")
     return workload.dump_rows(rows)
@@ -98,7 +99,7 @@ def _outputs(draw: random.Random) -> list[int]:
 
 
 def _model(prompts: list[int], outputs: list[int]) -> Model:
-    return Model(tuple(map(Request, prompts, outputs)))
+    return ClosedFormModel(tuple(map(Request, prompts, outputs)))
 
 
 def _problems(model: Model) -> Iterator[str]:

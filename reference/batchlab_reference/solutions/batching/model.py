@@ -1,6 +1,7 @@
 """The batching lab's reference model, as the handout states it."""
 
 import math
+import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
@@ -8,8 +9,12 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from batchlab_reference.simulator import slots
+from batchlab_reference.simulator.arrivals import at_once
+from batchlab_reference.simulator.cost import StepCost
+from batchlab_reference.simulator.engine import simulate
 from batchlab_reference.simulator.metrics import nearest_rank
 from batchlab_reference.simulator.requests import Requests
+from batchlab_reference.simulator.settings import Settings
 
 BATCH_SIZE = 16
 MAX_NUM_SEQS = 32
@@ -31,6 +36,11 @@ class Load(NamedTuple):
 
 
 class Model:
+    """The expected values, which the simulator gives.
+
+    The methods that take a slot count or a step time serve searches, and use its closed form.
+    """
+
     def __init__(self, requests: Requests) -> None:
         self.requests = requests
         self.prompts = [request.prompt_tokens for request in requests]
@@ -52,9 +62,31 @@ class Model:
     def even_arrivals(self, rps: float) -> list[float]:
         return [index * 1000 / rps for index in range(len(self.requests))]
 
+    def serve(
+        self, slot_count: int, ready: Sequence[int] | None = None, *, static: bool = False
+    ) -> slots.Schedule:
+        """The lab's engine: a prompt is never cut, and the clock counts iterations."""
+        settings = Settings(
+            max_num_seqs=slot_count,
+            max_num_batched_tokens=sys.maxsize,
+            async_scheduling=False,
+            static=static,
+        )
+        arrivals = ready or at_once(len(self.requests))
+        outcome = simulate(self.requests, arrivals, settings, StepCost(step_ms=1))
+        return slots.Schedule(list(map(round, outcome.admitted_ms)), round(outcome.end_ms))
+
     def load(self, arrivals_ms: Sequence[float], step_ms: float = STEP_MS) -> Load:
+        return self._load(partial(slots.continuous, self.outputs), arrivals_ms, step_ms)
+
+    def _load(
+        self,
+        serve: Callable[[int, list[int]], slots.Schedule],
+        arrivals_ms: Sequence[float],
+        step_ms: float,
+    ) -> Load:
         ready = [math.ceil(arrival / step_ms) for arrival in arrivals_ms]
-        schedule = slots.continuous(self.outputs, MAX_NUM_SEQS, ready)
+        schedule = serve(MAX_NUM_SEQS, ready)
         waits = [n * step_ms - at for n, at in zip(schedule.starts, arrivals_ms, strict=True)]
         return Load(waits, (sum(schedule.starts) - sum(ready)) / schedule.iterations, schedule)
 
@@ -80,7 +112,7 @@ class Model:
 
     @cached_property
     def static(self) -> dict[str, float]:
-        steps = slots.static(self.outputs, BATCH_SIZE).iterations
+        steps = self.serve(BATCH_SIZE, static=True).iterations
         return {
             "total_steps": steps,
             "throughput_tps": self.throughput(steps),
@@ -90,19 +122,19 @@ class Model:
     @cached_property
     def compare(self) -> dict[str, float]:
         before = self.static["throughput_tps"]
-        after = self.throughput(self.schedule(BATCH_SIZE).iterations)
+        after = self.throughput(self.serve(BATCH_SIZE).iterations)
         return {"static_tps": before, "continuous_tps": after, "speedup": after / before}
 
     @cached_property
     def maxseqs(self) -> dict[str, float]:
-        peak = slots.peak_running(self.outputs, self.schedule(MAX_NUM_SEQS))
+        peak = slots.peak_running(self.outputs, self.serve(MAX_NUM_SEQS))
         return {"max_num_seqs": MAX_NUM_SEQS, "peak_running": peak}
 
     @cached_property
     def queue(self) -> dict[str, float]:
         values = {}
         for rps in RATES:
-            load = self.load(self.even_arrivals(rps))
+            load = self._load(self.serve, self.even_arrivals(rps), STEP_MS)
             values[queue_key("avg_queue", rps)] = load.avg_queue
             values[queue_key("p99_wait_ms", rps)] = p99(load.waits_ms)
         return values
@@ -118,15 +150,30 @@ class Model:
 
     @cached_property
     def tune(self) -> dict[str, float]:
-        clients = self.largest_concurrency()
+        clients, throughput = self.largest_concurrency(), 0.0
+        if clients:
+            throughput = self.throughput(self.serve(clients).iterations, extra_ms=self.prefill_ms)
         return {
             "target_ttft_ms": TARGET_TTFT_MS,
             "max_concurrency": clients,
-            "throughput_at_target": self.closed_loop_throughput(clients) if clients else 0,
+            "throughput_at_target": throughput if clients else 0,
         }
 
     def closed_loop_throughput(self, clients: int, step_ms: float = STEP_MS) -> float:
         return self.throughput(self.schedule(clients).iterations, step_ms, self.prefill_ms)
+
+
+class ClosedFormModel(Model):
+    """The same values at a fraction of the cost, for drawing workloads by rejection."""
+
+    def serve(
+        self, slot_count: int, ready: Sequence[int] | None = None, *, static: bool = False
+    ) -> slots.Schedule:
+        if static:
+            return slots.static(self.outputs, slot_count)
+        if ready:
+            return slots.continuous(self.outputs, slot_count, ready)
+        return self.schedule(slot_count)
 
 
 def queue_key(column: str, rps: int) -> str:

@@ -1,0 +1,27 @@
+"""`batchlab inspect`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def command(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="It is recognised by its content.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Summarise a trace, a benchmark result or a log, and warn of what may mislead."""
+    import json
+    import textwrap
+
+    from batchlab.reports import inspection
+    from batchlab.sandbox.runs import printable
+    from batchlab_reference.formats.recognition import read_any
+
+    contents = read_any(file)
+    if as_json:
+        print(json.dumps(inspection.as_json(contents), indent=2))
+        return
+    for line in map(printable, inspection.as_text(contents)):
+        is_prose = line.startswith("Warning")
+        print(textwrap.fill(line, 100, subsequent_indent="  ") if is_prose else line)

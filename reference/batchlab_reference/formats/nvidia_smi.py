@@ -1,0 +1,98 @@
+"""The output of `nvidia-smi --query-gpu=... --format=csv`, with or without header and units."""
+
+import re
+from collections import defaultdict
+from statistics import fmean
+from typing import NamedTuple
+
+from batchlab_reference.formats.source import Source, Table
+
+
+class Column(NamedTuple):
+    name: str
+    gpu: str | None
+    unit: str | None
+    mean: float
+    min: float
+    max: float
+
+
+class GpuLog(NamedTuple):
+    samples: int
+    columns: list[Column]
+    warnings: list[str]
+
+
+_FIELD = re.compile(r"(utilization|memory|power|clocks|temperature|pcie)\.\w")
+_HEADING = re.compile(r"(.*?)\s*(?:\[(.+)\])?")
+_READING = re.compile(r"(\d{1,15}(?:[.,]\d+)?)\s*(%|MiB|W|MHz)?")
+_TIMESTAMP = re.compile(r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d\.\d{3}")
+_UNKNOWN = re.compile(r"\[.*\]|N/A|")
+_GPU_NAMES = ("index", "uuid", "gpu_uuid", "pci.bus_id", "gpu_bus_id")
+
+
+def read_nvidia_smi(source: Source) -> GpuLog | None:
+    if source.is_json:
+        return None
+    titled = source.table(_is_header)
+    if not (table := titled or _without_header(source)):
+        return None
+    headings = [_HEADING.fullmatch(cell) for cell in table.header]
+    names = [heading[1] if heading else "" for heading in headings]
+    units = [heading[2] if heading else None for heading in headings]
+    which = next((names.index(name) for name in _GPU_NAMES if name in names), None)
+
+    readings: dict[tuple[str | None, int], list[float]] = defaultdict(list)
+    unknown: set[str] = set()
+    samples = 0
+    for line, cells in table.rows:
+        if len(cells) < len(names) or any(cells[len(names) :]):
+            cause = f"the row has {len(cells)} of {len(names)} cells. Is the file cut short?"
+            raise source.error(cause, line)
+        samples += 1
+        for position, cell in enumerate(cells[: len(names)]):
+            if position != which and (reading := _READING.fullmatch(cell)):
+                units[position] = units[position] or reading[2]
+                gpu = None if which is None else cells[which]
+                readings[gpu, position].append(float(reading[1].replace(",", ".")))
+            elif _UNKNOWN.fullmatch(cell):
+                unknown.add(names[position])
+            elif units[position]:
+                raise source.error(f"{names[position]} is {cell[:40]!r}, not a reading.", line)
+    if not samples:
+        raise source.error("there is a header, but no samples.")
+
+    columns = [
+        Column(names[position], gpu, units[position], fmean(values), min(values), max(values))
+        for (gpu, position), values in readings.items()
+    ]
+    warnings = []
+    if not titled:
+        warnings.append(
+            "There is no header, so only the units tell what a column is, and the rows of several "
+            "GPUs cannot be told apart. Record without `noheader`."
+        )
+    if unknown:
+        warnings.append(f"Some samples have no value for {', '.join(sorted(unknown))}.")
+    if "utilization.gpu" in names:
+        warnings.append(
+            "utilization.gpu is the share of time in which any kernel ran. It does not say how "
+            "much of the GPU was used."
+        )
+    return GpuLog(samples, columns, warnings)
+
+
+def _is_header(cells: list[str]) -> bool:
+    return any(map(_FIELD.match, cells)) and not re.search(r"[,;\t|=]", "".join(cells))
+
+
+def _without_header(source: Source) -> Table | None:
+    first = next(source.lines())[1][:10_000]
+    for delimiter in ",;\t":
+        cells = [cell.strip(' "') for cell in first.split(delimiter)]
+        readings = [found for cell in cells if (found := _READING.fullmatch(cell))]
+        stamped = any(map(_TIMESTAMP.fullmatch, cells))
+        if readings and (stamped or any(reading[2] for reading in readings)):
+            header = [f"column {position}" for position in range(1, len(cells) + 1)]
+            return Table(header, source.rows(delimiter), delimiter)
+    return None

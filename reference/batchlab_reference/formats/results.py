@@ -1,0 +1,138 @@
+"""Benchmark results, whichever tool wrote them, and what can make them misleading."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from batchlab_reference.formats.source import Source, is_number, shown
+from batchlab_reference.simulator.metrics import Latency, Metrics
+
+TOLERANCE = 0.001
+
+_FEW_FOR_A_P99 = 100
+
+
+@dataclass
+class Run:
+    saved: Metrics
+    """The file's own summary, under our names."""
+    recomputed: Metrics | None = None
+    """By our definitions, where the file has every request."""
+    failed: int | None = None
+    model: str | None = None
+    request_rate: float | None = None
+    max_concurrency: int | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+class Benchmark(NamedTuple):
+    tool: str
+    runs: list[Run]
+
+
+class Fields:
+    """A JSON object whose values are checked as they are read. What is absent is None."""
+
+    def __init__(self, values: Any, source: Source, line: int | None, path: str = "") -> None:
+        self._source, self._line, self._path = source, line, path
+        if not isinstance(values, Mapping):
+            raise source.error(f"{path.rstrip('.') or 'a run'} is not a JSON object.", line)
+        self.values: Mapping[str, Any] = values
+
+    def error(self, key: str, cause: str) -> Exception:
+        return self._source.error(f"{self._path}{key} {cause}.", self._line)
+
+    def inside(self, *keys: str) -> "Fields":
+        inner = self.values.get(keys[0])
+        path = f"{self._path}{keys[0]}."
+        fields = Fields({} if inner is None else inner, self._source, self._line, path)
+        return fields.inside(*keys[1:]) if keys[1:] else fields
+
+    def each(self, key: str) -> list["Fields"]:
+        path = f"{self._path}{key}[]."
+        return [Fields(item, self._source, self._line, path) for item in self.items(key)]
+
+    def items(self, key: str) -> list[Any]:
+        items = self.values.get(key)
+        if not isinstance(items, list | None):
+            raise self.error(key, "is not a list")
+        return items or []
+
+    def number(self, *keys: str, scale: float = 1) -> float | None:
+        """The first of the keys that has a value. Tools write NaN when nothing succeeded."""
+        for key in keys:
+            value = self.values.get(key)
+            if value is None or value != value:
+                continue
+            if not is_number(value) or value < 0:
+                raise self.error(key, f"is {shown(value)}, which is not a number, 0 or more")
+            return float(value * scale)
+        return None
+
+    def count(self, *keys: str) -> int | None:
+        number = self.number(*keys)
+        return None if number is None else round(number)
+
+    def setting(self, key: str) -> float | None:
+        """A limit or a rate, which tools also give as `inf`, a word or a list."""
+        value = self.values.get(key)
+        return value if is_number(value) else None
+
+    def text(self, *keys: str) -> str | None:
+        return next((found for key in keys if isinstance(found := self.values.get(key), str)), None)
+
+
+class Difference(NamedTuple):
+    metric: str
+    statistic: str
+    saved: float
+    recomputed: float
+
+    def __str__(self) -> str:
+        name = f"{self.metric} {self.statistic}".strip()
+        return f"{name} is saved as {self.saved:,.6g} and recomputed as {self.recomputed:,.6g}"
+
+
+def differences(saved: Metrics, recomputed: Metrics) -> Iterator[Difference]:
+    pairs = [
+        ("completed", "", saved.completed, recomputed.completed),
+        ("output tokens", "", saved.output_tokens, recomputed.output_tokens),
+        ("output tokens/s", "", saved.output_tps, recomputed.output_tps),
+        ("requests/s", "", saved.request_rps, recomputed.request_rps),
+    ]
+    for metric, latency in saved.latencies.items():
+        others = recomputed.latencies[metric]
+        pairs += [(metric, *each) for each in zip(Latency._fields, latency, others, strict=True)]
+    for metric, statistic, old, new in pairs:
+        if old is not None and new is not None and abs(old - new) > TOLERANCE * old + 1e-9:
+            yield Difference(metric, statistic, old, new)
+
+
+def explain(found: list[Difference], reason: str) -> list[str]:
+    return [f"{'; '.join(map(str, found))}. {reason}"] if found else []
+
+
+def unexplained(found: list[Difference]) -> list[str]:
+    return explain(
+        found, "No known habit of the tool accounts for this. Was the file edited or merged?"
+    )
+
+
+def general_warnings(run: Run) -> Iterator[str]:
+    saved = run.saved
+    if run.model and "mock" in run.model.lower():
+        yield "The model's name suggests a mock server, so this is probably no measurement."
+    if run.failed:
+        yield f"Requests that failed or did not finish, and are in no figure: {run.failed:,}."
+    if saved.completed == 0:
+        yield "No request succeeded, so the figures mean nothing."
+        return
+    if saved.completed and saved.completed < _FEW_FOR_A_P99:
+        yield f"With {saved.completed} requests, a p99 is little more than the slowest one."
+    if saved.ttft_ms.p50 == 0:
+        yield "The median TTFT is 0: most replies were empty, or were not streamed."
+    if run.request_rate and saved.request_rps and saved.request_rps < 0.8 * run.request_rate:
+        yield (
+            f"{run.request_rate:g} requests/s were offered and {saved.request_rps:.3g} served. "
+            "The server fell behind or the run was short, so the latencies depend on its length."
+        )

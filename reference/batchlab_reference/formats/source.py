@@ -1,0 +1,124 @@
+"""A file that another tool wrote, as text, JSON values or table rows."""
+
+import csv
+import json
+import math
+import re
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from batchlab_reference.formats.text import MIB, InputError, decode, json_values, read_bytes
+
+MAX_BYTES = 512 * MIB
+
+_LARGEST = 1e30
+_HEADER_WITHIN = 50
+_DELIMITERS = ",;\t|"
+# Log lines may open with a bracket too, but a date or a word follows it.
+_OPENS_AS_JSON = re.compile(r"\s*(\{|\[\s*([\[\]{\"]|\Z|\d+\s*[,\]]))")
+_LINE = re.compile(r"^.*$", re.MULTILINE)
+_GROUPED = re.compile(r"\d{1,3}(?:([,. '\u2019\u00a0\u202f])\d{3})(?:\1\d{3})*")
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: Iterator[tuple[int, list[str]]]
+    """The cells of each row, after its line."""
+    delimiter: str
+
+
+class Source:
+    def __init__(self, text: str, name: str) -> None:
+        self.text, self.name = text, name
+        self.is_json = bool(_OPENS_AS_JSON.match(text))
+
+    @classmethod
+    def open(cls, path: Path) -> "Source":
+        return cls(decode(read_bytes(path, MAX_BYTES), str(path)), str(path))
+
+    def error(self, cause: str, line: int | None = None) -> InputError:
+        return InputError(self.name, cause, line)
+
+    def records(self) -> Iterator[tuple[int | None, Any]]:
+        """The items of a JSON list, or the values of JSON lines, after their line if known."""
+        if not self.is_json:
+            return
+        head, again = self._head
+        if not again:
+            yield from ((None, item) for item in (head if isinstance(head, list) else [head]))
+            return
+        for line, value in json_values(self.text, self.name):
+            yield from ((line, item) for item in (value if isinstance(value, list) else [value]))
+
+    @property
+    def first_record(self) -> dict[str, Any]:
+        record = next(self.records(), (None, None))[1]
+        return record if isinstance(record, dict) else {}
+
+    def table(self, is_header: Callable[[list[str]], bool]) -> Table | None:
+        """The rows under the first line that `is_header` accepts. Titles above it are skipped."""
+        for line, content in islice(self.lines(), _HEADER_WITHIN):
+            for delimiter in _DELIMITERS:
+                header = _cells(content[:10_000].lstrip("# "), delimiter)
+                if is_header(header):
+                    return Table(header, self.rows(delimiter, line, header), delimiter)
+        return None
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        found = enumerate((match[0] for match in _LINE.finditer(self.text)), start=1)
+        return ((line, content) for line, content in found if content.strip())
+
+    def rows(
+        self, delimiter: str, after: int = 0, header: list[str] | None = None
+    ) -> Iterator[tuple[int, list[str]]]:
+        """Without blank rows, comments, rules, and the repeated headers of joined files."""
+        lines = (match[0] for match in islice(_LINE.finditer(self.text), after, None))
+        # The line end is given back for cells that are quoted over several lines.
+        reader = csv.reader(
+            (line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True
+        )
+        try:
+            for row in reader:
+                cells = [cell.strip() for cell in row]
+                if "".join(cells).strip("-:") and cells != header and cells[0][:1] != "#":
+                    yield after + reader.line_num, cells
+        except csv.Error as error:
+            raise self.error(f"this is not valid CSV ({error}).", after + reader.line_num) from None
+
+    @cached_property
+    def _head(self) -> tuple[Any, bool]:
+        """The first JSON value, and whether more follow. A lone value is parsed only once."""
+        first, second = islice(chain(json_values(self.text, self.name), [None]), 2)
+        return first and first[1], second is not None
+
+
+def is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < _LARGEST
+
+
+def cell_number(cell: str, delimiter: str, *, whole: bool = False) -> float:
+    """NaN if it is none. Spreadsheets leave the comma delimiter where that is the decimal mark."""
+    if whole and (grouped := _GROUPED.fullmatch(cell)):
+        # Where the mark may be a decimal one, `12.000` could be twelve or twelve thousand.
+        if grouped[1] == "." if delimiter == "," else cell.endswith((".000", ",000")):
+            return math.nan
+        cell = cell.replace(grouped[1], "")
+    elif delimiter != ",":
+        cell = cell.replace(",", ".")
+    try:
+        return float(cell)
+    except ValueError:
+        return math.nan
+
+
+def shown(value: Any) -> str:
+    """A value from a file, fit for a message."""
+    return json.dumps(value)[:40]
+
+
+def _cells(content: str, delimiter: str) -> list[str]:
+    row = next(csv.reader([content], delimiter=delimiter, skipinitialspace=True), [])
+    return [cell.strip() for cell in row]

@@ -1,0 +1,79 @@
+"""The table that vLLM's and SGLang's benchmarks print, as people paste it."""
+
+import re
+from typing import Any
+
+from batchlab_reference.formats.results import Benchmark, Fields, Run
+from batchlab_reference.formats.serving_results import read_run, tool_of
+from batchlab_reference.formats.source import Source
+
+_TITLE = "serving benchmark result"
+_RULE = "=" * 10
+_LABELS = {
+    "successful requests": "completed",
+    "failed requests": "failed",
+    "benchmark duration (s)": "duration",
+    "total generated tokens": "total_output_tokens",
+    "total generated tokens (retokenized)": "total_output_tokens_retokenized",
+    "request throughput (req/s)": "request_throughput",
+    "request goodput (req/s)": "request_goodput",
+    "output token throughput (tok/s)": "output_throughput",
+    "traffic request rate": "request_rate",
+    "request rate configured (rps)": "request_rate",
+    "max request concurrency": "max_concurrency",
+    "maximum request concurrency": "max_concurrency",
+    "peak concurrent requests": "max_concurrent_requests",
+}
+_SETTINGS = ("request_rate", "max_concurrency")
+# A row may follow a log's prefix, a comment mark or a quotation mark.
+_ROW = re.compile(
+    r"(?<!peak )\b(?:(?P<label>{})|(?P<statistic>mean|median|p\d\d)"
+    r" (?P<metric>ttft|tpot|itl|e2el|e2e latency) \(ms\))"
+    r" ?: ?(?P<value>\S*)".format("|".join(map(re.escape, _LABELS)))
+)
+_NUMBER = re.compile(r"(\d+|\d{1,3}(,\d{3})+)(\.\d+)?|nan")
+
+
+def read_summary_tables(source: Source) -> Benchmark | None:
+    if source.is_json or not re.search(r"(?i)successful\s+requests\s*:|" + _TITLE, source.text):
+        return None
+    tables: list[tuple[int, dict[str, Any]]] = []
+    closed: set[int] = set()
+    is_open = False
+    for line, content in source.lines():
+        content = " ".join(content.lower().split())
+        row = _ROW.search(content)
+        key = _key(row) if row else None
+        untitled = key == "completed" and (not is_open or key in tables[-1][1])
+        if _TITLE in content or untitled:
+            tables.append((line, {}))
+            is_open = True
+        elif is_open and _RULE in content:
+            closed.add(tables[-1][0])
+            is_open = False
+        if is_open and row and key:
+            if _NUMBER.fullmatch(row["value"]):
+                tables[-1][1][key] = float(row["value"].replace(",", ""))
+            elif key not in _SETTINGS:
+                cause = f"{row[0][:60]!r} does not end in a number. Is the table cut short?"
+                raise source.error(cause, line)
+    if not tables:
+        return None
+    runs = [_run(source, line, values, line in closed) for line, values in tables]
+    return Benchmark(tool_of(tables[0][1]), runs)
+
+
+def _key(row: re.Match[str]) -> str:
+    if row["label"]:
+        return _LABELS[row["label"]]
+    return f"{row['statistic']}_{row['metric'].replace(' ', '_')}_ms"
+
+
+def _run(source: Source, line: int, values: dict[str, Any], closed: bool) -> Run:
+    # People often leave out the closing rule, so a table that reaches the ITL's p99 will do.
+    if "output_throughput" not in values or not (closed or "p99_itl_ms" in values):
+        raise source.error("the table is cut short. Paste it down to its last line of =.", line)
+    run = read_run(Fields(values, source, line))
+    if not closed:
+        run.warnings.append("The table has no closing line, so its end may be missing.")
+    return run

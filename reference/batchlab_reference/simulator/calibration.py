@@ -1,0 +1,91 @@
+"""Fitting the step cost to a real run."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import least_squares
+
+from batchlab_reference.simulator.cost import StepCost
+from batchlab_reference.simulator.engine import simulate
+from batchlab_reference.simulator.requests import Prefixes
+from batchlab_reference.simulator.settings import Settings
+from batchlab_reference.simulator.timings import Timings
+
+_FEWEST_REPLIES = 4
+# The simulator's response is ragged at a fine scale, so slopes are taken over wide steps first.
+_SLOPE_STEPS = (0.1, 0.02)
+_TRIALS = 15
+# Larger errors count less than their squares: a few requests always meet what the model lacks.
+_OUTLIER = 0.01
+
+_Vector = NDArray[np.floating[Any]]
+
+
+class TooLittleData(ValueError):
+    """The run holds too few finished requests to fit anything."""
+
+
+def fit(
+    run: Timings, settings: Settings, prefixes: Prefixes | None = None, until_s: float = math.inf
+) -> StepCost:
+    """The four costs that best reproduce each TTFT and each time from first to last token."""
+    run, prefixes = _known_by(run, prefixes, until_s)
+    arrival, first, last = map(np.array, run[1:])
+    gaps = np.array([request.output_tokens - 1 for request in run.requests])
+    started, finished = first > arrival, (last > first) & (gaps > 0)
+    if finished.sum() < _FEWEST_REPLIES or not started.any():
+        raise TooLittleData(
+            f"a fit needs {_FEWEST_REPLIES} finished requests of two tokens or more, "
+            f"and there are {finished.sum()}"
+            + (f" by {until_s:g} s." if until_s < math.inf else ".")
+        )
+    real = np.concatenate([(first - arrival)[started], (last - first)[finished]])
+    # Errors are relative, but a very short time is mostly noise and must not outweigh the rest.
+    sizes = real + np.median(real)
+
+    # The quickest requests met the least contention, which gives the order of magnitude.
+    prompts = np.array([request.prompt_tokens for request in run.requests])
+    step_ms = np.percentile((last - first)[finished] / gaps[finished], 5) * 0.7
+    prefill_ms = np.percentile(((first - arrival) / prompts)[started], 2) * 0.7
+    guess = np.array([step_ms, prefill_ms, step_ms / 500, step_ms / 200_000])
+
+    def errors(scales: _Vector) -> _Vector:
+        cost = StepCost(*((scales - 1) * guess).tolist())
+        outcome = simulate(run.requests, run.arrival_ms, settings, cost, prefixes)
+        begun, ended = np.array(outcome.first_token_ms), np.array(outcome.last_token_ms)
+        times = np.concatenate([(begun - arrival)[started], (ended - begun)[finished]])
+        # A request that the simulator refuses counts as wholly wrong.
+        result: _Vector = np.nan_to_num((times - real) / sizes, nan=1)
+        return result
+
+    # Scales are offset by one, so that a cost near zero still gets a step of useful width.
+    scales = np.full(len(guess), 2.0)
+    for width in _SLOPE_STEPS:
+        scales = least_squares(
+            errors,
+            scales,
+            bounds=(1, np.inf),
+            diff_step=width / 2,
+            loss="soft_l1",
+            f_scale=_OUTLIER,
+            max_nfev=_TRIALS,
+        ).x
+    costs: list[Any] = [float(f"{value:.5g}") for value in (scales - 1) * guess]
+    return StepCost(*costs)
+
+
+def _known_by(
+    run: Timings, prefixes: Prefixes | None, until_s: float
+) -> tuple[Timings, Prefixes | None]:
+    """The run as it stood `until_s` after its first request, which is put at 0."""
+    start, limit = min(run.arrival_ms), until_s * 1000
+    kept = [index for index, time in enumerate(run.arrival_ms) if time - start <= limit]
+    arrival, first, last = (
+        [times[index] - start if times[index] - start <= limit else math.nan for index in kept]
+        for times in (run.arrival_ms, run.first_token_ms, run.last_token_ms)
+    )
+    if prefixes:
+        prefixes = prefixes._replace(ids=[prefixes.ids[index] for index in kept])
+    return Timings([run.requests[index] for index in kept], arrival, first, last), prefixes

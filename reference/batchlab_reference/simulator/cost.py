@@ -1,0 +1,42 @@
+"""How long a step takes."""
+
+from typing import NamedTuple
+
+
+class Experts(NamedTuple):
+    """A mixture of experts. A step reads the weights of every expert that a token is sent to."""
+
+    total: int
+    active: int
+    ms_per_expert: float
+
+    def touched(self, tokens: int) -> float:
+        """The expected number, when each token picks `active` of them at random."""
+        return self.total * (1 - (1 - self.active / self.total) ** tokens)
+
+
+class StepCost(NamedTuple):
+    step_ms: float
+    prefill_ms_per_token: float = 0
+    decode_ms_per_request: float = 0
+    context_ms_per_token: float = 0
+    """For each token of KV that the decodes read."""
+    eager_ms: float = 0
+    """More, for a step that is too large for a captured graph."""
+    admission_ms: float = 0
+    """For each look at the queue."""
+    experts: Experts | None = None
+
+    def of(
+        self, prefill_tokens: int, decodes: int, context_tokens: int, eager: bool, looks: float
+    ) -> float:
+        experts = self.experts
+        return (
+            self.step_ms
+            + self.prefill_ms_per_token * prefill_tokens
+            + self.decode_ms_per_request * decodes
+            + self.context_ms_per_token * context_tokens
+            + self.eager_ms * eager
+            + self.admission_ms * looks
+            + (experts.ms_per_expert * experts.touched(prefill_tokens + decodes) if experts else 0)
+        )

@@ -1,0 +1,147 @@
+"""The simulator's loop: take in arrivals, schedule a step, pay for it, hand out its tokens.
+
+Between events, decode steps differ only in their context, which grows evenly. The loop takes each
+such stretch at once, so its own time follows the number of requests and not of tokens.
+"""
+
+import math
+from array import array
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from batchlab_reference.simulator.arrivals import Arrivals, Sender
+from batchlab_reference.simulator.cost import StepCost
+from batchlab_reference.simulator.job import Job
+from batchlab_reference.simulator.kv_cache import BlockNames
+from batchlab_reference.simulator.requests import Prefixes, Request
+from batchlab_reference.simulator.scheduler import Scheduler, Step
+from batchlab_reference.simulator.settings import Settings
+from batchlab_reference.simulator.timings import Timings
+
+
+class NeverFits(ValueError):
+    """A request needs more KV memory than there is."""
+
+
+class Stretch(NamedTuple):
+    """A step, run `steps` times. Each takes `growth_ms` longer than the one before."""
+
+    step: Step
+    start_ms: float
+    steps: int
+    first_ms: float
+    growth_ms: float
+
+    def after(self, steps: int) -> float:
+        return self.start_ms + steps * (self.first_ms + self.growth_ms * (steps - 1) / 2)
+
+
+Watcher = Callable[[Stretch, Scheduler], None]
+"""Called as a stretch starts."""
+
+
+class Outcome:
+    """Each request's times, in input order, and the engine's counts."""
+
+    def __init__(self, requests: Sequence[Request]) -> None:
+        self.arrival_ms, self.admitted_ms, self.first_token_ms, self.last_token_ms = (
+            array("d", [math.nan]) * len(requests) for _ in range(4)
+        )
+        self.timings = Timings(requests, self.arrival_ms, self.first_token_ms, self.last_token_ms)
+        self.end_ms = 0.0
+        self.steps = 0
+        self.eager_steps = 0
+        self.prefill_tokens = 0
+        """Computed, so without cache hits and with the work that preemption wasted."""
+        self.cached_tokens = 0
+        self.preemptions = 0
+        self.peak_running = 0
+        self.peak_waiting = 0
+
+
+def simulate(
+    requests: Sequence[Request],
+    arrivals: Arrivals,
+    settings: Settings,
+    cost: StepCost,
+    prefixes: Prefixes | None = None,
+    watchers: Sequence[Watcher] = (),
+) -> Outcome:
+    _check_fit(requests, settings)
+    prefixes = prefixes if settings.prefix_caching else None
+    names = BlockNames(prefixes, settings.block_size) if prefixes else None
+    scheduler, sender = Scheduler(settings), Sender(arrivals, len(requests))
+    outcome, due, waiting = Outcome(requests), sender.due, scheduler.waiting
+    lag = int(settings.async_scheduling)
+    now = planned_at = -math.inf
+
+    while due or waiting or scheduler.running:
+        if not waiting and not scheduler.running:
+            now = planned_at = max(now, due[0])
+        while due and due[0] <= planned_at:
+            index, outcome.arrival_ms[index] = sender.send()
+            prefix = names.of(index, requests[index].prompt_tokens) if names else ()
+            waiting.append(Job(index, requests[index], prefix))
+
+        step = scheduler.schedule()
+        for _ in step.refused:
+            sender.answered(now)
+
+        prefill_tokens = sum(step.chunks.values())
+        tokens = prefill_tokens + step.decodes
+        eager = tokens > settings.graph_max_tokens
+        # The cost of a look is spread over the decode steps that share it.
+        looks = 1 if prefill_tokens else 1 / settings.admit_every
+        context = scheduler.decoding.context_tokens
+        first_ms = cost.of(prefill_tokens, step.decodes, context, eager, looks) if tokens else 0
+        steps = scheduler.repeats(step)
+        stretch = Stretch(step, now, steps, first_ms, cost.context_ms_per_token * step.decodes)
+        if steps > 1 and due and stretch.after(steps - 1 - lag) >= due[0]:
+            # Stop at the first step whose planning would see the next arrival.
+            steps = 1 + bisect_left(range(1 - lag, steps - lag), due[0], key=stretch.after)
+            stretch = Stretch(step, now, steps, first_ms, stretch.growth_ms)
+
+        if tokens:
+            outcome.steps += steps
+            outcome.eager_steps += steps * eager
+            outcome.prefill_tokens += prefill_tokens
+        _count(outcome, step, scheduler, now)
+        for watch in watchers:
+            watch(stretch, scheduler)
+
+        now = stretch.after(steps)
+        planned_at = stretch.after(steps - 1) if lag else now
+        prefilled, done = scheduler.complete(step, steps)
+        for job in prefilled:
+            if job.tokens == job.prompt_tokens + 1:
+                outcome.first_token_ms[job.index] = now
+        for job in done:
+            outcome.last_token_ms[job.index] = outcome.end_ms = now
+            sender.answered(now)
+    return outcome
+
+
+def _check_fit(requests: Sequence[Request], settings: Settings) -> None:
+    if settings.kv_tokens is None:
+        return
+    room = settings.kv_tokens // settings.block_size * settings.block_size
+    for position, (prompt_tokens, output_tokens) in enumerate(requests, start=1):
+        # The last token is never fed back, so it needs no KV.
+        if (needed := prompt_tokens + output_tokens - 1) > room:
+            raise NeverFits(
+                f"request {position} can never fit: it needs {needed:,} tokens of KV cache, and "
+                f"there are {room:,}, in whole blocks of {settings.block_size}."
+            )
+
+
+def _count(outcome: Outcome, step: Step, scheduler: Scheduler, now_ms: float) -> None:
+    for job in step.admitted:
+        outcome.cached_tokens += job.computed - step.chunks[job]
+        if not job.preemptions:
+            outcome.admitted_ms[job.index] = now_ms
+    outcome.preemptions += len(step.preempted)
+    if len(scheduler.running) > outcome.peak_running:
+        outcome.peak_running = len(scheduler.running)
+    if len(scheduler.waiting) > outcome.peak_waiting:
+        outcome.peak_waiting = len(scheduler.waiting)

@@ -1,0 +1,169 @@
+"""Who runs in each step. This follows vLLM's first-come, first-served scheduler."""
+
+from bisect import bisect_right
+from collections import deque
+from itertools import count
+
+from batchlab_reference.simulator.decoding import Decoding
+from batchlab_reference.simulator.job import Job
+from batchlab_reference.simulator.kv_cache import KVCache
+from batchlab_reference.simulator.settings import Settings
+
+
+class Step:
+    """One forward pass: a token for every decoding job, and some chunks of prompts."""
+
+    __slots__ = ("admitted", "chunks", "decodes", "looked", "preempted", "refused")
+
+    def __init__(self) -> None:
+        self.decodes = 0
+        self.chunks: dict[Job, int] = {}
+        self.admitted: list[Job] = []
+        self.preempted: list[Job] = []
+        self.refused: list[Job] = []
+        self.looked = False
+        """Whether the queue had its chance."""
+
+
+class Scheduler:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.kv = KVCache(settings)
+        self.waiting: deque[Job] = deque()
+        self.running: dict[Job, int] = {}
+        """Every job with a slot, numbered as admitted. Each is in one of the next three."""
+        self.prefilling: list[Job] = []
+        self.decoding = Decoding(settings.block_size)
+        self.leaving: list[Job] = []
+        """Done, but the next step was planned before that was known."""
+        self._longest_chunk = settings.long_prefill_token_threshold or (
+            settings.max_num_batched_tokens
+        )
+        self._decodes_since_look = 0
+        self._places_in_batch = 0
+        self._admissions = count()
+
+    def schedule(self) -> Step:
+        step, kv = Step(), self.kv
+
+        # 1. Running jobs go first. While they lack KV blocks, the newest is preempted.
+        budget, blocks = self._plan_running(step)
+        had_room = blocks <= kv.free
+        while blocks > kv.free:
+            self._preempt(next(reversed(self.running)), step)
+            budget, blocks = self._plan_running(step)
+        kv.allocate(blocks)
+        for job, tokens in step.chunks.items():
+            job.computed += tokens
+            kv.publish(job)
+
+        # 2. Waiting jobs get what is left, unless memory has just run out.
+        if not step.decodes:
+            self._decodes_since_look = 0
+        step.looked = had_room and not self._decodes_since_look
+        if step.looked and self.waiting:
+            self._admit(step, budget)
+
+        # 3. The newest of those who would overfill the queue are turned away.
+        limit = self.settings.max_queue
+        while limit is not None and len(self.waiting) > limit and not self.waiting[-1].preemptions:
+            step.refused.append(self.waiting.pop())
+            self._places_in_batch = min(self._places_in_batch, len(self.waiting))
+        return step
+
+    def repeats(self, step: Step) -> int:
+        """How many steps in a row would be just like this one, if nobody arrived."""
+        if step.chunks or step.preempted or self.leaving or not step.decodes:
+            return 1
+        steps = self.decoding.steps_to_next_end()
+        if self.waiting and not step.looked:
+            steps = min(steps, self.settings.admit_every - self._decodes_since_look)
+        if self.settings.kv_tokens:
+            needed = self.decoding.new_blocks
+            room = self.kv.free + needed(1)
+            if needed(steps) > room:
+                steps = bisect_right(range(1, steps), room, key=needed)
+        return steps
+
+    def complete(self, step: Step, repeats: int) -> tuple[list[Job], list[Job]]:
+        """Hand out the tokens. Returns the jobs whose prefill ended, and those that are done."""
+        if repeats > 1:
+            self.kv.allocate(self.decoding.new_blocks(repeats) - self.decoding.new_blocks(1))
+        done, prefilled = self.decoding.advance(repeats), []
+        for job in step.chunks:
+            if job.computed == job.tokens:
+                # The step that ends a prompt also makes a token.
+                job.tokens += 1
+                self.prefilling.remove(job)
+                prefilled.append(job)
+                if job.tokens == job.final_tokens:
+                    done.append(job)
+                else:
+                    self.decoding.add(job)
+        self._decodes_since_look = (
+            0 if step.chunks else (self._decodes_since_look + repeats) % self.settings.admit_every
+        )
+
+        gone = done
+        if self.settings.async_scheduling:
+            gone, self.leaving = self.leaving, done
+        for job in sorted(gone, key=self.running.__getitem__):
+            del self.running[job]
+            self.kv.release(job)
+        return prefilled, done
+
+    def _plan_running(self, step: Step) -> tuple[int, int]:
+        """Share the budget out. Returns what is left of it, and the new KV blocks needed.
+
+        vLLM serves decodes and prefills in one order. Decodes first comes to the same, because a
+        job was admitted only with budget to spare, and nobody before it ever asks for more.
+        """
+        step.decodes, step.chunks = len(self.decoding.jobs), {}
+        budget = self.settings.max_num_batched_tokens - step.decodes
+        blocks = self.decoding.new_blocks(1)
+        for job in self.prefilling:
+            tokens = step.chunks[job] = min(job.tokens - job.computed, self._longest_chunk, budget)
+            budget -= tokens
+            blocks += self.kv.blocks(job.computed + tokens) - self.kv.blocks(job.computed)
+        return budget, blocks
+
+    def _preempt(self, job: Job, step: Step) -> None:
+        """The job keeps its tokens and loses its blocks, so their KV must be computed again."""
+        del self.running[job]
+        if job in self.leaving:
+            self.leaving.remove(job)
+            self.kv.release(job)
+            return
+        if job in self.decoding.jobs:
+            self.decoding.remove(job)
+        else:
+            self.prefilling.remove(job)
+        self.kv.release(job)
+        job.preemptions += 1
+        self.waiting.appendleft(job)
+        step.preempted.append(job)
+        self._places_in_batch = 0
+
+    def _admit(self, step: Step, budget: int) -> None:
+        kv = self.kv
+        places = self.settings.max_num_seqs - len(self.running)
+        if self.settings.static:
+            places = self._places_in_batch if self.running else min(places, len(self.waiting))
+        while self.waiting and places and budget:
+            job = self.waiting[0]
+            hit = kv.look_up(job)
+            # The whole prompt must fit, though only this chunk's blocks are taken now.
+            if kv.blocks(job.tokens) - hit.in_use > kv.free:
+                places = 0
+                break
+            kv.claim(job, hit)
+            tokens = step.chunks[job] = min(job.tokens - job.computed, self._longest_chunk, budget)
+            kv.allocate(kv.blocks(tokens))
+            job.computed += tokens
+            kv.publish(job)
+            self.running[self.waiting.popleft()] = next(self._admissions)
+            self.prefilling.append(job)
+            step.admitted.append(job)
+            budget -= tokens
+            places -= 1
+        self._places_in_batch = places
