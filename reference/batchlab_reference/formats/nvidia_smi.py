@@ -23,7 +23,7 @@ class GpuLog(NamedTuple):
     warnings: list[str]
 
 
-_FIELD = re.compile(r"(utilization|memory|power|clocks|temperature|pcie)\.\w")
+_FIELD = re.compile(r"(utilization|memory|power|clocks|temperature|pcie)\.\w", re.IGNORECASE)
 _HEADING = re.compile(r"(.*?)\s*(?:\[(.+)\])?")
 _READING = re.compile(r"(\d{1,15}(?:[.,]\d+)?)\s*(%|MiB|W|MHz)?")
 _TIMESTAMP = re.compile(r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d\.\d{3}")
@@ -38,7 +38,7 @@ def read_nvidia_smi(source: Source) -> GpuLog | None:
     if not (table := titled or _without_header(source)):
         return None
     headings = [_HEADING.fullmatch(cell) for cell in table.header]
-    names = [heading[1] if heading else "" for heading in headings]
+    names = [heading[1].lower() if heading else "" for heading in headings]
     units = [heading[2] if heading else None for heading in headings]
     which = next((names.index(name) for name in _GPU_NAMES if name in names), None)
 
@@ -87,7 +87,7 @@ def _is_header(cells: list[str]) -> bool:
 
 
 def _without_header(source: Source) -> Table | None:
-    first = next(source.lines())[1][:10_000]
+    first = next(source.lines(), (0, ""))[1][:10_000]
     for delimiter in ",;\t":
         cells = [cell.strip(' "') for cell in first.split(delimiter)]
         readings = [found for cell in cells if (found := _READING.fullmatch(cell))]

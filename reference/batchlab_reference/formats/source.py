@@ -20,7 +20,8 @@ _DELIMITERS = ",;\t|"
 # Log lines may open with a bracket too, but a date or a word follows it.
 _OPENS_AS_JSON = re.compile(r"\s*(\{|\[\s*([\[\]{\"]|\Z|\d+\s*[,\]]))")
 _LINE = re.compile(r"^.*$", re.MULTILINE)
-_GROUPED = re.compile(r"\d{1,3}(?:([,. '\u2019\u00a0\u202f])\d{3})(?:\1\d{3})*")
+_FENCE = re.compile(r"^```\w* *$", re.MULTILINE)
+_GROUPED = re.compile(r"\d{1,3}(?:([,. '\u2019\u202f])\d{3})(?:\1\d{3})*")
 
 
 class Table(NamedTuple):
@@ -32,8 +33,10 @@ class Table(NamedTuple):
 
 class Source:
     def __init__(self, text: str, name: str) -> None:
-        self.text, self.name = text, name
-        self.is_json = bool(_OPENS_AS_JSON.match(text))
+        # Text that was pasted through a chat or a web page gains fences and no-break spaces.
+        self.text = _FENCE.sub("", text) if "```" in text else text
+        self.text, self.name = self.text.replace("\u00a0", " "), name
+        self.is_json = bool(_OPENS_AS_JSON.match(self.text))
 
     @classmethod
     def open(cls, path: Path) -> "Source":
@@ -83,7 +86,7 @@ class Source:
         try:
             for row in reader:
                 cells = [cell.strip() for cell in row]
-                if "".join(cells).strip("-:") and cells != header and cells[0][:1] != "#":
+                if "".join(cells).strip("-:") and cells != header and not _is_comment(cells):
                     yield after + reader.line_num, cells
         except csv.Error as error:
             raise self.error(f"this is not valid CSV ({error}).", after + reader.line_num) from None
@@ -117,6 +120,11 @@ def cell_number(cell: str, delimiter: str, *, whole: bool = False) -> float:
 def shown(value: Any) -> str:
     """A value from a file, fit for a message."""
     return json.dumps(value)[:40]
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """A spreadsheet's `#DIV/0!` is none."""
+    return cells[0].startswith("# " if any(cells[1:]) else "#")
 
 
 def _cells(content: str, delimiter: str) -> list[str]:

@@ -205,7 +205,7 @@ class _Reader:
         ids = record.get(self._dialect.prefix_ids) or ()
         if isinstance(ids, str):
             return re.findall(r"\w+", ids)
-        if ids and not (isinstance(ids, list) and set(map(type, ids)) <= {int, str}):
+        if ids and not (isinstance(ids, list) and set(map(type, ids)) <= {int, float, str}):
             raise self._error(f"has {self._dialect.prefix_ids} that are not a list of ids")
         return ids
 
