@@ -1,4 +1,4 @@
-"""What `simulate` and `calibrate` share: the engine's options, and care for their outputs."""
+"""What the simulator's commands share: the engine's options, and care for their outputs."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from batchlab_reference.formats.text import InputError
-from batchlab_reference.simulator.settings import Settings
+from batchlab_reference.simulator.settings import BOUNDS, Settings
 
 DEFAULT = Settings()
 
@@ -26,15 +26,29 @@ def amount(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, callback=check, help=text)
 
 
-MaxNumSeqs = Annotated[int, count("The most requests that run at once.")]
-TokenBudget = Annotated[int, count("The most tokens in a step.")]
-Threshold = Annotated[int, count("The most tokens of one prompt in a step. 0 is no limit.", 0)]
-KVTokens = Annotated[int | None, count("The KV cache's size. Default: no limit.")]
-BlockSize = Annotated[int, count("The tokens in a KV block.", most=4096)]
+def _setting(name: str, text: str) -> Any:
+    def check(value: int | None) -> int | None:
+        if value is not None and not least <= value <= most:
+            raise typer.BadParameter(f"give a whole number from {least} to {most:,}.")
+        return value
+
+    least, most = BOUNDS[name]
+    return typer.Option(metavar="N", callback=check, help=text)
+
+
+Profile = Annotated[Path | None, typer.Option(metavar="FILE", help="A step's cost. Default: ours.")]
+MaxNumSeqs = Annotated[int, _setting("max_num_seqs", "The most requests that run at once.")]
+TokenBudget = Annotated[int, _setting("max_num_batched_tokens", "The most tokens in a step.")]
+Threshold = Annotated[
+    int, _setting("long_prefill_token_threshold", "The most of one prompt in a step. 0: no limit.")
+]
+KVTokens = Annotated[int | None, _setting("kv_tokens", "The KV cache's size. Default: no limit.")]
+BlockSize = Annotated[int, _setting("block_size", "The tokens in a KV block.")]
 PrefixCaching = Annotated[bool, typer.Option(help="Reuse KV blocks that are still in memory.")]
 AsyncScheduling = Annotated[bool, typer.Option(help="Plan each step while the last one runs.")]
-MaxQueue = Annotated[int | None, count("Refuse requests beyond this many waiting.", 0)]
-AdmitEvery = Annotated[int, count("Look at the queue once in this many decode steps.")]
+MaxQueue = Annotated[int | None, _setting("max_queue", "Refuse requests beyond this many waiting.")]
+AdmitEvery = Annotated[int, _setting("admit_every", "Look at the queue once in N decode steps.")]
+GraphMaxTokens = Annotated[int, _setting("graph_max_tokens", "A step with more tokens is eager.")]
 Static = Annotated[bool, typer.Option("--static", help="Static batching: never refill a slot.")]
 Force = Annotated[bool, typer.Option("--force", help="Overwrite files that this did not write.")]
 
@@ -49,6 +63,7 @@ def check_outputs(
     outputs: Iterable[tuple[Path | None, Callable[[bytes], bool]]],
     inputs: Iterable[Path | None],
     force: bool,
+    how: str = "as it stands",
 ) -> None:
     """Before any work: each output is new, empty, or recognised as the command's own."""
     taken = {os.path.realpath(path) for path in inputs if path}
@@ -62,7 +77,7 @@ def check_outputs(
             if path.exists() and not path.is_file():
                 raise InputError(path, "this is not a regular file, so it cannot be replaced.")
             if path.exists() and not force and (data := path.read_bytes()) and not is_ours(data):
-                cause = "this command did not write this file as it stands, so it is kept"
+                cause = f"this command did not write this file {how}, so it is kept"
                 raise InputError(path, f"{cause}. Choose another name, or pass --force.")
         except OSError as error:
             raise InputError(path, f"the file cannot be written ({error.strerror}).") from None

@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     from batchlab_reference.formats.traces import Trace
     from batchlab_reference.simulator.arrivals import Arrivals
 
-_MOST_TOKENS_IN_A_RESULT = 20_000_000
-
 
 class Pattern(StrEnum):
     TRACE = "trace"
@@ -29,9 +27,7 @@ def command(
     context: typer.Context,
     workload: Annotated[Path, typer.Argument(metavar="WORKLOAD", help="A workload or a trace.")],
     out: Annotated[Path, typer.Option(metavar="FILE.csv", help="Write a row for each request.")],
-    profile: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A step's cost. Default: ours.")
-    ] = None,
+    profile: engine.Profile = None,
     arrivals: Annotated[
         Pattern | None,
         typer.Option(help="Default: by --rate or --clients, else the trace's, else at once."),
@@ -49,9 +45,7 @@ def command(
     max_queue: engine.MaxQueue = None,
     admit_every: engine.AdmitEvery = DEFAULT.admit_every,
     static: engine.Static = False,
-    graph_max_tokens: Annotated[
-        int, count("A step with more tokens runs eagerly.", 0)
-    ] = DEFAULT.graph_max_tokens,
+    graph_max_tokens: engine.GraphMaxTokens = DEFAULT.graph_max_tokens,
     slo_ttft_ms: Annotated[float | None, amount("MS", "An objective, for goodput.")] = None,
     slo_tpot_ms: Annotated[float | None, amount("MS", "An objective, for goodput.")] = None,
     slo_e2e_ms: Annotated[float | None, amount("MS", "An objective, for goodput.")] = None,
@@ -71,6 +65,7 @@ def command(
     from batchlab_reference.formats.traces import read_workload
     from batchlab_reference.simulator.engine import NeverFits, Watcher, simulate
     from batchlab_reference.simulator.metrics import Objectives
+    from batchlab_reference.simulator.result import MOST_DETAILED_TOKENS, document, engine_inputs
     from batchlab_reference.simulator.watchers import GapCounts, Occupancy, TokenTimes
 
     if plot and plot.suffix.lower() not in (".png", ".svg"):
@@ -81,8 +76,8 @@ def command(
     cost = simulation_profile.read(profile or simulation_profile.DEFAULT)
     trace = read_workload(Source.open(workload))
     pattern = _pattern(arrivals, rate, clients, trace, workload)
-    if result and sum(one.output_tokens for one in trace.requests) > _MOST_TOKENS_IN_A_RESULT:
-        cause = f"a result holds every token's time, and at most {_MOST_TOKENS_IN_A_RESULT:,}"
+    if result and sum(one.output_tokens for one in trace.requests) > MOST_DETAILED_TOKENS:
+        cause = f"a result holds every token's time, and at most {MOST_DETAILED_TOKENS:,}"
         raise InputError(result, f"{cause}. Leave out --result, or use fewer requests.")
 
     gaps, occupancy, tokens = GapCounts(), Occupancy(), TokenTimes()
@@ -108,11 +103,8 @@ def command(
         )
     if result:
         inputs = {"arrivals": pattern, "rate": rate, "clients": clients, "seed": seed}
-        costs = cost._asdict() | {"experts": cost.experts and cost.experts._asdict()}
-        inputs_in_full = inputs | {"settings": settings._asdict(), "profile": costs}
-        write_atomically(
-            result, files.vllm_result(outcome.timings, metrics, tokens, inputs_in_full)
-        )
+        saved = document(outcome, metrics, inputs | engine_inputs(settings, cost), tokens)
+        write_atomically(result, files.result_json(saved))
 
     used = profile or "the default, which is illustrative"
     print(f"Simulated {len(trace.requests):,} requests. Arrivals: {pattern}. Profile: {used}.\n")

@@ -21,7 +21,7 @@ def read(path: Path) -> StepCost:
     if experts and experts.active > experts.total:
         raise InputError(path, "experts: active is more than total.")
     cost = StepCost(**document, experts=experts)
-    if min(cost.of(1, 0, 0, False, 0), cost.of(0, 1, 1, False, 0)) < 0.001:
+    if cost.is_instant:
         raise InputError(path, "a step would take under a microsecond. Raise step_ms.")
     return cost
 

@@ -17,9 +17,16 @@ _Place = tuple[str | int, ...]
 
 
 def read_document(path: Path, schema_name: str) -> dict[str, Any]:
-    name = str(path)
+    # The tests validate our own files, which spares every self-check the import of jsonschema.
+    schema = None if path.is_relative_to(FIXTURES) else schema_name
+    return parse_document(read_bytes(path, MIB), str(path), schema)
+
+
+def parse_document(data: bytes, name: str, schema_name: str | None) -> dict[str, Any]:
+    if len(data) > MIB:
+        raise InputError(name, "the file is too large (the limit is 1 MiB).")
     lines: dict[_Place, int] = {}
-    text = decode(read_bytes(path, MIB), name)
+    text = decode(data, name)
     # YAML takes neither tabs nor no-break spaces for spaces, but editors insert them all the same.
     text = text.expandtabs(2).replace("\u00a0", " ")
     try:
@@ -32,8 +39,7 @@ def read_document(path: Path, schema_name: str) -> dict[str, Any]:
         raise InputError(name, "this is not valid YAML.") from None
     if not isinstance(document, dict):
         raise InputError(name, "the file should hold `key: value` lines.")
-    # The tests validate our own files, which spares every self-check the import of jsonschema.
-    if not path.is_relative_to(FIXTURES):
+    if schema_name:
         validate(document, schema_name, name, lines)
     return document
 

@@ -27,7 +27,14 @@ _READERS = (
 
 
 def read_any(path: Path) -> Contents:
-    source = Source.open(path)
+    return read_source(Source.open(path))
+
+
+def read_data(data: bytes, name: str) -> Contents:
+    return read_source(Source.of(data, name))
+
+
+def read_source(source: Source) -> Contents:
     for reader in _READERS:
         if (found := reader(source)) is not None:
             for run in found.runs if isinstance(found, Benchmark) else ():

@@ -14,8 +14,9 @@ from batchlab_reference.formats.results import (
 )
 from batchlab_reference.formats.source import Source, is_number
 from batchlab_reference.simulator.metrics import Latency, Metrics, Reply, measure
+from batchlab_reference.simulator.result import BACKEND
 
-SIMULATOR_BACKEND = "batchlab-simulator"
+SIMULATOR_BACKEND = BACKEND
 
 _SGLANG_KEYS = {"total_output_tokens_retokenized", "median_e2e_latency_ms"}
 

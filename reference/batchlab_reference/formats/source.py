@@ -40,7 +40,11 @@ class Source:
 
     @classmethod
     def open(cls, path: Path) -> "Source":
-        return cls(decode(read_bytes(path, MAX_BYTES), str(path)), str(path))
+        return cls.of(read_bytes(path, MAX_BYTES), str(path))
+
+    @classmethod
+    def of(cls, data: bytes, name: str) -> "Source":
+        return cls(decode(data, name), name)
 
     def error(self, cause: str, line: int | None = None) -> InputError:
         return InputError(self.name, cause, line)

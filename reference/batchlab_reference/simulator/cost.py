@@ -27,6 +27,11 @@ class StepCost(NamedTuple):
     """For each look at the queue."""
     experts: Experts | None = None
 
+    @property
+    def is_instant(self) -> bool:
+        """Whether a step could take under a microsecond, which the clock's rounding would lose."""
+        return min(self.of(1, 0, 0, False, 0), self.of(0, 1, 1, False, 0)) < 0.001
+
     def of(
         self, prefill_tokens: int, decodes: int, context_tokens: int, eager: bool, looks: float
     ) -> float:

@@ -19,3 +19,17 @@ class Settings(NamedTuple):
     """A step with more tokens than this runs wholly eager."""
     static: bool = False
     """Nobody joins a batch once it has formed."""
+
+
+_MOST = 10**12
+BOUNDS = {
+    "max_num_seqs": (1, _MOST),
+    "max_num_batched_tokens": (1, _MOST),
+    "long_prefill_token_threshold": (0, _MOST),
+    "kv_tokens": (1, _MOST),
+    "block_size": (1, 4096),
+    "max_queue": (0, _MOST),
+    "admit_every": (1, _MOST),
+    "graph_max_tokens": (0, _MOST),
+}
+"""The least and the most for each setting that is a number."""

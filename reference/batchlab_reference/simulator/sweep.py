@@ -1,0 +1,82 @@
+"""One run of a sweep: lengths and arrivals drawn from a seed, served, and saved as vLLM would."""
+
+import math
+import random
+from typing import Any, NamedTuple
+
+from batchlab_reference.simulator import arrivals, result
+from batchlab_reference.simulator.cost import StepCost
+from batchlab_reference.simulator.engine import Watcher, simulate
+from batchlab_reference.simulator.requests import Request
+from batchlab_reference.simulator.settings import Settings
+from batchlab_reference.simulator.watchers import GapCounts, TokenTimes
+
+
+class Point(NamedTuple):
+    """All that decides a run. Lengths are uniform from the least to the most, both included."""
+
+    settings: Settings
+    cost: StepCost
+    requests: int
+    prompt_tokens: tuple[int, int]
+    output_tokens: tuple[int, int]
+    seed: int = 0
+    rate: float = math.inf
+    """Of Poisson arrivals, in requests a second. At infinity they all come at once."""
+    concurrency: int | None = None
+    """A closed loop of this many clients, in place of the rate."""
+
+    @property
+    def fits(self) -> bool:
+        """Whether the KV cache holds the longest request that may be drawn."""
+        room, block = self.settings.kv_tokens, self.settings.block_size
+        longest = self.prompt_tokens[1] + self.output_tokens[1] - 1
+        return room is None or longest <= room // block * block
+
+    @property
+    def most_steps(self) -> int:
+        """If each request were of the longest, and ran alone."""
+        budget = self.settings.max_num_batched_tokens
+        chunk = min(self.settings.long_prefill_token_threshold or budget, budget)
+        return self.requests * (math.ceil(self.prompt_tokens[1] / chunk) + self.output_tokens[1])
+
+    def inputs(self) -> dict[str, Any]:
+        """As its result records them."""
+        timed = not self.concurrency and self.rate < math.inf
+        return {
+            "arrivals": "closed" if self.concurrency else "poisson" if timed else "at-once",
+            "rate": self.rate if timed else None,
+            "clients": self.concurrency,
+            "seed": self.seed,
+            "requests": self.requests,
+            "prompt_tokens": list(self.prompt_tokens),
+            "output_tokens": list(self.output_tokens),
+            **result.engine_inputs(self.settings, self.cost),
+        }
+
+
+def draw_requests(point: Point) -> list[Request]:
+    """A seed gives the same lengths at every load and setting, so that runs compare in pairs."""
+    # A stream apart from the arrivals', or long prompts would follow long gaps.
+    draw = random.Random(f"lengths {point.seed}").random
+
+    def length(least: int, most: int) -> int:
+        return least + int(draw() * (most - least + 1))
+
+    return [
+        Request(length(*point.prompt_tokens), length(*point.output_tokens))
+        for _ in range(point.requests)
+    ]
+
+
+def run_point(point: Point, *, detailed: bool = False) -> dict[str, Any]:
+    """The result, ready for `json.dumps`. Its summary is the same with or without the detail."""
+    times: arrivals.Arrivals = arrivals.at_once(point.requests)
+    if point.concurrency:
+        times = arrivals.ClosedLoop(point.concurrency)
+    elif point.rate < math.inf:
+        times = arrivals.poisson(point.requests, point.rate, point.seed)
+    gaps, tokens = GapCounts(), TokenTimes() if detailed else None
+    watchers: list[Watcher] = [gaps, tokens] if tokens else [gaps]
+    outcome = simulate(draw_requests(point), times, point.settings, point.cost, None, watchers)
+    return result.document(outcome, outcome.timings.metrics(gaps.gaps_ms), point.inputs(), tokens)
