@@ -31,11 +31,11 @@ class Course:
     def file(self, lab: Lab[Any], name: str) -> Path:
         """The course's own file, or ours if the course has no folder for this lab."""
         own = self.folder / lab.name
-        return (own if own.is_dir() else FIXTURES / lab.name) / name
+        return (own if own.is_dir() else lab.folder) / name
 
     def rubric(self, lab: Lab[Any], standard: Standard | None = None) -> Rubric:
         """What the course's file leaves out keeps our value, so it opens in later releases."""
-        path, ours = self.file(lab, RUBRIC), FIXTURES / lab.name / RUBRIC
+        path, ours = self.file(lab, RUBRIC), lab.folder / RUBRIC
         settings = read_document(ours, "rubric")
         for section, value in (read_document(path, "rubric") if path != ours else {}).items():
             if isinstance(value, dict):

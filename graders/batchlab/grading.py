@@ -1,5 +1,6 @@
 """Apply a lab's rules to one submission."""
 
+from dataclasses import replace
 from typing import TypeVar
 
 from batchlab.model import (
@@ -32,6 +33,7 @@ def grade_attempt(lab: Lab[A], task: Task) -> tuple[Result, A]:
     for step in lab.steps:
         results.append(_judge(step, attempt, task))
         earlier[step.number] = results[-1].status
+    task = replace(task, notes=(*task.notes, *lab.notes(attempt)))
     return _result(lab, task, results), attempt
 
 

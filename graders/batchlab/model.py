@@ -163,9 +163,11 @@ class Case:
     edits: tuple[Edit, ...] = ()
     mistake: str | None = None
     """The name that the feedback must give. None marks an honest reading."""
-    loses: tuple[int, ...] = ()
-    """Exactly the steps that do not pass under the `lab` rubric."""
+    loses: tuple[int, ...] | None = ()
+    """Exactly the steps that do not pass under the `lab` rubric. None where chance decides."""
     other_variant: bool = False
+    change: Callable[[dict[str, bytes]], None] | None = None
+    """Alters the solved files."""
 
 
 @dataclass(frozen=True)
@@ -173,7 +175,9 @@ class Lab(Generic[A]):
     name: str
     title: str
     files: tuple[str, ...]
-    """What a finished submission holds."""
+    """What the top of a finished submission holds."""
+    folder: Path
+    """Holds the handout, the rubric, the default workload and starter/."""
     work_dir: str
     input_path: str
     steps: tuple[Step[A], ...]
@@ -183,10 +187,16 @@ class Lab(Generic[A]):
     read_workload: Callable[[Path], bytes]
     draw_variant: Callable[[str], bytes]
     workload_warnings: Callable[[bytes], Sequence[str]]
+    inputs: Callable[[bytes], Mapping[str, bytes]]
+    """The files that a student gets of a workload."""
     expected: Callable[[bytes], Mapping[str, Any]]
     solution: Path
-    solution_order: tuple[str, ...]
-    cases: tuple[Case, ...]
+    """The folder of the reference's scripts."""
+    solve: Callable[[bytes, Mapping[str, bytes]], Mapping[str, bytes]]
+    """From a workload and those scripts, the rest of a submission."""
+    cases: Callable[[bytes], Sequence[Case]]
+    notes: Callable[[A], Sequence[str]] = lambda _: ()
+    """What the instructor should see of a submission, beside its marks."""
 
     @property
     def input_name(self) -> str:

@@ -7,21 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from batchlab import course as courses
-from batchlab.model import WORKLOAD, Edit, GraderError, Lab, Limits, Sandbox
-from batchlab.sandbox.job import Job
-from batchlab.sandbox.replay import replay
-from batchlab.storage import FIXTURES, files_in, write_atomically, write_folder
+from batchlab.model import WORKLOAD, Edit, GraderError, Lab
+from batchlab.storage import files_in, write_atomically, write_folder
 from batchlab_reference.formats.text import InputError
 
 HANDOUT = "handout.md"
 
-_LIMITS = Limits(seconds=600, memory_mb=4096, output_mb=16, disk_mb=64, processes=64)
-
 
 def starter(lab: Lab[Any], workload: bytes) -> dict[str, bytes]:
-    ours = FIXTURES / lab.name
-    handout = {HANDOUT: (ours / HANDOUT).read_bytes()}
-    return handout | files_in(ours / "starter") | {lab.input_name: workload}
+    handout = {HANDOUT: (lab.folder / HANDOUT).read_bytes()}
+    return {**handout, **files_in(lab.folder / "starter"), **lab.inputs(workload)}
 
 
 def solution(lab: Lab[Any], workload: bytes, edits: Iterable[Edit] = ()) -> dict[str, bytes]:
@@ -33,14 +28,7 @@ def solution(lab: Lab[Any], workload: bytes, edits: Iterable[Edit] = ()) -> dict
             raise GraderError(f"the reference's {edit.file} does not hold {edit.old!r}.")
         new = edit.new.replace(WORKLOAD, repr(json.loads(workload)))
         scripts[edit.file] = source.replace(edit.old, new).encode()
-    results = {name: () for name in lab.files if name not in scripts}
-    job = Job(scripts, lab.work_dir, lab.input_path, workload, lab.solution_order, results, _LIMITS)
-    written: dict[str, bytes] = {}
-    for run in replay(job, Sandbox.REDIRECT):
-        if run.failed:
-            raise GraderError(f"the reference's {run.trouble(_LIMITS, scripts)}")
-        written |= {name: data.replace(b"\r\n", b"\n") for name, data in run.files.items()}
-    return dict(sorted((scripts | written).items()))
+    return dict(sorted({**scripts, **lab.solve(workload, scripts)}.items()))
 
 
 def create_course(folder: Path, name: str, labs: Iterable[Lab[Any]]) -> None:
@@ -48,7 +36,7 @@ def create_course(folder: Path, name: str, labs: Iterable[Lab[Any]]) -> None:
     files = {courses.SETTINGS: settings.encode(errors="replace")}
     for lab in labs:
         for file in (lab.input_name, courses.RUBRIC):
-            files[f"{lab.name}/{file}"] = (FIXTURES / lab.name / file).read_bytes()
+            files[f"{lab.name}/{file}"] = (lab.folder / file).read_bytes()
     if not name.strip():
         raise InputError("--name", "a course needs a name.")
     if taken := [file for file in (*files, courses.SECRET) if (folder / file).exists()]:

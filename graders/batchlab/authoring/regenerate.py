@@ -46,7 +46,7 @@ def plan(lab: Lab[Any], course: Course, sandbox: Sandbox) -> Plan:
     solved = materials.solution(lab, workload.data)
     example = {f"{EXAMPLE}/{name}": data for name, data in solved.items()}
     values = {
-        file: {key: round(value, 6) for key, value in found.items()}
+        file: {key: round(v, 6) if isinstance(v, float) else v for key, v in found.items()}
         for file, found in lab.expected(workload.data).items()
     }
     expected = {

@@ -23,7 +23,7 @@ def command(
         print(f"{one.name}, on {used.source}")
         for warning in one.workload_warnings(used.data):
             print(f"  warning: {warning}")
-        width = max(len(case.title) for case in one.cases)
+        width = max(len(case.title) for case in one.cases(used.data))
         for case, sound, detail in audit(one, chosen, used, mode, student):
             mark = typer.style("ok   ", fg="green") if sound else typer.style("WRONG", fg="red")
             typer.echo(f"  {mark} {case.title:{width}}  {detail}")

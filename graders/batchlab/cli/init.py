@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from batchlab.cli._options import Destination
+from batchlab.cli._options import Destination, LabFilter
 
 
 def command(
@@ -13,6 +13,7 @@ def command(
         str | None,
         typer.Option(help="Students' variants follow from it. Default: the folder's name."),
     ] = None,
+    lab: LabFilter = None,
 ) -> None:
     """Make a course folder, with its own workloads, rubrics and secret."""
     from batchlab import catalog
@@ -20,11 +21,11 @@ def command(
     from batchlab.authoring import materials, regenerate
     from batchlab.course import RUBRIC, SECRET, load_course
 
-    labs = catalog.load_all()
+    labs = [catalog.load(lab)] if lab else catalog.load_all()
     materials.create_course(folder, folder.resolve().name if name is None else name, labs)
     course = load_course(folder)
-    for lab in labs:
-        regenerate.plan(lab, course, choose_sandbox(None)).apply()
+    for one in labs:
+        regenerate.plan(one, course, choose_sandbox(None)).apply()
     print(f"Made the course {course.name} in {folder}. Keep {SECRET} from students.")
     print(f"After you change a lab's workload or {RUBRIC}:")
     print(f"  batchlab regenerate --course {folder}\n  batchlab audit --course {folder}")

@@ -61,6 +61,7 @@ def command(
     from batchlab.reports import simulation_files as files
     from batchlab.reports import simulation_profile, simulation_tables
     from batchlab.storage import write_atomically
+    from batchlab.submission.sweep_files import result_json
     from batchlab_reference.formats.source import Source
     from batchlab_reference.formats.traces import read_workload
     from batchlab_reference.simulator.engine import NeverFits, Watcher, simulate
@@ -104,7 +105,7 @@ def command(
     if result:
         inputs = {"arrivals": pattern, "rate": rate, "clients": clients, "seed": seed}
         saved = document(outcome, metrics, inputs | engine_inputs(settings, cost), tokens)
-        write_atomically(result, files.result_json(saved))
+        write_atomically(result, result_json(saved))
 
     used = profile or "the default, which is illustrative"
     print(f"Simulated {len(trace.requests):,} requests. Arrivals: {pattern}. Profile: {used}.\n")

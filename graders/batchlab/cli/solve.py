@@ -21,6 +21,6 @@ def command(
     lab, chosen = catalog.load(name), open_course(course)
     used = choose_workload(lab, chosen, student, workload)
     note = {record.NAME: record.Record(lab.name, chosen.name, student).dump()}
-    files = materials.solution(lab, used.data) | {lab.input_name: used.data} | note
+    files = {**lab.inputs(used.data), **materials.solution(lab, used.data), **note}
     write_folder(folder, files, replace=force)
     print(f"Solved {lab.name} in {folder}, on {used.source}.")

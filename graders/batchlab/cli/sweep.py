@@ -59,9 +59,9 @@ def command(
     """Simulate a grid of settings, loads and seeds, and save each run."""
     from batchlab.reports import simulation_profile
     from batchlab.reports import simulation_sweep as sweep
-    from batchlab.reports.simulation_files import result_json
     from batchlab.storage import write_atomically
     from batchlab.submission import manifest
+    from batchlab.submission.sweep_files import entry, file_name, result_json
     from batchlab_reference.simulator.result import MOST_DETAILED_TOKENS
     from batchlab_reference.simulator.sweep import Point, run_point
 
@@ -86,7 +86,7 @@ def command(
     if out.exists() and not out.is_dir():
         raise InputError(out, "this is not a folder.")
     manifest.read(out)
-    outputs = [(out / sweep.file_name(one), partial(sweep.is_result_of, one)) for one in points]
+    outputs = [(out / file_name(one), partial(sweep.is_result_of, one)) for one in points]
     engine.check_outputs(outputs, [profile], force, "with these inputs")
 
     runs: dict[Point, dict[str, Any]] = {}
@@ -98,7 +98,7 @@ def command(
     finally:
         # An interrupted sweep still lists the runs that it saved.
         if runs:
-            manifest.add(out, *map(sweep.entry, runs))
+            manifest.add(out, *map(entry, runs))
 
     used = profile or "the default, which is illustrative"
     print(f"Simulated {len(runs):,} runs of {requests:,} requests. Profile: {used}.")

@@ -14,7 +14,7 @@ from batchlab.cohort.store import Store, opened_store
 from batchlab.model import Lab, Sandbox
 from batchlab.reports import json_report
 from batchlab.sandbox import bubblewrap
-from batchlab.storage import FIXTURES, digest, files_in
+from batchlab.storage import digest, files_in
 from batchlab.submission import archives
 from batchlab.submission.downloads import Download, find_uploads
 from batchlab.submission.uploads import Upload
@@ -167,7 +167,7 @@ def _report(
         warnings.append(f"Not taken for uploads: {', '.join(download.ignored[:20])}")
     similar = similarity.clusters(
         {id: one["fingerprints"] for id, one in graded.items()},
-        starter=similarity.fingerprints(files_in(FIXTURES / lab.name / "starter")),
+        starter=similarity.fingerprints(files_in(lab.folder / "starter")),
         reference=similarity.fingerprints(files_in(lab.solution)),
         teams={upload.id: upload.variant for upload in download.uploads},
     )

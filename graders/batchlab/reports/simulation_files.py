@@ -2,8 +2,6 @@
 
 import json
 import re
-from collections.abc import Mapping
-from typing import Any
 
 from batchlab_reference.formats.serving_results import SIMULATOR_BACKEND
 from batchlab_reference.simulator.timings import Timings
@@ -22,10 +20,6 @@ def requests_csv(timings: Timings) -> bytes:
         times = f"{reply.ttft_ms:.3f},{reply.e2e_ms:.3f}" if reply else ","
         data += f"{arrival_ms:.3f},{prompt_tokens},{output_tokens},{times}\n".encode()
     return bytes(data)
-
-
-def result_json(document: Mapping[str, Any]) -> bytes:
-    return json.dumps(document).encode() + b"\n"
 
 
 def is_requests_csv(data: bytes) -> bool:

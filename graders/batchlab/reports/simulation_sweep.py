@@ -1,4 +1,4 @@
-"""A sweep's runs as files, as manifest entries and as a table."""
+"""A sweep's runs as a table, and whether a file is one of them."""
 
 import json
 from collections import defaultdict
@@ -8,9 +8,8 @@ from typing import Any
 
 from batchlab.reports.simulation_files import is_result
 from batchlab.reports.simulation_tables import columns
-from batchlab.submission.manifest import Entry
+from batchlab.submission.sweep_files import load_of, shown
 from batchlab_reference.simulator import result
-from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.simulator.sweep import Point
 
 FIGURES = {
@@ -19,24 +18,6 @@ FIGURES = {
     "p99_itl_ms": "p99 ITL, ms",
     "output_throughput": "output tok/s",
 }
-
-
-def file_name(point: Point) -> str:
-    """It follows from the point alone, so a run that is made again replaces itself."""
-    usual = Settings()._asdict()
-    parts = [
-        f"{key.replace('_', '-')}-{_shown(value)}"
-        for key, value in point.settings._asdict().items()
-        if value != usual[key] and key != "max_num_batched_tokens"
-    ]
-    budget = f"budget-{point.settings.max_num_batched_tokens}"
-    return "_".join([budget, *parts, "-".join(_load(point)), f"seed-{point.seed}"]) + ".json"
-
-
-def entry(point: Point) -> Entry:
-    settings = {key: value for key, value in point.settings._asdict().items() if value is not None}
-    rate = None if point.concurrency else point.rate
-    return Entry(file_name(point), point.seed, rate, point.concurrency, settings, "simulator")
 
 
 def is_result_of(point: Point, data: bytes) -> bool:
@@ -52,25 +33,15 @@ def table(runs: Mapping[Point, Mapping[str, Any]], varied: Sequence[str]) -> Ite
     points: dict[Point, list[Mapping[str, Any]]] = defaultdict(list)
     for point, document in runs.items():
         points[point._replace(seed=0)].append(document)
-    load = _load(next(iter(points)))[0]
+    load = load_of(next(iter(points)))[0]
     rows = [[load, *(key.replace("_", "-") for key in varied), *FIGURES.values()]]
     for point, documents in points.items():
-        settings = (_shown(getattr(point.settings, key)) for key in varied)
+        settings = (shown(getattr(point.settings, key)) for key in varied)
         spreads = (_spread([document[key] for document in documents]) for key in FIGURES)
-        rows.append([_load(point)[1], *settings, *spreads])
+        rows.append([load_of(point)[1], *settings, *spreads])
     yield from columns(rows)
     if refused := sum(document["failed"] for document in runs.values()):
         yield f"Warning: the queue refused {refused:,} requests, which are in no figure."
-
-
-def _load(point: Point) -> tuple[str, str]:
-    if point.concurrency:
-        return "concurrency", str(point.concurrency)
-    return "rate", repr(float(point.rate)).removesuffix(".0")
-
-
-def _shown(value: object) -> str:
-    return str(value).lower()
 
 
 def _spread(figures: list[float | None]) -> str:

@@ -7,7 +7,7 @@ from batchlab.labs.batching import workloads
 from batchlab.labs.batching.attempt import Attempt
 from batchlab.labs.batching.cases import CASES
 from batchlab.labs.batching.charts import charts
-from batchlab.labs.batching.results import INPUT_PATH, RESULTS, SCRIPTS, WORK_DIR
+from batchlab.labs.batching.results import INPUT_NAME, INPUT_PATH, RESULTS, SCRIPTS, WORK_DIR
 from batchlab.labs.batching.rules import (
     continuous,
     cost,
@@ -17,7 +17,9 @@ from batchlab.labs.batching.rules import (
     static,
     tuning,
 )
+from batchlab.labs.batching.solving import solve
 from batchlab.model import Lab
+from batchlab.storage import FIXTURES
 from batchlab_reference.solutions import batching as solution
 
 
@@ -29,6 +31,7 @@ LAB = Lab(
     name="batching",
     title="Static and continuous batching",
     files=(*SCRIPTS, *(result.name for result in RESULTS)),
+    folder=FIXTURES / "batching",
     work_dir=WORK_DIR,
     input_path=INPUT_PATH,
     steps=(
@@ -46,8 +49,9 @@ LAB = Lab(
     read_workload=workloads.read,
     draw_variant=workloads.draw_variant,
     workload_warnings=workloads.warnings,
+    inputs=lambda workload: {INPUT_NAME: workload},
     expected=_expected,
     solution=Path(solution.__file__).parent / "scripts",
-    solution_order=("static.py", "continuous.py", "arrivals.py", "cost.py", "tune.py"),
-    cases=CASES,
+    solve=solve,
+    cases=lambda _: CASES,
 )

@@ -1,14 +1,14 @@
 """One submission as the rules see it. Files are read, and scripts replayed, when first needed."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeVar
 
 from batchlab.labs.batching import workloads
 from batchlab.labs.batching.results import (
+    INPUT_NAME,
     INPUT_PATH,
     RESULT_NAMES,
     RESULTS,
@@ -18,6 +18,7 @@ from batchlab.labs.batching.results import (
     ResultFile,
     report_of,
 )
+from batchlab.memo import Memo
 from batchlab.model import Standard, Status, Task
 from batchlab.sandbox.job import Job
 from batchlab.sandbox.replay import replay
@@ -28,9 +29,6 @@ from batchlab_reference.formats.text import InputError, decode
 from batchlab_reference.formats.workload import parse_requests
 from batchlab_reference.solutions.batching.model import Model
 
-T = TypeVar("T")
-
-_INPUT_NAME = INPUT_PATH.rpartition("/")[2]
 _READS_ARGUMENTS = re.compile(rb"\b(argparse|argv|environ|getenv|click|typer)\b")
 _USES_RANDOM = re.compile(rb"\b(import|from) [\w, .]*random\b|\.random\b")
 _SETS_SEED = re.compile(rb"\b(seed|Random|RandomState|default_rng)\(\s*(?!None|time|\))\S")
@@ -66,7 +64,7 @@ class Replay:
         return sorted(others, key=lambda report: not report.values)
 
 
-class Attempt:
+class Attempt(Memo):
     def __init__(self, task: Task, earlier: Mapping[int, Status]) -> None:
         self.task = task
         self.earlier = earlier
@@ -74,20 +72,6 @@ class Attempt:
         self.strict = task.rubric.standard is Standard.STRICT
         self.tolerance = task.rubric.tolerances["relative"]
         self.model_tolerance = task.rubric.tolerances["same_model"]
-        self._known: dict[object, Any] = {}
-
-    def once(self, work: Callable[..., T], *arguments: object) -> T:
-        """The outcome of `work(self, *arguments)`, be it a value or an exception."""
-        key = (work, *arguments)
-        if key not in self._known:
-            try:
-                self._known[key] = work(self, *arguments)
-            except Exception as stop:
-                self._known[key] = stop
-        outcome: T = self._known[key]
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
 
     def passed(self, step: int) -> bool:
         return self.earlier.get(step) is Status.PASSED
@@ -181,7 +165,7 @@ class Attempt:
             with suppress(InputError):
                 loans[result.name] = decode(self.folder.read(result.name), result.name).encode()
         job = Job(
-            files=self._files | dict.fromkeys([*copies, _INPUT_NAME], workload),
+            files=self._files | dict.fromkeys([*copies, INPUT_NAME], workload),
             work_dir=WORK_DIR,
             input_path=INPUT_PATH,
             input=workload,
@@ -197,7 +181,7 @@ class Attempt:
         return Replay(replay(job, self.task.sandbox, self.task.replays))
 
     def _is_input(self, name: str, data: bytes) -> bool:
-        if name.rpartition("/")[2].lower() == _INPUT_NAME:
+        if name.rpartition("/")[2].lower() == INPUT_NAME:
             return True
         with suppress(InputError):
             return name not in self.code and parse_requests(data, name) == self.visible.requests

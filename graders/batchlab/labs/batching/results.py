@@ -15,7 +15,8 @@ from batchlab_reference.formats.text import InputError, decode
 from batchlab_reference.solutions.batching.model import RATES, Model, queue_key
 
 WORK_DIR = "/root/lb2"
-INPUT_PATH = "/opt/fixtures/llms/requests.json"
+INPUT_NAME = "requests.json"
+INPUT_PATH = f"/opt/fixtures/llms/{INPUT_NAME}"
 
 _MAX_NUMBERS = 400
 _TRACE_LINES = 40
