@@ -24,6 +24,9 @@ def build() -> typer.Typer:
     for found in pkgutil.iter_modules(__path__):
         if not found.name.startswith("_"):
             module = importlib.import_module(f"{__name__}.{found.name}")
+            if isinstance(module.command, typer.Typer):
+                app.add_typer(module.command, name=found.name)
+                continue
             settings = getattr(module, "CONTEXT", None)
             app.command(found.name, context_settings=settings)(module.command)
     return app

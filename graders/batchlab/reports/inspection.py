@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from batchlab.reports import probe_tables
 from batchlab.reports.simulation_tables import columns, figure, metric_lines
+from batchlab_reference.formats.gpu_probe import Probe, as_document
 from batchlab_reference.formats.nvidia_smi import GpuLog
 from batchlab_reference.formats.recognition import Contents
 from batchlab_reference.formats.results import Benchmark, Run
@@ -47,6 +49,9 @@ def as_json(contents: Contents) -> dict[str, Any]:
             found = {"kind": "benchmark", "tool": tool, "runs": entries, "warnings": warnings}
         case ServerLog():
             found = {"kind": "server-log", **contents._asdict()}
+        case Probe():
+            found = as_document(contents) | {"format": FORMAT, "tool": "batchlab"}
+            found["warnings"] = probe_tables.warnings(contents)
         case GpuLog():
             found = {"kind": "gpu-log", "tool": "nvidia-smi", **contents._asdict()}
             found["columns"] = [column._asdict() for column in contents.columns]
@@ -59,6 +64,9 @@ def as_text(contents: Contents) -> Iterator[str]:
             yield f"Benchmark result: {tool}"
             for position, run in enumerate(runs, start=1):
                 yield from _run_lines(run, f"Run {position} of {len(runs)}")
+            return
+        case Probe():
+            yield from probe_tables.device_lines(contents)
             return
         case Trace():
             yield from _trace_lines(contents)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from batchlab_reference.formats.aiperf import read_aiperf
+from batchlab_reference.formats.gpu_probe import Probe, read_gpu_probe
 from batchlab_reference.formats.guidellm import read_guidellm
 from batchlab_reference.formats.nvidia_smi import GpuLog, read_nvidia_smi
 from batchlab_reference.formats.results import Benchmark, general_warnings
@@ -12,10 +13,11 @@ from batchlab_reference.formats.source import Source
 from batchlab_reference.formats.summary_tables import read_summary_tables
 from batchlab_reference.formats.traces import Trace, read_trace
 
-Contents = Trace | Benchmark | ServerLog | GpuLog
+Contents = Trace | Benchmark | ServerLog | GpuLog | Probe
 
 # Each gives None for a file that is not its kind. The surest signs are tried first.
 _READERS = (
+    read_gpu_probe,
     read_serving_results,
     read_guidellm,
     read_aiperf,

@@ -1,0 +1,70 @@
+"""`batchlab probe gpu`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from batchlab.cli import _engine as engine
+from batchlab_reference.formats.text import MIB, InputError, read_bytes
+
+
+def command(
+    out: Annotated[Path, typer.Option(metavar="FILE.json", help="Write the measurements here.")],
+    device: Annotated[
+        str | None,
+        typer.Option(metavar="cpu|cuda[:N]", help="Default: a GPU if there is one, else the CPU."),
+    ] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="Fewer samples, in seconds.")] = False,
+    only: Annotated[
+        str, typer.Option(metavar="SECTIONS", help="What to measure.")
+    ] = "matmul,memory,transfer,launch",
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE.json", help="Compare with an earlier run.")
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the curves, as PNG or SVG.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Overwrite files that exist.")] = False,
+) -> None:
+    """Measure matrix products, memory, transfers and kernel launches."""
+    from batchlab.reports import probe_tables
+    from batchlab.sandbox.runs import printable
+    from batchlab.storage import write_atomically
+    from batchlab_reference.formats.gpu_probe import FAILED, dump_probe, parse_probe
+    from batchlab_reference.probes.gpu import probe_gpu
+
+    sections = only.lower().replace(",", " ").split()
+    if plot and plot.suffix.lower() not in (".png", ".svg"):
+        raise InputError(plot, "a plot's name ends in .png or .svg.")
+    # A measurement cannot be made again, and claims may rest on it, so even ours is kept.
+    if out.is_file() and out.stat().st_size and not force:
+        raise InputError(
+            out, "this file exists, and is kept. Choose another name, or pass --force."
+        )
+    engine.check_outputs(((out, bool), (plot, probe_tables.is_plot)), (baseline,), force)
+    before = parse_probe(read_bytes(baseline, 16 * MIB), str(baseline)) if baseline else None
+
+    try:
+        probe = probe_gpu(device, quick=quick, only=sections, on_start=_show_progress)
+    finally:
+        _show_progress("")
+    lines = [*probe_tables.device_lines(probe)]
+    if before:
+        lines += probe_tables.comparison_lines(probe, before)
+    print(*map(printable, lines), sep="\n")
+    write_atomically(out, dump_probe(probe))
+    print(f"\nWrote {out}.")
+    if plot:
+        from batchlab.reports import probe_plots
+
+        write_atomically(plot, probe_plots.device_plot(probe, plot.suffix[1:].lower()))
+        print(f"Wrote {plot}.")
+    if any(one.status == FAILED for one in probe.skipped):
+        raise typer.Exit(1)
+
+
+def _show_progress(work: object) -> None:
+    if sys.stderr.isatty():
+        print(f"\r{work!s:60}\r", end="", file=sys.stderr, flush=True)

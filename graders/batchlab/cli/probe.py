@@ -1,0 +1,10 @@
+"""`batchlab probe`, a group of commands."""
+
+import typer
+
+from batchlab.cli import _probe_gpu
+
+command = typer.Typer(
+    help="Measure your own GPU, CPU or server.", no_args_is_help=True, rich_markup_mode=None
+)
+command.command("gpu")(_probe_gpu.command)

@@ -1,0 +1,1 @@
+"""Measurements of a device and of a server. Only the back ends import NumPy or torch."""

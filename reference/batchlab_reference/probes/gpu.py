@@ -1,0 +1,100 @@
+"""`batchlab probe gpu` as a function."""
+
+import re
+from collections.abc import Callable, Collection
+from contextlib import closing
+from functools import partial
+
+from batchlab_reference.formats.gpu_probe import FAILED, SECTIONS, Measurement, Probe, Skipped, Work
+from batchlab_reference.formats.text import InputError
+from batchlab_reference.probes import machine
+from batchlab_reference.probes.checks import is_verified
+from batchlab_reference.probes.sampling import FULL, QUICK, REFUSALS, Backend, Case, Effort, sample
+
+
+def probe_gpu(
+    device: str | None = None,
+    *,
+    quick: bool = False,
+    only: Collection[str] = SECTIONS,
+    on_start: Callable[[Work], None] | None = None,
+) -> Probe:
+    """`device` is cpu, cuda or cuda:N. None takes a GPU if there is one, and else the CPU."""
+    if not only or not set(only) <= set(SECTIONS):
+        raise InputError("--only", f"choose among {', '.join(SECTIONS)}, with commas between.")
+    with closing(_open(device, quick)) as backend:
+        return measure(backend, quick=quick, only=only, on_start=on_start)
+
+
+def measure(
+    backend: Backend,
+    *,
+    quick: bool,
+    only: Collection[str] = SECTIONS,
+    on_start: Callable[[Work], None] | None = None,
+) -> Probe:
+    host, created = machine.describe(), machine.now()
+    found: list[Measurement | Skipped] = []
+    for section in filter(only.__contains__, SECTIONS):
+        for case in backend.cases(section):
+            if isinstance(case, Skipped):
+                found.append(case)
+                continue
+            if on_start:
+                on_start(case.work)
+            found.append(measure_case(backend, case, QUICK if quick else FULL))
+            # Its buffers must go before the next case takes its own.
+            del case
+    measurements = tuple(one for one in found if isinstance(one, Measurement))
+    skipped = tuple(dict.fromkeys(one for one in found if isinstance(one, Skipped)))
+    notes = tuple(backend.notes)
+    return Probe(
+        backend.device, host, backend.versions, created, quick, measurements, skipped, notes
+    )
+
+
+def measure_case(backend: Backend, case: Case, effort: Effort) -> Measurement | Skipped:
+    """A failure is recorded, so that it does not cost the rest of the run."""
+    work = case.work
+    try:
+        time = sample(partial(backend.time, case), effort)
+        if is_verified(work, error := case.error()):
+            return Measurement(work, work.rate_in(time.median_ms), time, error, backend.watch(case))
+        cause = f"the result was wrong by {error:.2%}, so no speed is given."
+    except REFUSALS as failure:
+        cause = str(failure).strip().partition("\n")[0][:200]
+    return Skipped(work.section, work.variant, FAILED, f"In {work}: {cause}")
+
+
+def _open(device: str | None, quick: bool) -> Backend:
+    if not (asked := re.fullmatch(r"cpu|cuda(?::(0|[1-9][0-9]?))?", device or "cuda")):
+        raise InputError("--device", f"{device!r} is none of cpu, cuda and cuda:N.")
+    obstacle = None if device == "cpu" else _obstacle(int(asked[1] or 0))
+    if device != "cpu" and not obstacle:
+        from batchlab_reference.probes.torch_backend import TorchBackend
+
+        return TorchBackend(asked[0], quick)
+    if device and obstacle:
+        raise InputError(f"--device {device}", f"{obstacle} `--device cpu` measures the CPU.")
+    from batchlab_reference.probes.numpy_backend import NumpyBackend
+
+    backend = NumpyBackend(quick)
+    if obstacle:
+        backend.notes.insert(0, f"No GPU was measured: {obstacle}")
+    return backend
+
+
+def _obstacle(index: int) -> str | None:
+    try:
+        import torch
+    except (ImportError, OSError) as error:
+        missing = isinstance(error, ModuleNotFoundError) and error.name == "torch"
+        cause = "is not installed" if missing else f"does not load ({error})"
+        return f'torch {cause}. In a clone, `pip install ".[gpu]"` installs it.'
+    if not torch.backends.cuda.is_built():  # type: ignore[no-untyped-call]
+        return f"torch {torch.__version__} was built without CUDA."
+    if not torch.cuda.is_available():
+        return "torch sees no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
+    if index >= (count := torch.cuda.device_count()):
+        return f"the last GPU that torch sees is cuda:{count - 1}."
+    return None

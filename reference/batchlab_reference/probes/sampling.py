@@ -1,0 +1,99 @@
+"""How one piece of work is timed, whatever the device."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple, Protocol
+
+from batchlab_reference.formats.gpu_probe import (
+    STEADY,
+    TIME_LIMIT,
+    Device,
+    Skipped,
+    Telemetry,
+    Timing,
+    Work,
+)
+from batchlab_reference.probes.checks import FEWEST_SAMPLES
+from batchlab_reference.simulator.metrics import interpolated
+
+# What torch raises for a kernel that it lacks, a shape that it does not take, or a full card.
+REFUSALS = (RuntimeError, TypeError, ValueError)
+
+_LARGEST_ROUND = 500
+
+
+class Case(NamedTuple):
+    work: Work
+    run: Callable[[], object]
+    error: Callable[[], float]
+    """How far a run's result is from an independent one. It is called after the timed runs."""
+
+
+class Backend(Protocol):
+    device: Device
+    versions: Mapping[str, str]
+    notes: list[str]
+
+    def cases(self, section: str) -> Iterator[Case | Skipped]:
+        """A case may be used only until the next is asked for."""
+
+    def time(self, case: Case, count: int) -> list[float]:
+        """The milliseconds of each of `count` runs."""
+
+    def watch(self, case: Case) -> Telemetry | None: ...
+
+    def close(self) -> None: ...
+
+
+class Effort(NamedTuple):
+    warm_up_s: float
+    least_s: float
+    most_s: float
+    samples: int
+    noise: float
+    """The standard error of the median, as a share of it, at which sampling may stop."""
+
+
+FULL = Effort(warm_up_s=0.1, least_s=0.5, most_s=2, samples=10, noise=0.005)
+QUICK = Effort(warm_up_s=0.005, least_s=0.02, most_s=0.05, samples=FEWEST_SAMPLES, noise=0.02)
+
+
+def sample(
+    timed: Callable[[int], list[float]],
+    effort: Effort,
+    clock: Callable[[], float] = time.perf_counter,
+) -> Timing:
+    """Warm up, then take rounds of samples until their median is steady or time is up."""
+    start, runs = clock(), 0
+    while not runs or clock() - start < effort.warm_up_s:
+        runs += len(timed(min(runs + 1, _LARGEST_ROUND)))
+    each_s = max((clock() - start) / runs, 1e-9)
+    # Long rounds keep a GPU's queue full, so that it never waits for the host.
+    count = min(max(math.ceil(effort.least_s / 4 / each_s), effort.samples), _LARGEST_ROUND)
+
+    start = clock()
+    times: list[float] = []
+    while True:
+        times += timed(count)
+        elapsed = clock() - start
+        if elapsed < effort.least_s:
+            continue
+        median, p25, p75 = (interpolated(times, percent) for percent in (50, 25, 75))
+        # For normal noise, the median's standard error is 0.93 IQR / sqrt(n).
+        steady = p75 - p25 <= effort.noise * median * math.sqrt(len(times))
+        if steady or elapsed >= effort.most_s:
+            return Timing(median, p25, p75, len(times), STEADY if steady else TIME_LIMIT)
+
+
+def time_on_the_host(run: Callable[[], object], count: int) -> list[float]:
+    times = []
+    for _ in range(count):
+        start = time.perf_counter_ns()
+        run()
+        times.append((time.perf_counter_ns() - start) / 1e6)
+    return times
+
+
+def doublings(largest: int) -> list[int]:
+    return [1 << power for power in range(largest.bit_length())]

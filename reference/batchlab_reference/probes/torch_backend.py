@@ -1,0 +1,192 @@
+"""A GPU, measured with torch and NVML. It takes CPU tensors too, so that tests need no GPU."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
+
+import torch
+
+from batchlab_reference.formats.gpu_probe import (
+    FAILED,
+    NOT_APPLICABLE,
+    UNSUPPORTED,
+    Device,
+    Skipped,
+    Telemetry,
+    Work,
+)
+from batchlab_reference.formats.text import MIB
+from batchlab_reference.probes import machine, nvml, torch_work
+from batchlab_reference.probes.sampling import REFUSALS, Case, doublings, time_on_the_host
+
+_FLUSH_BYTES = 256 * MIB
+_LEAST_CAPABILITY = {"fp8": (8, 9), "fp4": (10, 0)}
+_SETTLE_S = 1.1
+_QUEUED_S = 0.05
+
+
+class Sizes(NamedTuple):
+    rows: int = 8192
+    width: int = 8192
+    weights_bytes: int = 512 * MIB
+    memory_bytes: int = 1024 * MIB
+    transfer_bytes: int = 256 * MIB
+    batch: int = 1024
+    layers: int = 24
+    step_width: int = 1024
+
+
+class TorchBackend:
+    def __init__(self, device: str, quick: bool, sizes: Sizes | None = None) -> None:
+        self._where, self._quick, self._sizes = torch.device(device), quick, sizes or Sizes()
+        self._on_gpu = self._where.type == "cuda"
+        self._card: nvml.Card | None = None
+        self._flush: torch.Tensor | None = None
+        self._capability: tuple[int, int] | None = None
+        self.notes: list[str] = []
+        self.versions: Mapping[str, str] = machine.versions("torch", "nvidia-ml-py")
+        self.device = Device("cpu", machine.cpu_name(), "torch", torch.get_num_threads())
+        if self._on_gpu:
+            self._open_gpu()
+        torch.manual_seed(0)
+        # Before Ampere, tensor cores take fp16 only.
+        self._half = "fp16" if self._capability and self._capability < (8, 0) else "bf16"
+
+    def cases(self, section: str) -> Iterator[Case | Skipped]:
+        sizes = self._sizes
+        if section == "matmul":
+            if self._half != "bf16":
+                yield Skipped(section, "bf16", UNSUPPORTED, "It needs compute capability 8.0.")
+            for dtype in (self._half, *_LEAST_CAPABILITY):
+                yield from self._products(dtype)
+        elif section == "memory":
+            yield self._copy(Work(section, "copy", sizes.memory_bytes))
+        elif section == "transfer":
+            if not self._on_gpu:
+                yield Skipped(section, "pinned", NOT_APPLICABLE, "There is no device to copy to.")
+            for variant in ("pinned", "pageable") if self._on_gpu else ("memory-copy",):
+                yield self._copy(Work(section, variant, sizes.transfer_bytes))
+        else:
+            yield from self._steps()
+
+    def time(self, case: Case, count: int) -> list[float]:
+        """A step and a transfer are timed on the host, because its share of them is the point."""
+        if self._flush is None or case.work.section in ("launch", "transfer"):
+            self._wait()
+            return time_on_the_host(partial(self._run, case, 1), count)
+        spans = [(_event(), _event()) for _ in range(count)]
+        for start, end in spans:
+            # This empties the L2, and keeps the card busy while the host queues what follows.
+            self._flush.zero_()
+            start.record()
+            case.run()
+            end.record()
+        self._wait()
+        return [start.elapsed_time(end) for start, end in spans]
+
+    def watch(self, case: Case) -> Telemetry | None:
+        if self._card is None or (self._quick and not self._is_landmark(case.work)):
+            return None
+        count = 1
+        if case.work.section != "launch":
+            start = time.perf_counter()
+            self._run(case, 3)
+            count = max(int(3 * _QUEUED_S / (time.perf_counter() - start)), 1)
+        read_s = 0.2 if self._quick else 1
+        return self._card.watch(partial(self._run, case, count), _SETTLE_S, read_s)
+
+    def close(self) -> None:
+        self._flush = None
+        if self._card:
+            self._card.close()
+
+    def _open_gpu(self) -> None:
+        index = self._where.index or 0
+        torch.cuda.set_device(index)
+        card = torch.cuda.get_device_properties(index)
+        self._capability = card.major, card.minor
+        self._flush = torch.empty(_FLUSH_BYTES // 4, dtype=torch.int32, device=self._where)
+        self.device = Device(
+            "cuda", card.name, "torch", None, f"{card.major}.{card.minor}", card.total_memory
+        )
+        self.versions = {**self.versions, "cuda": str(torch.version.cuda)}
+        try:
+            self._card = nvml.Card(str(card.uuid))
+        except nvml.Unavailable as error:
+            self.notes.append(f"There is no utilisation, power, clock or link: {error}.")
+            return
+        self.versions = {**self.versions, "driver": str(self._card.driver)}
+        self.device = self.device._replace(
+            power_limit_w=self._card.power_limit_w, max_sm_clock_mhz=self._card.max_sm_clock_mhz
+        )
+        if self._quick:
+            self.notes.append("A reading takes over a second, so a quick run has only a few.")
+
+    def _products(self, dtype: str) -> Iterator[Case | Skipped]:
+        least, sizes = _LEAST_CAPABILITY.get(dtype, (0, 0)), self._sizes
+        if self._capability and self._capability < least:
+            reason = f"It needs compute capability {least[0]}.{least[1]}."
+            yield Skipped("matmul", dtype, UNSUPPORTED, reason)
+            return
+        if dtype == "fp4" and not hasattr(torch, "float4_e2m1fn_x2"):
+            yield Skipped("matmul", dtype, UNSUPPORTED, "This release of torch has no such type.")
+            return
+        try:
+            products = torch_work.Products(
+                dtype, sizes.rows, sizes.width, sizes.weights_bytes, self._where
+            )
+        except REFUSALS as error:
+            yield _refused("matmul", dtype, error)
+            return
+        for rows in doublings(sizes.rows):
+            yield self._tried("matmul", dtype, partial(products.case, rows))
+
+    def _copy(self, work: Work) -> Case | Skipped:
+        return self._tried(work.section, work.variant, partial(torch_work.copy, work, self._where))
+
+    def _steps(self) -> Iterator[Case | Skipped]:
+        sizes = self._sizes
+        if not self._on_gpu:
+            yield Skipped("launch", "graph", NOT_APPLICABLE, "A CPU launches no kernels.")
+        try:
+            steps = torch_work.Steps(sizes.layers, sizes.step_width, self._half, self._where)
+        except REFUSALS as error:
+            yield _refused("launch", "eager", error)
+            return
+        # Graphs come last, because a capture that fails can leave the device unusable.
+        for variant in ("eager", "graph") if self._on_gpu else ("eager",):
+            for batch in doublings(sizes.batch):
+                yield self._tried("launch", variant, partial(steps.case, variant, batch))
+
+    def _tried(self, section: str, variant: str, make: Callable[[], Case]) -> Case | Skipped:
+        """Only a run tells whether this card, driver and torch together have the kernel."""
+        try:
+            self._run(case := make(), 1)
+        except REFUSALS as error:
+            return _refused(section, variant, error)
+        return case
+
+    def _is_landmark(self, work: Work) -> bool:
+        """An expert's batch in decode, the plateau, and the link."""
+        at_an_end = work.variant == self._half and work.size in (32, self._sizes.rows)
+        return at_an_end or work.variant == "pinned"
+
+    def _run(self, case: Case, count: int) -> None:
+        for _ in range(count):
+            case.run()
+        self._wait()
+
+    def _wait(self) -> None:
+        if self._on_gpu:
+            torch.cuda.synchronize()
+
+
+def _event() -> "torch.cuda.Event":
+    return torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
+
+
+def _refused(section: str, variant: str, error: Exception) -> Skipped:
+    optional = variant in _LEAST_CAPABILITY and not isinstance(error, torch.OutOfMemoryError)
+    said = str(error).strip().partition("\n")[0][:200]
+    return Skipped(section, variant, UNSUPPORTED if optional else FAILED, f"torch says: {said}")
