@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from batchlab.cli import _engine as engine
-from batchlab_reference.formats.text import MIB, InputError, read_bytes
+from batchlab.cli import _probe_files as files
+from batchlab_reference.formats.text import MIB, read_bytes
 
 
 def command(
@@ -23,10 +23,8 @@ def command(
     baseline: Annotated[
         Path | None, typer.Option(metavar="FILE.json", help="Compare with an earlier run.")
     ] = None,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw the curves, as PNG or SVG.")
-    ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Overwrite files that exist.")] = False,
+    plot: files.Plot = None,
+    force: files.Force = False,
 ) -> None:
     """Measure matrix products, memory, transfers and kernel launches."""
     from batchlab.reports import probe_tables
@@ -36,14 +34,7 @@ def command(
     from batchlab_reference.probes.gpu import probe_gpu
 
     sections = only.lower().replace(",", " ").split()
-    if plot and plot.suffix.lower() not in (".png", ".svg"):
-        raise InputError(plot, "a plot's name ends in .png or .svg.")
-    # A measurement cannot be made again, and claims may rest on it, so even ours is kept.
-    if out.is_file() and out.stat().st_size and not force:
-        raise InputError(
-            out, "this file exists, and is kept. Choose another name, or pass --force."
-        )
-    engine.check_outputs(((out, bool), (plot, probe_tables.is_plot)), (baseline,), force)
+    files.check([out], plot, baseline, force)
     before = parse_probe(read_bytes(baseline, 16 * MIB), str(baseline)) if baseline else None
 
     try:

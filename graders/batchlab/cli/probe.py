@@ -2,9 +2,10 @@
 
 import typer
 
-from batchlab.cli import _probe_gpu
+from batchlab.cli import _probe_gpu, _probe_serving
 
 command = typer.Typer(
     help="Measure your own GPU, CPU or server.", no_args_is_help=True, rich_markup_mode=None
 )
 command.command("gpu")(_probe_gpu.command)
+command.command("serving")(_probe_serving.command)

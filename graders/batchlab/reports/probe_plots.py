@@ -2,13 +2,16 @@
 
 import io
 from collections.abc import Sequence
+from statistics import median
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
+from batchlab.reports.probe_runs import Runs, by_load
 from batchlab.reports.probe_tables import PLOT_MARK, title
+from batchlab.reports.simulation_sweep import FIGURES
 from batchlab_reference.formats.gpu_probe import Measurement, Probe
 from batchlab_reference.probes import curves
 
@@ -33,6 +36,23 @@ def device_plot(probe: Probe, kind: str) -> bytes:
         draw(figure.add_subplot(down, across, position), probe)
     if not panels:
         figure.text(0.5, 0.5, "None of these sections applies to this device.", ha="center")
+    return _save(figure, kind)
+
+
+def serving_plot(runs: Runs, kind: str) -> bytes:
+    loads = by_load(runs)
+    figure = Figure(figsize=(9, 6.5), layout="constrained")
+    model = next(iter(runs.values()))["model_id"]
+    figure.suptitle(f"{model}: each seed, and their median", parse_math=False)
+    for axes, (key, label) in zip(figure.subplots(2, 2).flat, FIGURES.items(), strict=True):
+        medians = {}
+        for position, documents in enumerate(loads.values()):
+            if values := [one[key] for one in documents if one[key] is not None]:
+                axes.plot([position] * len(values), values, "o", color=_COLOURS[0], alpha=0.5)
+                medians[position] = median(values)
+        axes.plot(list(medians), list(medians.values()), color=_COLOURS[0])
+        axes.set_xticks(range(len(loads)), [load for _, load in loads])
+        axes.set(xlabel=next(iter(loads))[0], ylabel=label, ylim=(0, 1.05 * axes.get_ylim()[1]))
     return _save(figure, kind)
 
 

@@ -17,6 +17,7 @@ from batchlab_reference.simulator.metrics import Latency, Metrics, Reply, measur
 from batchlab_reference.simulator.result import BACKEND
 
 SIMULATOR_BACKEND = BACKEND
+PROBE_BACKEND = "batchlab-probe"
 
 _SGLANG_KEYS = {"total_output_tokens_retokenized", "median_e2e_latency_ms"}
 
@@ -75,6 +76,8 @@ def _summary_warnings(run: Run, fields: Fields) -> Iterator[str]:
     saved = run.saved
     if fields.text("backend") == SIMULATOR_BACKEND:
         yield "These figures were simulated, not measured."
+    if fields.text("backend") == PROBE_BACKEND:
+        yield from map(str, fields.inside("batchlab").items("warnings"))
     peak = fields.count("max_concurrent_requests")
     if peak and run.max_concurrency and peak > run.max_concurrency:
         yield (

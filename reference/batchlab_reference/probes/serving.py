@@ -1,0 +1,145 @@
+"""Load for a server: an open loop at a rate, or a closed loop at a concurrency."""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from batchlab_reference.formats.text import InputError
+from batchlab_reference.probes import prompts
+from batchlab_reference.probes.client import KEY_VARIABLE, Client, Exchange
+from batchlab_reference.simulator import arrivals
+from batchlab_reference.simulator.requests import Request
+
+MOST_AT_ONCE = 4096
+
+_TRIAL = Request(prompt_tokens=16, output_tokens=4)
+_LOADING_S = 30
+_RETRY_S = 0.5
+_PULSE_S = 0.02
+_HINTS = {
+    401: f" Is the key in ${KEY_VARIABLE}?",
+    403: f" Is the key in ${KEY_VARIABLE}?",
+    404: " Check --url, --model and --api.",
+    503: " Try again when the model has loaded.",
+}
+
+
+class Load(NamedTuple):
+    rate: float = math.inf
+    """Of Poisson arrivals, in requests a second. At infinity they all go at once."""
+    concurrency: int | None = None
+    """A closed loop of this many clients, in place of the rate."""
+
+
+class Server(NamedTuple):
+    """A client that has met its server."""
+
+    client: Client
+    template_tokens: int
+    """What the server adds to a prompt: a chat template, or a token that opens the text."""
+    warnings: list[str]
+
+
+class Traffic(NamedTuple):
+    exchanges: list[Exchange]
+    pauses_s: list[float]
+    """By how much each short sleep overran. A read waits as long for its time stamp."""
+
+
+def greet(client: Client, on_wait: Callable[[], object] = lambda: None) -> Server:
+    """A short request, in no figure, warms the server up and finds what it accepts."""
+    deadline, waited = time.monotonic() + min(_LOADING_S, client.timeout_s), False
+    while True:
+        trial = client.prepare(prompts.text_of(_TRIAL.prompt_tokens), _TRIAL.output_tokens)
+        client.send(trial)
+        reply = client.outcome(trial)
+        if trial.status == 503 and time.monotonic() < deadline:
+            if not waited:
+                on_wait()
+            waited = True
+            time.sleep(_RETRY_S)
+        elif trial.status in (400, 422) and client.extras:
+            named = (key for key in client.extras if key in reply.error)
+            del client.extras[next(named, next(iter(client.extras)))]
+        else:
+            break
+    status = trial.status or 0
+    # These would meet every request. Any other failure may be the server's state, and is measured.
+    if (
+        (not status and not trial.stalled)
+        or status == 503
+        or (300 <= status < 500 and status != 429)
+    ):
+        raise InputError(client.url, f"{reply.error.rstrip('.')}.{_HINTS.get(status, '')}")
+    warnings = [f"The warm-up request failed: {reply.error}"] * bool(reply.error)
+    if "ignore_eos" not in client.extras:
+        warnings.append("The server refuses ignore_eos, so replies may end early.")
+    return Server(client, max((reply.prompt_tokens or 0) - _TRIAL.prompt_tokens, 0), warnings)
+
+
+def run(server: Server, requests: Sequence[Request], load: Load, seed: int) -> Traffic:
+    """All that can be done before the clock starts, or after it stops, is done there."""
+    client = server.client
+    exchanges = [
+        client.prepare(prompts.text_of(prompt_tokens - server.template_tokens), output_tokens)
+        for prompt_tokens, output_tokens in requests
+    ]
+    if load.concurrency:
+        driver = _started(_closed_loop, client, exchanges, load.concurrency)
+    else:
+        count, timed = len(exchanges), load.rate < math.inf
+        times_ms = arrivals.poisson(count, load.rate, seed) if timed else arrivals.at_once(count)
+        driver = _started(_open_loop, client, exchanges, times_ms)
+    pauses_s = []
+    while driver.is_alive():
+        before = time.perf_counter()
+        time.sleep(_PULSE_S)
+        pauses_s.append(max(time.perf_counter() - before - _PULSE_S, 0))
+    if not all(exchange.ended for exchange in exchanges):
+        raise RuntimeError("the client broke down before every request had ended.")
+    return Traffic(exchanges, pauses_s)
+
+
+def _open_loop(client: Client, exchanges: Sequence[Exchange], times_ms: Sequence[float]) -> None:
+    room = threading.Semaphore(MOST_AT_ONCE)
+
+    def send(exchange: Exchange) -> None:
+        try:
+            client.send(exchange)
+        finally:
+            room.release()
+
+    start, threads = time.perf_counter(), []
+    for exchange, time_ms in zip(exchanges, times_ms, strict=True):
+        exchange.due = start + time_ms / 1000
+        time.sleep(max(exchange.due - time.perf_counter(), 0))
+        room.acquire()
+        threads.append(_started(send, exchange))
+    for thread in threads:
+        thread.join()
+
+
+def _closed_loop(client: Client, exchanges: Sequence[Exchange], clients: int) -> None:
+    waiting = deque(exchanges)
+
+    def take_turns() -> None:
+        while True:
+            try:
+                exchange = waiting.popleft()
+            except IndexError:
+                return
+            exchange.due = time.perf_counter()
+            client.send(exchange)
+
+    for thread in [_started(take_turns) for _ in range(min(clients, len(exchanges)))]:
+        thread.join()
+
+
+def _started(target: Callable[..., None], *arguments: object) -> threading.Thread:
+    # A daemon, so that Ctrl-C need not wait for open streams.
+    thread = threading.Thread(target=target, args=arguments, daemon=True)
+    thread.start()
+    return thread
