@@ -17,7 +17,7 @@ from batchlab_reference.simulator.arrivals import poisson
 from batchlab_reference.simulator.calibration import fit
 from batchlab_reference.simulator.cost import StepCost
 from batchlab_reference.simulator.engine import simulate
-from batchlab_reference.simulator.requests import Request
+from batchlab_reference.simulator.requests import Prefixes, Request
 from batchlab_reference.simulator.settings import Settings
 from field_data import INVENTED, REAL, needs_real_files
 from support import WORKLOAD, conforms, python
@@ -172,6 +172,18 @@ def test_a_fit_finds_the_costs_that_made_the_run(cost, rate):
     assert again.e2e_ms == pytest.approx(made.metrics().e2e_ms, rel=0.02)
 
 
+def test_a_fit_counts_the_memory_that_shared_prefixes_save():
+    draw, engine, cost = random.Random(0), Settings(kv_tokens=3000), StepCost(20, 0.1)
+    requests = [Request(draw.randint(400, 700), draw.randint(20, 90)) for _ in range(30)]
+    shared = Prefixes([[draw.choice("ab")] * 390 + [index] for index in range(30)], 1)
+    times = poisson(30, 20, 0)
+    made = simulate(requests, times, engine, cost, shared).timings
+    again = simulate(requests, times, engine, fit(made, engine, shared), shared).timings
+    assert again.metrics().ttft_ms == pytest.approx(made.metrics().ttft_ms, rel=0.02)
+    apart = simulate(requests, times, engine, cost).timings
+    assert apart.metrics().ttft_ms.mean > 2 * made.metrics().ttft_ms.mean
+
+
 def test_nothing_after_until_reaches_the_profile(tmp_path):
     run("simulate", WORKLOAD, "--rate=3", "--out=out.csv")
     rows = zip(
@@ -222,7 +234,9 @@ def test_half_of_a_real_run_predicts_the_whole(tmp_path, gpu, option, limit):
     rows = [json.loads(line) for line in path.read_text().splitlines()]
     keys = ("queued_ts", "first_token_ts", "last_token_ts", "input_toks", "output_toks")
     arrival, first, last, prompts, outputs = (np.array([row[k] for row in rows]) for k in keys)
-    run("calibrate", path, option, "--until", (last.max() - arrival.min()) / 2, "--out=p.yaml")
+    half = (last.max() - arrival.min()) / 2
+    printed = run("calibrate", path, option, "--until", half, "--out=p.yaml")
+    assert ("give --prefixes" in printed) == ("kv-tokens" in option)
 
     table = np.column_stack([arrival - arrival.min(), prompts, outputs])
     np.savetxt("t.csv", table, "%f,%d,%d", header="arrived_at,num_prefill_tokens,num_decode_tokens")

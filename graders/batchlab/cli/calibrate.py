@@ -73,3 +73,13 @@ def command(
     print(*(line for line in profile.decode().splitlines() if "_ms" in line), sep="\n")
     print("\nThe whole run, simulated from its arrivals and lengths:\n")
     print(*simulation_tables.comparison(real.metrics(), outcome.timings.metrics()), sep="\n")
+    if outcome.preemptions:
+        print(
+            "Warning: the KV cache fills, so its size hardly varies, and the run may not tell\n"
+            "  step_ms from context_ms_per_token. For other loads, fit a lighter run."
+        )
+    if outcome.preemptions and settings.prefix_caching and not shared:
+        print(
+            "Warning: prompts that begin alike share KV blocks, which decides who waits.\n"
+            "  If these do, give --prefixes."
+        )

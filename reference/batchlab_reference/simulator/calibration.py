@@ -4,23 +4,21 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.optimize import least_squares
 
 from batchlab_reference.simulator.cost import StepCost
+from batchlab_reference.simulator.descent import Vector, minimize
 from batchlab_reference.simulator.engine import simulate
+from batchlab_reference.simulator.kv_cache import BlockNames
 from batchlab_reference.simulator.requests import Prefixes
 from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.simulator.timings import Timings
 
 _FEWEST_REPLIES = 4
-# The simulator's response is ragged at a fine scale, so slopes are taken over wide steps first.
-_SLOPE_STEPS = (0.1, 0.02)
-_TRIALS = 15
 # Larger errors count less than their squares: a few requests always meet what the model lacks.
 _OUTLIER = 0.01
-
-_Vector = NDArray[np.floating[Any]]
+# As multiples of the first guess. On a busy server the fixed cost and a decode's are easily
+# confused, so the search starts from both sides.
+_STARTS = ((1, 1, 1, 1), (0.4, 1, 15, 2))
 
 
 class TooLittleData(ValueError):
@@ -32,6 +30,11 @@ def fit(
 ) -> StepCost:
     """The four costs that best reproduce each TTFT and each time from first to last token."""
     run, prefixes = _known_by(run, prefixes, until_s)
+    if prefixes:
+        # Once, for all the trials: an id for each token is slow to match.
+        names = BlockNames(prefixes, settings.block_size)
+        blocks = [names.of(index, one.prompt_tokens) for index, one in enumerate(run.requests)]
+        prefixes = Prefixes(blocks, settings.block_size)
     arrival, first, last = map(np.array, run[1:])
     gaps = np.array([request.output_tokens - 1 for request in run.requests])
     started, finished = first > arrival, (last > first) & (gaps > 0)
@@ -51,28 +54,17 @@ def fit(
     prefill_ms = np.percentile(((first - arrival) / prompts)[started], 2) * 0.7
     guess = np.array([step_ms, prefill_ms, step_ms / 500, step_ms / 200_000])
 
-    def errors(scales: _Vector) -> _Vector:
-        cost = StepCost(*((scales - 1) * guess).tolist())
+    def errors(scales: Vector) -> Vector:
+        cost = StepCost(*(scales * guess).tolist())
         outcome = simulate(run.requests, run.arrival_ms, settings, cost, prefixes)
         begun, ended = np.array(outcome.first_token_ms), np.array(outcome.last_token_ms)
         times = np.concatenate([(begun - arrival)[started], (ended - begun)[finished]])
         # A request that the simulator refuses counts as wholly wrong.
-        result: _Vector = np.nan_to_num((times - real) / sizes, nan=1)
+        result: Vector = np.nan_to_num((times - real) / sizes, nan=1)
         return result
 
-    # Scales are offset by one, so that a cost near zero still gets a step of useful width.
-    scales = np.full(len(guess), 2.0)
-    for width in _SLOPE_STEPS:
-        scales = least_squares(
-            errors,
-            scales,
-            bounds=(1, np.inf),
-            diff_step=width / 2,
-            loss="soft_l1",
-            f_scale=_OUTLIER,
-            max_nfev=_TRIALS,
-        ).x
-    costs: list[Any] = [float(f"{value:.5g}") for value in (scales - 1) * guess]
+    scales = minimize(errors, np.array(_STARTS), _OUTLIER)
+    costs: list[Any] = [float(f"{value:.5g}") for value in scales * guess]
     return StepCost(*costs)
 
 
