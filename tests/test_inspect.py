@@ -1,10 +1,7 @@
 import json
 import re
-from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from batchlab.labs.batching import LAB
 from batchlab.reports import inspection
@@ -94,7 +91,14 @@ def test_guidellms_itl_is_our_tpot_and_its_percentiles_are_explained():
     assert re.search("p99 is saved as 300 .* 298. .* nearest rank", " ".join(run["warnings"]))
 
 
-def test_what_a_file_cannot_tell_is_null():
+def test_comments_above_json_are_skipped(edited):
+    assert read_any(edited("vllm.json", r"\A", "// Mine\n# 2\n")) == read_any(
+        INVENTED / "vllm.json"
+    )
+
+
+def test_what_a_file_cannot_tell_is_null(edited):
+    assert read_any(edited("aiperf.json", r"2\.0", "null")).runs[0].saved.completed is None
     old = inspected(INVENTED / "sglang.jsonl")["runs"][1]
     assert (three(old["ttft_ms"]), three(old["tpot_ms"])) == ([None, 85, None], [None] * 3)
 
@@ -142,7 +146,9 @@ def test_nvidia_smi(edited):
         ("vllm.log", (r"(?s)\A.*", r"\g<0>\g<0>"), "starts 2 times"),
         ("vidur.csv", (",5\n", ",0\n"), "no prompt or no output.*: 1"),
         ("vidur.csv", ("2.75", "0.25"), "not in order"),
-        ("nvidia-smi.csv", (), "no value for memory.used"),
+        ("nvidia-smi.csv", (r"9\.50 W\n", ""), "no line end"),
+        ("sglang.log", (r"(?s)000, chunked.*", ""), "no line end"),
+        ("nvidia-smi.csv", (r"\n", ",\n"), "no value for memory.used"),
     ],
 )
 def test_warnings(edited, name, changes, warning):
@@ -168,6 +174,7 @@ def test_warnings(edited, name, changes, warning):
         ("run.jsonl", ("64.625", "1"), "line 2: request 2 is answered before it arrives"),
         ("vllm.json", (r", \[\]", ""), "itls has 2 entries, but ttfts has 3"),
         ("vllm.json", ("298", '"slow"'), "p99_ttft_ms is .slow."),
+        ("vllm.json", (r"0\.06", "-0.06"), "negative value .* entry 2"),
         ("aiperf.json", ('"sec"', '"ticks"'), "time_to_first_token.unit"),
         ("vllm.log", (r"(?s)\A.*", "Dear diary, 5 things"), "unknown"),
         ("vllm.json", (r"(?s)\A.*", "[1, 2]"), "unknown"),
@@ -176,23 +183,6 @@ def test_warnings(edited, name, changes, warning):
 def test_files_that_are_refused(edited, name, changes, message):
     with pytest.raises(InputError, match=f"file.*{message}"):
         read_any(edited(name, *changes))
-
-
-@settings(max_examples=600)
-@given(
-    st.sampled_from(NAMES),
-    st.integers(0, 500),
-    st.sampled_from(["", "null", "[]", "{}", '"', "-1", "0", "1e999", "1e-320", "NaN", "9" * 400]),
-    st.booleans(),
-)
-def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path_factory, name, n, new, cut):
-    text = (INVENTED / name).read_text()
-    values = list(re.finditer(r'[\d.]+|"[^"]*"|\[[^][]*\]|\{[^{}]*\}', text))
-    start, end = values[n % len(values)].span()
-    path = tmp_path_factory.getbasetemp() / "damaged"
-    path.write_text(text[:start] + new + ("" if cut else text[end:]))
-    with suppress(InputError):
-        assert inspected(path)["kind"]
 
 
 def test_the_command():

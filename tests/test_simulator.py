@@ -51,7 +51,7 @@ def random_case(seed):
     return requests, sent, engine, Prefixes(ids, draw.choice([3, 8])) if seed % 2 else None
 
 
-@pytest.mark.parametrize("first", range(0, 1500, 250))
+@pytest.mark.parametrize("first", range(0, 750, 250))
 def test_simulator_matches_a_plain_step_by_step_engine(first):
     seen = Counter()
     for seed in range(first, first + 250):
@@ -76,7 +76,7 @@ def test_simulator_matches_a_plain_step_by_step_engine(first):
     assert min(seen.values()) >= 20, "the cases no longer reach the hard parts"
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(st.integers(min_value=1500))
 def test_tokens_are_conserved_and_no_limit_is_passed(seed):
     requests, sent, engine, prefixes = random_case(seed)

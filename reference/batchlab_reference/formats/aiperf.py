@@ -15,7 +15,7 @@ def read_aiperf(source: Source) -> Benchmark | None:
     first = source.first_record
     if "aiperf_version" not in first and not isinstance(first.get("request_throughput"), dict):
         return None
-    runs = [_run(Fields(record, source, line)) for line, record in source.records()]
+    runs = [_run(Fields(record, source, line)) for line, record in source.runs()]
     return Benchmark("AIPerf", runs)
 
 
@@ -28,12 +28,16 @@ def _run(fields: Fields) -> Run:
             raise metric.error("unit", f"is not one of {', '.join(_MILLISECONDS)}")
         return Latency(*(metric.number(key, scale=scale) for key in ("avg", *Latency._fields[1:])))
 
+    def requests(name: str) -> int | None:
+        """AIPerf leaves out a count of 0."""
+        return fields.inside(name).count("avg") if name in fields.values else 0
+
     if not fields.values.keys() & {"request_count", "error_request_count"}:
         raise fields.error("request_count", "is missing, so this is not AIPerf's summary of a run")
     duration_ms = latency("benchmark_duration").mean
     run = Run(
         Metrics(
-            completed=fields.inside("request_count").count("avg") or 0,
+            completed=requests("request_count"),
             duration_s=duration_ms and duration_ms / 1000,
             output_tokens=fields.inside("total_osl").count("avg"),
             output_tps=fields.inside("output_token_throughput").number("avg"),
@@ -44,7 +48,7 @@ def _run(fields: Fields) -> Run:
             itl_ms=latency("inter_chunk_latency"),
             e2e_ms=latency("request_latency"),
         ),
-        failed=fields.inside("error_request_count").count("avg") or 0,
+        failed=requests("error_request_count"),
         warnings=[
             "AIPerf's inter-token latency is shown as TPOT and its inter-chunk latency as ITL, "
             "which they are by our definitions."

@@ -4,6 +4,7 @@ Its "inter-token latency" is a mean for each request, which is our TPOT. Its "ti
 counts the first token, and is not used. It keeps no gaps between chunks, so there is no ITL.
 """
 
+from batchlab_reference.formats.limits import check_runs
 from batchlab_reference.formats.results import (
     TOLERANCE,
     Benchmark,
@@ -21,7 +22,8 @@ from batchlab_reference.simulator.metrics import Latency, Metrics, Reply, measur
 def read_guidellm(source: Source) -> Benchmark | None:
     if "benchmarks" not in source.first_record:
         return None
-    reports = [Fields(record, source, line) for line, record in source.records()]
+    reports = [Fields(record, source, line) for line, record in source.runs()]
+    check_runs(sum(len(report.items("benchmarks")) for report in reports), source.name)
     runs = [_run(one) for report in reports for one in report.each("benchmarks")]
     if not runs:
         raise source.error("this GuideLLM report holds no benchmarks.")

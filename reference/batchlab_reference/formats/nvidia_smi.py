@@ -24,7 +24,7 @@ class GpuLog(NamedTuple):
 
 
 _FIELD = re.compile(r"(utilization|memory|power|clocks|temperature|pcie)\.\w", re.IGNORECASE)
-_HEADING = re.compile(r"(.*?)\s*(?:\[(.+)\])?")
+_HEADING = re.compile(r"([^\[]*)(?:\[(.+)\])?")
 _READING = re.compile(r"(\d{1,15}(?:[.,]\d+)?)\s*(%|MiB|W|MHz)?")
 _TIMESTAMP = re.compile(r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d\.\d{3}")
 _UNKNOWN = re.compile(r"\[.*\]|N/A|")
@@ -38,7 +38,7 @@ def read_nvidia_smi(source: Source) -> GpuLog | None:
     if not (table := titled or _without_header(source)):
         return None
     headings = [_HEADING.fullmatch(cell) for cell in table.header]
-    names = [heading[1].lower() if heading else "" for heading in headings]
+    names = [heading[1].strip().lower() if heading else "" for heading in headings]
     units = [heading[2] if heading else None for heading in headings]
     which = next((names.index(name) for name in _GPU_NAMES if name in names), None)
 
@@ -66,13 +66,13 @@ def read_nvidia_smi(source: Source) -> GpuLog | None:
         Column(names[position], gpu, units[position], fmean(values), min(values), max(values))
         for (gpu, position), values in readings.items()
     ]
-    warnings = []
+    warnings = source.end_warnings
     if not titled:
         warnings.append(
             "There is no header, so only the units tell what a column is, and the rows of several "
             "GPUs cannot be told apart. Record without `noheader`."
         )
-    if unknown:
+    if unknown := unknown - {""}:
         warnings.append(f"Some samples have no value for {', '.join(sorted(unknown))}.")
     if "utilization.gpu" in names:
         warnings.append(

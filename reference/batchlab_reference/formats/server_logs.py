@@ -25,7 +25,7 @@ class ServerLog(NamedTuple):
     warnings: list[str]
 
 
-_COUNT = r"(\d{1,3}(?:,\d{3}){1,4}(?!\d)|\d{1,15})"
+_COUNT = r"(\d{1,3}(?:,\d{3}){1,4}(?!\d)|\d{1,15}(?!\d))"
 _SGLANG = re.compile(r"max_total_num_tokens=\d|server_args=|(Decode|Prefill) batch\b.{0,40}#\w")
 _VLLM = re.compile(
     r"KV cache size: \d|Maximum concurrency for \d|Running: \d+ reqs|# (GPU|cuda) blocks: \d"
@@ -37,9 +37,7 @@ _ARGUMENTS = re.compile(r"server_args=|non-default args: |args: Namespace\(")
 def read_server_log(source: Source) -> ServerLog | None:
     if not (_SGLANG.search(source.text) or _VLLM.search(source.text)):
         return None
-    starts = [
-        source.text.rfind("\n", 0, one.start()) + 1 for one in _ARGUMENTS.finditer(source.text)
-    ]
+    starts = [one.start() for one in _ARGUMENTS.finditer(source.text)]
     text = source.text[starts[-1] :] if len(starts) > 1 else source.text
     log = _sglang(text) if _SGLANG.search(text) else _vllm(text)
     if len(starts) > 1:
@@ -48,6 +46,7 @@ def read_server_log(source: Source) -> ServerLog | None:
         log.warnings.append("The line with the KV cache's size is missing. Is the log cut short?")
     if log.peak_running is not None:
         log.warnings.append("The server logs its load now and then, so true peaks may be higher.")
+    log.warnings.extend(source.end_warnings)
     return log
 
 
@@ -55,7 +54,9 @@ def _sglang(text: str) -> ServerLog:
     # `server_args` is what was asked for. This line is what the server settled on.
     limits = "\n".join(re.findall(r"max_total_num_tokens=\d.*", text))
     asked = re.search(r"server_args=.*?\bmax_running_requests['\"]?[=:] ?(\w+)", text)
-    graphs = re.findall(r"Decode batch.*?cuda graph: (True|False)", text)
+    # A line without the field is consumed too, or a long one would be searched again and again.
+    graphs = re.findall(r"Decode batch(?:.*?cuda graph: (True|False)|.*)", text)
+    graphs = list(filter(None, graphs))
     warnings = list(_several(_all("max_total_num_tokens=_", limits)))
     if (ranks := _last(r"\bdp_size=_", text) or 1) > 1:
         warnings.append(f"There are {ranks} data-parallel ranks. The limits are those of one.")

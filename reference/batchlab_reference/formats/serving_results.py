@@ -26,7 +26,7 @@ def read_serving_results(source: Source) -> Benchmark | None:
     first = source.first_record
     if "output_throughput" not in first or not first.keys() & {"completed", "duration"}:
         return None
-    runs = [read_run(Fields(record, source, line)) for line, record in source.records()]
+    runs = [read_run(Fields(record, source, line)) for line, record in source.runs()]
     return Benchmark(tool_of(first), runs)
 
 
@@ -117,6 +117,9 @@ def _recompute(run: Run, fields: Fields) -> None:
             continue
         if not isinstance(gaps, list) or not all(map(is_number, [ttft, length, *gaps])):
             raise fields.error("ttfts, itls or output_lens", f"has no number at entry {position}")
+        if min(ttft, length, *gaps) < 0 or length % 1:
+            cause = f"has a negative value or a part of a token at entry {position}"
+            raise fields.error("ttfts, itls or output_lens", cause)
         reply = Reply(1000 * ttft, 1000 * (ttft + sum(gaps)), int(length))
         (replies if length and ttft else empty).append(reply)
         gaps_ms.update(1000 * gap for gap in gaps)

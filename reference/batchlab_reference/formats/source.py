@@ -10,15 +10,18 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from batchlab_reference.formats.text import MIB, InputError, decode, json_values, read_bytes
+from batchlab_reference.formats import limits
+from batchlab_reference.formats.text import InputError, decode, json_values, read_bytes
 
-MAX_BYTES = 512 * MIB
+MAX_BYTES = limits.MAX_BYTES
 
 _LARGEST = 1e30
 _HEADER_WITHIN = 50
 _DELIMITERS = ",;\t|"
 # Log lines may open with a bracket too, but a date or a word follows it.
-_OPENS_AS_JSON = re.compile(r"\s*(\{|\[\s*([\[\]{\"]|\Z|\d+\s*[,\]]))")
+_OPENS_AS_JSON = re.compile(
+    r"(?P<notes>(?:\s*+(?:#|//).*+){0,50}+)\s*+(\{|\[\s*+([\[\]{\"]|\Z|\d++\s*+[,\]]))"
+)
 _LINE = re.compile(r"^.*$", re.MULTILINE)
 _FENCE = re.compile(r"^```\w* *$", re.MULTILINE)
 _GROUPED = re.compile(r"\d{1,3}(?:([,. '\u2019\u202f])\d{3})(?:\1\d{3})*")
@@ -33,10 +36,16 @@ class Table(NamedTuple):
 
 class Source:
     def __init__(self, text: str, name: str) -> None:
+        limits.check_lines(text, name)
         # Text that was pasted through a chat or a web page gains fences and no-break spaces.
         self.text = _FENCE.sub("", text) if "```" in text else text
         self.text, self.name = self.text.replace("\u00a0", " "), name
-        self.is_json = bool(_OPENS_AS_JSON.match(self.text))
+        opening = _OPENS_AS_JSON.match(self.text)
+        self.is_json = bool(opening)
+        if opening:
+            # Comments above JSON become blank lines, so that line numbers hold.
+            self.text = "\n" * opening["notes"].count("\n") + self.text[opening.end("notes") :]
+            limits.check_json(self.text, name)
 
     @classmethod
     def open(cls, path: Path) -> "Source":
@@ -44,6 +53,7 @@ class Source:
 
     @classmethod
     def of(cls, data: bytes, name: str) -> "Source":
+        limits.check_size(len(data), name)
         return cls(decode(data, name), name)
 
     def error(self, cause: str, line: int | None = None) -> InputError:
@@ -60,7 +70,22 @@ class Source:
         for line, value in json_values(self.text, self.name):
             yield from ((line, item) for item in (value if isinstance(value, list) else [value]))
 
+    def runs(self) -> list[tuple[int | None, Any]]:
+        """The records, where each is a run of a benchmark."""
+        found = list(islice(self.records(), limits.MAX_RUNS + 1))
+        limits.check_runs(len(found), self.name)
+        return found
+
     @property
+    def end_warnings(self) -> list[str]:
+        """For text in which a number that lost its last digits would still be read."""
+        if self.is_json or self.text.endswith("\n"):
+            return []
+        return [
+            "The last line has no line end. If the file was cut short, its last value is wrong."
+        ]
+
+    @cached_property
     def first_record(self) -> dict[str, Any]:
         record = next(self.records(), (None, None))[1]
         return record if isinstance(record, dict) else {}
@@ -98,7 +123,7 @@ class Source:
     @cached_property
     def _head(self) -> tuple[Any, bool]:
         """The first JSON value, and whether more follow. A lone value is parsed only once."""
-        first, second = islice(chain(json_values(self.text, self.name), [None]), 2)
+        first, second = islice(chain(json_values(self.text, self.name), [None, None]), 2)
         return first and first[1], second is not None
 
 

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from batchlab_reference.formats.limits import check_runs
 from batchlab_reference.formats.results import Benchmark, Fields, Run
 from batchlab_reference.formats.serving_results import read_run, tool_of
 from batchlab_reference.formats.source import Source
@@ -47,6 +48,7 @@ def read_summary_tables(source: Source) -> Benchmark | None:
         untitled = key == "completed" and (not is_open or key in tables[-1][1])
         if _TITLE in content or untitled:
             tables.append((line, {}))
+            check_runs(len(tables), source.name)
             is_open = True
         elif is_open and _RULE in content:
             closed.add(tables[-1][0])

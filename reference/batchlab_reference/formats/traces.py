@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from batchlab_reference.formats.limits import MAX_LINES
 from batchlab_reference.formats.source import Source, Table, cell_number, is_number, shown
 from batchlab_reference.formats.text import InputError
 from batchlab_reference.simulator.requests import MAX_TOKENS, Prefixes, Request
@@ -134,6 +135,8 @@ class _Reader:
         arrivals, firsts, lasts = array("d"), array("d"), array("d")
         ids: list[Sequence[Hashable]] = []
         for self._position, (self._line, record) in enumerate(records, start=1):
+            if self._position > MAX_LINES:
+                raise self._error(f"is past the limit of {MAX_LINES:,}. Give a part of the file")
             if not isinstance(record, dict):
                 raise self._error("is not a JSON object")
             lengths = self._length(record, dialect.prompt), self._length(record, dialect.output)
@@ -214,5 +217,4 @@ class _Reader:
             yield f"Requests with no prompt or no output, which cannot be simulated: {empty:,}."
         if any(later < earlier for earlier, later in pairwise(arrivals)):
             yield "The requests are not in order of arrival."
-        if self._delimiter and not self._source.text.endswith("\n"):
-            yield "The last row has no line end. If the file was cut short, its last cell is wrong."
+        yield from self._source.end_warnings

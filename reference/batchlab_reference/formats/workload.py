@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from batchlab_reference.formats.limits import check_json
 from batchlab_reference.formats.text import MIB, InputError, decode, parse_json, read_bytes
 from batchlab_reference.simulator.requests import MAX_TOKENS, Request, Requests
 
@@ -26,6 +27,7 @@ def read_rows(path: Path) -> list[dict[str, Any]]:
 
 def parse_rows(data: bytes, name: str) -> list[dict[str, Any]]:
     """Each request's object, its lengths checked and its other fields kept."""
+    check_json(decode(data, name), name)
     rows = parse_json(data, name)
     if not isinstance(rows, list) or not rows:
         raise InputError(name, "a workload is a JSON list of one or more requests.")

@@ -12,7 +12,7 @@ from batchlab_reference.simulator.watchers import TokenTimes
 
 FORMAT = 1
 BACKEND = "batchlab-simulator"
-MOST_DETAILED_TOKENS = 2_000_000
+MOST_DETAILED_TOKENS = 10_000_000
 
 
 def engine_inputs(settings: Settings, cost: StepCost) -> dict[str, Any]:
