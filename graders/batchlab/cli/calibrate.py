@@ -38,7 +38,7 @@ def command(
     from batchlab.storage import write_atomically
     from batchlab_reference.formats.source import Source
     from batchlab_reference.formats.traces import read_trace, read_workload
-    from batchlab_reference.simulator.calibration import TooLittleData, fit
+    from batchlab_reference.simulator.calibration import TooLittleData, TooMuchData, fit
     from batchlab_reference.simulator.engine import NeverFits, simulate
 
     engine.check_outputs([(out, simulation_profile.is_unedited)], (run, prefixes), force)
@@ -63,6 +63,8 @@ def command(
         outcome = simulate(real.requests, real.arrival_ms, settings, cost, shared)
     except NeverFits as error:
         raise source.error(f"{error} Raise --kv-tokens.") from None
+    except TooMuchData as error:
+        raise source.error(f"{error} Choose the first of them with --until.") from None
     except TooLittleData as error:
         raise source.error(str(error)) from None
 

@@ -60,10 +60,15 @@ def decode(data: bytes, name: str) -> str:
     for magic, kind in _OTHER_FORMATS.items():
         if data.startswith(magic):
             raise InputError(name, f"this is {kind}. Save it as plain text.")
-    text = _INVISIBLE.sub("", _TERMINAL_CODE.sub("", _characters(data)))
+    text = _characters(data)
+    # Most files need neither pass, and a large one would take seconds.
+    if "\x1b" in text:
+        text = _TERMINAL_CODE.sub("", text)
+    if "\x1a" in text or not text.isascii():
+        text = _INVISIBLE.sub("", text)
     if _CONTROL.search(text):
         raise InputError(name, "the file is binary, not text. Save it as UTF-8 text.")
-    if not text.strip():
+    if not text or text.isspace():
         raise InputError(name, "the file is empty.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
@@ -113,8 +118,8 @@ def _characters(data: bytes) -> str:
         if data.startswith(mark):
             return data.decode(encoding, errors="replace")
     # UTF-16 without a mark: mostly ASCII, so every other byte is zero.
-    for zeros, encoding in ((data[1::2], "utf-16-le"), (data[::2], "utf-16-be")):
-        if zeros.count(0) > 0.7 * len(zeros):
+    for first, encoding in ((1, "utf-16-le"), (0, "utf-16-be")):
+        if 0 in data and (zeros := data[first::2]).count(0) > 0.7 * len(zeros):
             return data.decode(encoding, errors="replace")
     try:
         return data.decode("utf-8")

@@ -14,6 +14,8 @@ from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.simulator.timings import Timings
 
 _FEWEST_REPLIES = 4
+# A fit simulates the run some hundreds of times.
+_MOST_REQUESTS = 5000
 # Larger errors count less than their squares: a few requests always meet what the model lacks.
 _OUTLIER = 0.01
 # As multiples of the first guess. On a busy server the fixed cost and a decode's are easily
@@ -25,11 +27,19 @@ class TooLittleData(ValueError):
     """The run holds too few finished requests to fit anything."""
 
 
+class TooMuchData(ValueError):
+    """A fit would take many minutes, and be no better for it."""
+
+
 def fit(
     run: Timings, settings: Settings, prefixes: Prefixes | None = None, until_s: float = math.inf
 ) -> StepCost:
     """The four costs that best reproduce each TTFT and each time from first to last token."""
     run, prefixes = _known_by(run, prefixes, until_s)
+    if len(run.requests) > _MOST_REQUESTS:
+        raise TooMuchData(
+            f"a fit takes at most {_MOST_REQUESTS:,} requests, and there are {len(run.requests):,}."
+        )
     if prefixes:
         # Once, for all the trials: an id for each token is slow to match.
         names = BlockNames(prefixes, settings.block_size)
