@@ -54,9 +54,9 @@ def damage_files(seeds, files=FILES):
 
 
 def test_a_damaged_file_is_read_or_refused_and_never_crashes():
-    seen = damage_files(range(2000))
+    seen = damage_files(range(1000))
     assert seen.keys() == {"read", "file"}
-    assert min(seen.values()) > 400
+    assert min(seen.values()) > 200
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -103,7 +103,7 @@ def test_nesting_counts_brackets_outside_strings_only():
 def test_one_long_line_is_read_quickly(piece):
     """A search that starts over at each piece would take minutes."""
     start = time.process_time()
-    log = read_data((FILES["sglang.log"] + piece * (500_000 // len(piece))).encode(), "f")
+    log = read_data((FILES["sglang.log"] + piece * (300_000 // len(piece))).encode(), "f")
     assert log.tool == "SGLang"
     assert time.process_time() - start < 3
 

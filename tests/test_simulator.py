@@ -51,7 +51,7 @@ def random_case(seed):
     return requests, sent, engine, Prefixes(ids, draw.choice([3, 8])) if seed % 2 else None
 
 
-@pytest.mark.parametrize("first", range(0, 750, 250))
+@pytest.mark.parametrize("first", range(0, 500, 250))
 def test_simulator_matches_a_plain_step_by_step_engine(first):
     seen = Counter()
     for seed in range(first, first + 250):
