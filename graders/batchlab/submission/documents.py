@@ -16,13 +16,13 @@ _MAX_DEPTH = 20
 _Place = tuple[str | int, ...]
 
 
-def read_document(path: Path, schema_name: str) -> dict[str, Any]:
+def read_document(path: Path, schema_name: str | Path) -> dict[str, Any]:
     # The tests validate our own files, which spares every self-check the import of jsonschema.
     schema = None if path.is_relative_to(FIXTURES) else schema_name
     return parse_document(read_bytes(path, MIB), str(path), schema)
 
 
-def parse_document(data: bytes, name: str, schema_name: str | None) -> dict[str, Any]:
+def parse_document(data: bytes, name: str, schema_name: str | Path | None) -> dict[str, Any]:
     if len(data) > MIB:
         raise InputError(name, "the file is too large (the limit is 1 MiB).")
     lines: dict[_Place, int] = {}
@@ -44,11 +44,13 @@ def parse_document(data: bytes, name: str, schema_name: str | None) -> dict[str,
     return document
 
 
-def validate(document: Any, schema_name: str, name: str, lines: dict[_Place, int]) -> None:
+def validate(document: Any, schema_name: str | Path, name: str, lines: dict[_Place, int]) -> None:
+    """Against one of our schemas, or the one in a file."""
     from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match
 
-    schema = json.loads((FIXTURES / "schemas" / f"{schema_name}.schema.json").read_bytes())
+    ours = FIXTURES / "schemas" / f"{schema_name}.schema.json"
+    schema = json.loads((schema_name if isinstance(schema_name, Path) else ours).read_bytes())
     version = document.get("format") if isinstance(document, dict) else None
     if type(version) is int and version > schema["properties"]["format"]["const"]:
         raise InputError(name, f"format {version} needs a newer batchlab than this one.")

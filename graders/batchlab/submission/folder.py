@@ -34,7 +34,7 @@ class Folder:
     def read(self, name: str, limit: int = MAX_RESULT_BYTES) -> bytes:
         saved = self.find(name)
         if saved is None:
-            raise InputError(name, f"the file is missing.{self._whereabouts(name)}")
+            raise InputError(name, f"the file is missing.{self.whereabouts(name)}")
         if (data := self.contents.get(saved)) is not None and len(data) <= limit:
             return data
         if not self._inside(self.path / saved):
@@ -72,7 +72,7 @@ class Folder:
     def _inside(self, path: Path) -> bool:
         return not path.is_symlink() or Path(os.path.realpath(path)).is_relative_to(self.path)
 
-    def _whereabouts(self, name: str) -> str:
+    def whereabouts(self, name: str) -> str:
         for other in self.contents:
             if other.lower().endswith(f"/{name}"):
                 return f" There is one at {other}; it belongs at the top of the submission."

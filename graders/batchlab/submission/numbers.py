@@ -15,6 +15,8 @@ class Kind(Enum):
     RATIO = "a ratio"
     MILLISECONDS = "a time in milliseconds"
     PER_SECOND = "a rate per second"
+    GB_PER_SECOND = "a bandwidth in GB/s"
+    TFLOPS = "a rate of arithmetic in TFLOPS"
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,8 @@ _MILLISECONDS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1000),
     **dict.fromkeys(("min", "minute", "minutes"), 60_000),
 }
+_BANDWIDTH = re.compile(r"([kmgt])(i?)(b|bytes?|bits?)(?: ?/ ?| per |p)(?:s|sec|second)")
+_FLOPS = re.compile(r"([kmgtp])flop(?:s|s?(?: ?/ ?| per )(?:s|sec|second))")
 _MULTIPLIERS = {"k": 1e3, "thousand": 1e3, "million": 1e6}
 _LABEL = re.compile(r"x|\u00d7|tps|rps|.*/.*|.* per .*|(tok|step|iter|req|seq|slot|client)\w*")
 _COMMA_GROUPS = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
@@ -167,8 +171,17 @@ def _scale(unit: str, kind: Kind, attached: bool) -> float:
         scale, fits = 0.01, kind is Kind.RATIO
     elif name in _MILLISECONDS:
         scale, fits = _MILLISECONDS[name], kind is Kind.MILLISECONDS
-    elif re.search(r"(/| per ) ?(ms|millisecond)$", name):
-        scale, fits = 1000, kind is Kind.PER_SECOND
+    elif bandwidth := _BANDWIDTH.fullmatch(name):
+        prefix, binary, what = bandwidth.groups()
+        # People write gb/s for gigabytes, but Gb/s and Gbps are gigabits.
+        bits = what.startswith("bit") or bool(re.match(r"[KMGT]i?b(?!y)", unit))
+        scale = (1024 if binary else 1000) ** ("kmgt".index(prefix) + 1) / (8e9 if bits else 1e9)
+        fits = kind is Kind.GB_PER_SECOND
+    elif flops := _FLOPS.fullmatch(name):
+        scale, fits = 1000.0 ** ("kmgtp".index(flops[1]) - 3), kind is Kind.TFLOPS
+    elif (per := re.search(r"(?:/| per ) ?(\w+)$", name)) and per[1] in _MILLISECONDS:
+        scale = 1000 / _MILLISECONDS[per[1]]
+        fits = kind is Kind.PER_SECOND or scale == 1
     elif name in _MULTIPLIERS:
         scale, fits = _MULTIPLIERS[name], True
     else:

@@ -1,0 +1,182 @@
+"""The rules of a build step: the candidate's script against the reference's, on scenarios."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from batchlab.casebook.attempt import Attempt
+from batchlab.casebook.design import Builds, Scenario, Variation
+from batchlab.casebook.draw import Draw
+from batchlab.casebook.paper import SCENARIOS, dump_scenarios
+from batchlab.casebook.results import RESULTS, difference, malformed, results_of
+from batchlab.model import Blocked, Evidence, Failed, Finding, GraderError, Rule, Standard, Status
+from batchlab.sandbox.job import Job
+from batchlab.sandbox.replay import replay
+from batchlab.sandbox.runs import SHELL_SCRIPT
+from batchlab.submission import answers
+from batchlab_reference.formats.text import decode
+
+WORK_DIR = "/root/lb2"
+INPUT_DIR = "/opt/fixtures/llms"
+HIDDEN_SCENARIOS = 24
+
+_LARGEST_COMPANION = 256 * 1024
+
+Solver = Callable[[Scenario], Mapping[str, Any]]
+
+
+def rules(step: Builds, script: str) -> tuple[Rule[Attempt[Any]], ...]:
+    def rule(label: str, check: Callable[[Attempt[Any], Builds], Finding | None]) -> Rule[Any]:
+        def unless_blocked(attempt: Attempt[Any]) -> Finding | None:
+            try:
+                return check(attempt, step)
+            except Failed as failure:
+                raise _blocked(attempt, step) or failure from None
+
+        return Rule(label, unless_blocked)
+
+    return (
+        rule(f"{script} runs", _check_runs),
+        rule(f"right on the {step.label} scenarios", _check_visible),
+        rule(f"right on unseen {step.label} scenarios", _check_hidden),
+    )
+
+
+@cache
+def solver(script: Path, variation: Variation | None = None) -> Solver:
+    """The `solve` of our own script, never a candidate's."""
+    source = script.read_text(encoding="utf-8")
+    if variation:
+        if variation.old not in source:
+            raise GraderError(f"the reference's {script.name} does not hold {variation.old!r}.")
+        source = source.replace(variation.old, variation.new)
+    names: dict[str, Any] = {"__name__": script.stem}
+    exec(compile(source, script, "exec"), names)
+    solve: Solver = names["solve"]
+    return solve
+
+
+def _blocked(attempt: Attempt[Any], step: Builds) -> Blocked | None:
+    """A later part rests on the earlier ones, so its failure would only repeat theirs."""
+    for number, other in enumerate(attempt.paper.design.steps, start=1):
+        if other is step:
+            break
+        if isinstance(other, Builds) and attempt.earlier[number] is not Status.PASSED:
+            return Blocked(f"This builds on step {number}. Mend that first.")
+    return None
+
+
+def _hidden(attempt: Attempt[Any], step: Builds) -> dict[str, Scenario]:
+    draw = Draw("hidden", step.label, attempt.task.hidden_seed)
+    first = len(attempt.paper.scenarios(step)) + 1
+    return {f"{step.label}-{first + n}": step.scenario(draw) for n in range(HIDDEN_SCENARIOS)}
+
+
+def _all(attempt: Attempt[Any], step: Builds) -> dict[str, Scenario]:
+    return attempt.paper.scenarios(step) | attempt.once(_hidden, step)
+
+
+def _results(attempt: Attempt[Any], step: Builds) -> dict[str, Any]:
+    script, task = attempt.paper.design.script.name, attempt.task
+    decode(source := attempt.read(script), script)
+    scenarios = dump_scenarios(_all(attempt, step))
+    left_out = (answers.NAME, RESULTS, SHELL_SCRIPT, script, SCENARIOS)
+    files = {
+        name: data
+        for name, data in attempt.files.items()
+        if name.lower() not in left_out and len(data) <= _LARGEST_COMPANION
+    }
+    job = Job(
+        files=files | {script: source, SCENARIOS: scenarios},
+        work_dir=WORK_DIR,
+        input_path=f"{INPUT_DIR}/{SCENARIOS}",
+        input=scenarios,
+        first=[script],
+        results={RESULTS: []},
+        limits=task.rubric.limits,
+        skip=[name for name in files if name.endswith(".py")],
+        origin=attempt.folder.path,
+        private=task.private,
+    )
+    run = replay(job, task.sandbox, task.replays)[0]
+    if run.failed:
+        raise Failed(run.trouble(job.limits, job.files), "script-failed", "", Evidence.REPLAYED)
+    if (found := results_of(run, _all(attempt, step))) is None:
+        raise Failed(
+            f"{script} gives no results. It should write {RESULTS}, or print JSON: an object with "
+            f"a result under the name of each scenario in {SCENARIOS}.",
+            evidence=Evidence.REPLAYED,
+        )
+    return found
+
+
+def _check_runs(attempt: Attempt[Any], step: Builds) -> None:
+    attempt.once(_results, step)
+
+
+def _check_visible(attempt: Attempt[Any], step: Builds) -> None:
+    if wrong := _wrong(attempt, step, attempt.paper.scenarios(step)):
+        name, (found, expected) = next(iter(wrong.items()))
+        raise _failure(attempt, step, f"for {name}, {found}.", expected)
+
+
+def _check_hidden(attempt: Attempt[Any], step: Builds) -> Finding:
+    hidden, results = attempt.once(_hidden, step), attempt.once(_results, step)
+    script = attempt.paper.design.script.name
+    known = [results[name] for name in attempt.paper.scenarios(step)]
+    if all(results.get(name, known[0]) in known for name in hidden):
+        cause = f"its results do not follow from {SCENARIOS}. Compute them from what it holds."
+        raise Failed(f"{script}: {cause}", "constants", evidence=Evidence.REPLAYED)
+    if wrong := _wrong(attempt, step, hidden):
+        found, expected = next(iter(wrong.values()))
+        cause = (
+            f"it is right on your scenarios, but wrong on {len(wrong)} of {len(hidden)} that it "
+            f"has not seen. In the first, {found}."
+        )
+        raise _failure(attempt, step, cause, expected)
+    return Finding(Evidence.REPLAYED)
+
+
+def _wrong(
+    attempt: Attempt[Any], step: Builds, scenarios: Mapping[str, Scenario]
+) -> dict[str, tuple[str, str]]:
+    """Against the reference, or the honest reading that comes closest."""
+    readings: list[Variation | None] = [None]
+    if attempt.task.rubric.standard is Standard.LAB:
+        readings += [variation for variation in step.variations if not variation.mistake]
+    closest = None
+    for reading in readings:
+        wrong = _differences(attempt, step, scenarios, reading)
+        closest = wrong if closest is None or len(wrong) < len(closest) else closest
+        if not wrong:
+            break
+    return closest or {}
+
+
+def _differences(
+    attempt: Attempt[Any],
+    step: Builds,
+    scenarios: Mapping[str, Scenario],
+    variation: Variation | None,
+) -> dict[str, tuple[str, str]]:
+    solve, results = solver(attempt.paper.design.script, variation), attempt.once(_results, step)
+    wrong = {}
+    for name, scenario in scenarios.items():
+        expected, result = solve(scenario), results.get(name)
+        if name not in results:
+            wrong[name] = "there is no result", ""
+        elif cause := malformed(result, expected):
+            wrong[name] = f"its result {cause}", ""
+        elif place := difference(result, expected, attempt.tolerances["script"]):
+            objection = step.objection and step.objection(scenario, result)
+            wrong[name] = objection or f"{place[0]}, which is wrong", place[1]
+    return wrong
+
+
+def _failure(attempt: Attempt[Any], step: Builds, cause: str, expected: str) -> Failed:
+    message = f"{attempt.paper.design.script.name}: {cause}"
+    for slip in step.variations:
+        if slip.mistake and not _differences(attempt, step, _all(attempt, step), slip):
+            return Failed(f"{message} {slip.hint}", slip.mistake, expected, Evidence.REPLAYED)
+    return Failed(message, None, expected, Evidence.REPLAYED)

@@ -1,0 +1,113 @@
+"""From an interview lab's design to a `Lab`, which every command takes like any other."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+from batchlab.casebook import build
+from batchlab.casebook.attempt import Attempt
+from batchlab.casebook.audit import audit_cases
+from batchlab.casebook.design import Asks, Builds, Design, Files, Measures
+from batchlab.casebook.draw import Draw
+from batchlab.casebook.paper import SCENARIOS, Paper, dump_case
+from batchlab.casebook.questions import Key
+from batchlab.casebook.work import Work
+from batchlab.model import Case, Chart, Failed, Lab, Rule, Step
+from batchlab.submission import answers
+from batchlab.submission.documents import read_document
+from batchlab_reference.formats.text import InputError
+
+CASE = "case.yaml"
+
+
+@dataclass(frozen=True, kw_only=True)
+class InterviewLab(Lab[Attempt[Any]]):
+    paper: Callable[[bytes], Paper[Any]]
+
+
+def interview_lab(design: Design[Any]) -> InterviewLab:
+    paper = lru_cache(maxsize=8)(partial(Paper, design))
+
+    @lru_cache(maxsize=4)
+    def reference(workload: bytes) -> tuple[Files, dict[str, Key]]:
+        """The reference's data, and the key to every question and to every claim about it."""
+        own = paper(workload)
+        work = Work(own.case, design.measure(own.case), {})
+        claims = [c for step in design.steps if isinstance(step, Measures) for c in step.claims]
+        keys = {name: question.key for name, question in own.questions.items()}
+        return dict(work.files), keys | {claim.name: claim.key(work) for claim in claims}
+
+    def right_answers(workload: bytes) -> dict[str, str]:
+        return {name: key.answer for name, key in reference(workload)[1].items()}
+
+    def solve(workload: bytes, _: Mapping[str, bytes]) -> Files:
+        sheet = paper(workload).answer_sheet(right_answers(workload))
+        scenarios = paper(workload).inputs()[SCENARIOS]
+        return reference(workload)[0] | {answers.NAME: sheet, SCENARIOS: scenarios}
+
+    def cases(workload: bytes) -> list[Case]:
+        return list(audit_cases(design, reference(workload)[1]))
+
+    return InterviewLab(
+        name=design.name,
+        title=design.title,
+        files=(design.script.name, answers.NAME),
+        folder=design.folder,
+        work_dir=build.WORK_DIR,
+        input_path=f"/opt/fixtures/{design.name}/{CASE}",
+        steps=tuple(
+            Step(number, step.title, _rules(step, design))
+            for number, step in enumerate(design.steps, start=1)
+        ),
+        attempt=lambda task, earlier: Attempt(paper(task.workload.data), task, earlier),
+        charts=partial(_charts, design),
+        read_workload=partial(_read_case, design),
+        draw_variant=partial(_draw_variant, design),
+        workload_warnings=lambda _: (),
+        inputs=lambda workload: paper(workload).inputs(),
+        expected=lambda workload: {answers.NAME: right_answers(workload)},
+        solution=design.script.parent,
+        solve=solve,
+        cases=cases,
+        notes=Attempt.notes,
+        paper=paper,
+    )
+
+
+def _rules(step: Asks | Builds | Measures, design: Design[Any]) -> tuple[Rule[Any], ...]:
+    if isinstance(step, Builds):
+        return build.rules(step, design.script.name)
+    if isinstance(step, Asks):
+        return tuple(
+            Rule(f"{name} is right", partial(Attempt.check_question, name=name))
+            for name in step.names
+        )
+    claims = (
+        Rule(f"{claim.name} follows from your data", partial(Attempt.check_claim, claim=claim))
+        for claim in step.claims
+    )
+    return (*step.rules, *claims)
+
+
+def _read_case(design: Design[Any], path: Path) -> bytes:
+    values = read_document(path, design.folder / "case.schema.json")
+    try:
+        design.case(values)
+    except ValueError as error:
+        raise InputError(path, str(error)) from None
+    return dump_case(values)
+
+
+def _draw_variant(design: Design[Any], seed: str) -> bytes:
+    draw = Draw(seed)
+    own = {"format": 1, "origin": "generated", "seed": draw.whole(1, 999_999)}
+    return dump_case({**own, **design.draw(draw)})
+
+
+def _charts(design: Design[Any], attempt: Attempt[Any]) -> list[Chart]:
+    with suppress(Failed, InputError):
+        return list(design.charts(attempt))
+    return []

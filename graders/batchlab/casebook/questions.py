@@ -1,0 +1,55 @@
+"""A question, and what every kind of answer key can do."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import NamedTuple, Protocol
+
+
+class Level(StrEnum):
+    BASE = "base"
+    SENIOR = "senior"
+    STAFF = "staff"
+
+
+class Unreadable(ValueError):
+    """What was typed is no answer of this kind. Completes a sentence that starts with the key."""
+
+
+class Miss(NamedTuple):
+    """Why an answer is wrong, without giving the right one away."""
+
+    why: str
+    mistake: str | None = None
+
+
+class Key(Protocol):
+    @property
+    def form(self) -> str:
+        """How to write the answer."""
+
+    @property
+    def answer(self) -> str:
+        """The right answer, as one would type it."""
+
+    def judge(self, typed: str, tolerance: float) -> Miss | None:
+        """None for a right answer. Raises `Unreadable`."""
+
+    def wrong_answers(self) -> Iterator[str]:
+        """Those that people commonly give, as one would type them."""
+
+
+class Question(NamedTuple):
+    name: str
+    """Its key in answers.yaml."""
+    topic: str
+    level: Level
+    text: str
+    key: Key
+    explanation: str
+    """Shown after the answer, and only in an interview."""
+    aside: str = ""
+    """What an interviewer reads out, where a candidate at a desk would look in a file."""
+
+
+def quoted(typed: str) -> str:
+    return repr(typed if len(typed) <= 60 else f"{typed[:57]}...")

@@ -1,0 +1,86 @@
+"""What a candidate's script gave for its scenarios, and where that differs from the reference."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from batchlab.sandbox.runs import Run
+from batchlab.submission.numbers import Kind, NumberError, parse_number
+from batchlab_reference.formats.source import is_number, shown
+from batchlab_reference.formats.text import InputError, decode
+
+RESULTS = "results.json"
+
+_MOST_ROUNDING = 0.02
+_MOST_TRIES = 200
+
+
+def results_of(run: Run, names: Mapping[str, object]) -> dict[str, Any] | None:
+    """The last JSON object that names a scenario, in the results file or among what was printed."""
+    for data in (run.files.get(RESULTS, b""), run.stdout):
+        with suppress(InputError):
+            text = decode(data, RESULTS)
+            starts = [match.start() for match in re.finditer(r'\{\s{0,80}"', text)]
+            for start in reversed(starts[-_MOST_TRIES:]):
+                with suppress(ValueError, RecursionError):
+                    found: dict[str, Any] = json.JSONDecoder().raw_decode(text, start)[0]
+                    if found.keys() & names.keys():
+                        return found
+    return None
+
+
+def malformed(result: Any, expected: Mapping[str, Any]) -> str | None:
+    """Completes "its result ...". Keys of the candidate's own are welcome."""
+    if not isinstance(result, dict):
+        return f"is {shown(result)}, but should be an object with {', '.join(expected)}"
+    for key, wanted in expected.items():
+        if key not in result:
+            return f"has no {key}"
+        if not _is_like(result[key], wanted):
+            return f"has {shown(result[key])} for {key}, which should be {_kind(wanted)}"
+    return None
+
+
+def difference(
+    result: Mapping[str, Any], expected: Mapping[str, Any], tolerance: float
+) -> tuple[str, str] | None:
+    """Where a well-formed result first differs, and what the reference has there."""
+    for key, wanted in expected.items():
+        value = result[key]
+        if not isinstance(wanted, list):
+            if not _agrees(value, wanted, tolerance):
+                return f"{key} is {shown(value)}", shown(wanted)
+            continue
+        for position, (one, right) in enumerate(zip(value, wanted, strict=False), start=1):
+            if not _agrees(one, right, tolerance):
+                return f"item {position} of {key} is {shown(one)}", shown(right)
+        if len(value) != len(wanted):
+            extent = "too many" if len(value) > len(wanted) else "too few"
+            return f"{key} has {extent} items, {len(value)}", f"{len(wanted)} items"
+    return None
+
+
+def _is_like(value: Any, wanted: Any) -> bool:
+    if isinstance(wanted, list):
+        return isinstance(value, list) and all(_is_like(v, w) for v in value for w in wanted[:1])
+    return isinstance(value, str) if isinstance(wanted, str) else is_number(value)
+
+
+def _kind(wanted: Any) -> str:
+    if isinstance(wanted, list):
+        return f"a list, each item {_kind(wanted[0])}" if wanted else "a list"
+    return "a word" if isinstance(wanted, str) else "a number"
+
+
+def _agrees(value: Any, wanted: Any, tolerance: float) -> bool:
+    if isinstance(wanted, str):
+        return bool(value.strip().lower() == wanted)
+    if isinstance(wanted, int):
+        return bool(value == wanted)
+    rounding = 0.0
+    with suppress(NumberError):
+        rounding = parse_number(repr(value).removesuffix(".0"), Kind.PLAIN, ".").rounding
+    allowed = max(tolerance * abs(wanted), min(rounding, _MOST_ROUNDING * abs(wanted)))
+    return bool(abs(value - wanted) <= allowed + 1e-9)

@@ -1,0 +1,32 @@
+"""When repeated runs confirm a difference."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from math import comb
+
+FEWEST_SEEDS = 3
+
+
+class Verdict(StrEnum):
+    HIGHER = "higher"
+    LOWER = "lower"
+    NOT_CONFIRMED = "not confirmed"
+
+
+def verdict(before: Sequence[float], after: Sequence[float]) -> Verdict:
+    """Confirmed only when each side has enough seeds, and the two ranges do not meet."""
+    if min(len(before), len(after)) >= FEWEST_SEEDS:
+        if min(after) > max(before):
+            return Verdict.HIGHER
+        if max(after) < min(before):
+            return Verdict.LOWER
+    return Verdict.NOT_CONFIRMED
+
+
+def chance_of_no_overlap(seeds: int) -> float:
+    """With no real difference every order of the runs is as likely, and two keep the sides apart."""
+    return 2 / comb(2 * seeds, seeds)
+
+
+def change(before: float, after: float) -> float:
+    return after / before - 1
