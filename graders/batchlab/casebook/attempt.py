@@ -25,8 +25,9 @@ class Attempt(Work[C]):
         self.paper, self.task, self.earlier = paper, task, earlier
 
     def check_question(self, name: str) -> Finding:
+        question = self.paper.questions[name]
         try:
-            return self._check(name, self.paper.questions[name].key)
+            self._check(name, question.key)
         except Failed as failure:
             written_for = self._answers.aside(answers.CASE)
             if written_for in ("", self.paper.mark) or failure.mistake == "unanswered":
@@ -36,13 +37,14 @@ class Attempt(Work[C]):
                 "another case: another student's, or one that has since changed."
             )
             raise Failed(f"{answers.NAME}: {cause}", OTHER_VARIANT, failure.expected) from None
+        return Finding(Evidence.RECOMPUTED, question.caveat)
 
-    def check_claim(self, claim: Claim) -> Finding:
+    def check_claim(self, claim: Claim) -> None:
         try:
             key = claim.key(self)
         except (Failed, InputError):
             raise Blocked("Your claims are judged against your data. Mend that first.") from None
-        return self._check(claim.name, key)
+        self._check(claim.name, key)
 
     def notes(self) -> list[str]:
         with suppress(InputError):
@@ -60,7 +62,7 @@ class Attempt(Work[C]):
         saved = self.find(answers.NAME) or self.find("answers.yml") or answers.NAME
         return Answers(self.read(saved), names)
 
-    def _check(self, name: str, key: Key) -> Finding:
+    def _check(self, name: str, key: Key) -> None:
         given = self._answers.given(name)
         if not given:
             raise Failed(self._answers.absence(name), "unanswered", evidence=Evidence.UNVERIFIED)
@@ -73,7 +75,6 @@ class Attempt(Work[C]):
         if miss:
             cause = f"{name} is {quoted(first.text)}. {miss.why}"
             raise Failed(str(InputError(answers.NAME, cause, first.line)), miss.mistake, key.answer)
-        return Finding(Evidence.RECOMPUTED)
 
     def _judge(self, name: str, key: Key, answer: Answer) -> Miss | None:
         try:

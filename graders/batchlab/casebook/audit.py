@@ -42,7 +42,9 @@ def audit_cases(design: Design[Any], keys: Mapping[str, Key]) -> Iterator[Case]:
 
 def set_answer(name: str, typed: str, files: Files) -> None:
     line = f"{name}: {typed}".encode()
-    files[answers.NAME] = re.sub(rb"(?m)^%s:.*" % name.encode(), lambda _: line, files[answers.NAME])
+    files[answers.NAME] = re.sub(
+        rb"(?m)^%s:.*" % name.encode(), lambda _: line, files[answers.NAME]
+    )
 
 
 def _hard_code(script: str, files: Files) -> None:

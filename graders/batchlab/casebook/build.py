@@ -163,7 +163,7 @@ def _differences(
     solve, results = solver(attempt.paper.design.script, variation), attempt.once(_results, step)
     wrong = {}
     for name, scenario in scenarios.items():
-        expected, result = solve(scenario), results.get(name)
+        expected, result = solve(scenario), results.get(name, {})
         if name not in results:
             wrong[name] = "there is no result", ""
         elif cause := malformed(result, expected):

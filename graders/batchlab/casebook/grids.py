@@ -17,6 +17,8 @@ from batchlab_reference.simulator.sweep import Point, run_point
 
 PROFILE = "profile.yaml"
 
+Relisting = Callable[[list[Entry]], Sequence[Entry]]
+
 
 class Grid(NamedTuple):
     folder: str
@@ -29,7 +31,8 @@ class Grid(NamedTuple):
 
     def command(self) -> str:
         base, usual = self.base, Settings()._asdict()
-        grid: dict[str, object] = {"out": self.folder, "profile": PROFILE}
+        place = {"out": self.folder, "profile": PROFILE}
+        grid: dict[str, object] = {}
         if self.vary:
             grid["vary"] = f"{self.vary[0].replace('_', '-')}={_listed(self.vary[1])}"
         grid["rates" if self.rates else "concurrency"] = _listed(self.rates or self.concurrencies)
@@ -38,9 +41,13 @@ class Grid(NamedTuple):
         engine = {k: value for k, value in base.settings._asdict().items() if value != usual[k]}
         lines = [
             shlex.join(w for k, v in options.items() for w in (f"--{k.replace('_', '-')}", str(v)))
-            for options in (grid, runs | {k: f"{a}:{b}" for k, (a, b) in lengths.items()}, engine)
+            for options in (
+                place | engine,
+                grid,
+                runs | {k: f"{a}:{b}" for k, (a, b) in lengths.items()},
+            )
         ]
-        return "batchlab sweep " + " \\\n  ".join(filter(None, lines))
+        return "batchlab sweep " + " \\\n  ".join(lines)
 
     def files(self) -> Files:
         """What the command writes."""
@@ -63,7 +70,7 @@ def profile(cost: StepCost) -> Files:
     return {PROFILE: "".join([head, *costs]).encode()}
 
 
-def relisted(folder: str, change: Callable[[list[Entry]], Sequence[Entry]]) -> Callable[[Files], None]:
+def relisted(folder: str, change: Relisting) -> Callable[[Files], None]:
     def spoil(files: Files) -> None:
         name = f"{folder}/{manifest.NAME}"
         files[name] = manifest.dump(change(list(manifest.parse(files[name], name))))
@@ -75,8 +82,8 @@ def first_run_twice(folder: str) -> Callable[[Files], None]:
     """Its copy is listed as a seed of its own, and does not say that it was simulated."""
 
     def spoil(files: Files) -> None:
-        for entry in _entries(files, folder):
-            _edit(files, f"{folder}/{entry.file}", lambda run: run.update(backend="vllm"))
+        for listed in _entries(files, folder):
+            _edit(files, f"{folder}/{listed.file}", lambda run: run.update(backend="vllm"))
         first = _entries(files, folder)[0]
         files[f"{folder}/copy.json"] = files[f"{folder}/{first.file}"]
         relisted(folder, lambda runs: [*runs, replace(first, file="copy.json", seed=10**7)])(files)

@@ -10,12 +10,12 @@ from typing import Any
 from batchlab.casebook import build
 from batchlab.casebook.attempt import Attempt
 from batchlab.casebook.audit import audit_cases
-from batchlab.casebook.design import Asks, Builds, Design, Files, Measures
+from batchlab.casebook.design import Asks, Builds, Claim, Design, Files, Measures
 from batchlab.casebook.draw import Draw
-from batchlab.casebook.paper import SCENARIOS, Paper, dump_case
+from batchlab.casebook.paper import SCENARIOS, Paper, dump_case, load_case
 from batchlab.casebook.questions import Key
 from batchlab.casebook.work import Work
-from batchlab.model import Case, Chart, Failed, Lab, Rule, Step
+from batchlab.model import Case, Chart, Evidence, Failed, Finding, Lab, Rule, Step
 from batchlab.submission import answers
 from batchlab.submission.documents import read_document
 from batchlab_reference.formats.text import InputError
@@ -85,20 +85,23 @@ def _rules(step: Asks | Builds | Measures, design: Design[Any]) -> tuple[Rule[An
             Rule(f"{name} is right", partial(Attempt.check_question, name=name))
             for name in step.names
         )
-    claims = (
-        Rule(f"{claim.name} follows from your data", partial(Attempt.check_claim, claim=claim))
-        for claim in step.claims
-    )
+
+    def check(claim: Claim, attempt: Attempt[Any]) -> Finding | None:
+        attempt.check_claim(claim)
+        # A step that checks the data too has the data's evidence, which right claims cannot raise.
+        return None if step.rules else Finding(Evidence.RECOMPUTED)
+
+    claims = (Rule(f"{c.name} follows from your data", partial(check, c)) for c in step.claims)
     return (*step.rules, *claims)
 
 
 def _read_case(design: Design[Any], path: Path) -> bytes:
-    values = read_document(path, design.folder / "case.schema.json")
+    workload = dump_case(read_document(path, design.folder / "case.schema.json"))
     try:
-        design.case(values)
+        design.case(load_case(workload))
     except ValueError as error:
         raise InputError(path, str(error)) from None
-    return dump_case(values)
+    return workload
 
 
 def _draw_variant(design: Design[Any], seed: str) -> bytes:

@@ -30,9 +30,21 @@ def dump_case(values: Mapping[str, Any]) -> bytes:
     return json.dumps(values, sort_keys=True, ensure_ascii=False).encode() + b"\n"
 
 
+def load_case(workload: bytes) -> dict[str, Any]:
+    """With tuples for lists, so that a case can be hashed."""
+
+    def frozen(value: Any) -> Any:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    values: dict[str, Any] = json.loads(
+        workload, object_pairs_hook=lambda pairs: {key: frozen(value) for key, value in pairs}
+    )
+    return values
+
+
 class Paper(Generic[C]):
     def __init__(self, design: Design[C], workload: bytes) -> None:
-        values = json.loads(workload)
+        values = load_case(workload)
         self.design, self.case = design, design.case(values)
         self.seed: int = values["seed"]
         self.origin = _ORIGINS[values["origin"]]
@@ -43,7 +55,9 @@ class Paper(Generic[C]):
     def questions(self) -> dict[str, Question]:
         """In the order of the steps."""
         known = {question.name: question for question in self.design.questions(self.case)}
-        asked = [known[n] for step in self.design.steps if isinstance(step, Asks) for n in step.names]
+        asked = [
+            known[n] for step in self.design.steps if isinstance(step, Asks) for n in step.names
+        ]
         return {question.name: question for question in dealt(asked, self.seed)}
 
     @property

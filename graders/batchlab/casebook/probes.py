@@ -47,7 +47,9 @@ def provenance(work: Work[Any], section: str) -> Finding:
     return Finding(Evidence.UNVERIFIED, note)
 
 
-def edited(change: Callable[[list[dict[str, Any]]], list[dict[str, Any]]]) -> Callable[[Files], None]:
+def edited(
+    change: Callable[[list[dict[str, Any]]], list[dict[str, Any]]],
+) -> Callable[[Files], None]:
     """For an audit: the same probe, with its list of measurements changed."""
 
     def spoil(files: Files) -> None:

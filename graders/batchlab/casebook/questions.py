@@ -11,6 +11,15 @@ class Level(StrEnum):
     STAFF = "staff"
 
 
+class Topic(StrEnum):
+    READING = "Reading results"
+    EVIDENCE = "Evidence"
+    SCHEDULING = "Scheduling"
+    CAPACITY = "Capacity"
+    HARDWARE = "Hardware"
+    CORRECTNESS = "Correctness"
+
+
 class Unreadable(ValueError):
     """What was typed is no answer of this kind. Completes a sentence that starts with the key."""
 
@@ -49,6 +58,8 @@ class Question(NamedTuple):
     """Shown after the answer, and only in an interview."""
     aside: str = ""
     """What an interviewer reads out, where a candidate at a desk would look in a file."""
+    caveat: str = ""
+    """What even a candidate who is right should be told."""
 
 
 def quoted(typed: str) -> str:

@@ -70,7 +70,9 @@ def provenance(sweep: Sweep) -> Finding:
         return Finding(Evidence.UNVERIFIED, "Simulated, at too great a length to be repeated.")
     for trial, point in zip(sweep.trials, points, strict=True):
         for found in differences(trial.run.saved, _simulated(point)):
-            cause = f"the simulator does not give this {found.metric} for the inputs that it records"
+            cause = (
+                f"the simulator does not give this {found.metric} for the inputs that it records"
+            )
             raise Failed(f"{trial.name}: {cause}. Run it again, and leave it as it is.", "edited")
     return Finding(Evidence.RECOMPUTED, "Simulated, not measured. Every run was repeated here.")
 
@@ -83,7 +85,9 @@ def _simulated(point: Point) -> Metrics:
 def _origin(trial: Trial) -> str:
     if trial.point or trial.entry.source == "simulator":
         return "the simulator"
-    tool = "batchlab's probe" if trial.entry.source == "probe" else f"results in {trial.tool}'s form"
+    tool = (
+        "batchlab's probe" if trial.entry.source == "probe" else f"results in {trial.tool}'s form"
+    )
     return f"{tool}, of {trial.run.model[:80]}" if trial.run.model else tool
 
 
@@ -124,18 +128,25 @@ def _impossible(trial: Trial) -> Iterator[str]:
     # GuideLLM and AIPerf leave a warm-up out of one figure and not of another.
     if trial.tool in ("vLLM", "SGLang") and saved.output_tokens and saved.duration_s:
         implied = saved.output_tokens / saved.duration_s
-        if saved.output_tps and abs(saved.output_tps / implied - 1) > 0.02 + 0.005 / saved.duration_s:
-            cause = f"its tokens over its duration make {implied:,.0f}, so one of them is impossible"
+        if (
+            saved.output_tps
+            and abs(saved.output_tps / implied - 1) > 0.02 + 0.005 / saved.duration_s
+        ):
+            cause = (
+                f"its tokens over its duration make {implied:,.0f}, so one of them is impossible"
+            )
             yield f"it gives {saved.output_tps:,.0f} tokens a second, but {cause}"
-    clients = entry.concurrency
-    if clients and saved.output_tps and (tpot := saved.tpot_ms.mean or saved.tpot_ms.p50):
-        # The first token of a reply has no TPOT, and the mean is over requests, not tokens.
-        if saved.output_tps > 2.5 * clients * 1000 / tpot:
-            most = f"what {clients} clients can receive at {tpot:.3g} ms a token"
-            yield f"{saved.output_tps:,.0f} tokens a second is above the limit of {most}"
+    clients, tpot = entry.concurrency, saved.tpot_ms.mean or saved.tpot_ms.p50
+    # The first token of a reply has no TPOT, and the mean is over requests, not tokens.
+    if clients and tpot and (saved.output_tps or 0) > 2.5 * clients * 1000 / tpot:
+        most = f"what {clients} clients can receive at {tpot:.3g} ms a token"
+        yield f"{saved.output_tps:,.0f} tokens a second is above the limit of {most}"
     # Some tools count empty replies, and stop a request's clock late. Neither moves these.
     details = trial.run.recomputed
     if details and details.completed == saved.completed:
         for found in differences(saved, details):
-            if found.metric in ("TTFT", "ITL") and abs(found.saved / (found.recomputed or 1) - 1) > 0.1:
+            if (
+                found.metric in ("TTFT", "ITL")
+                and abs(found.saved / (found.recomputed or 1) - 1) > 0.1
+            ):
                 yield f"its summary does not follow from its requests: {found}"

@@ -17,11 +17,11 @@ from batchlab_reference.formats.simulated_results import read_point
 from batchlab_reference.formats.source import Source
 from batchlab_reference.formats.text import InputError
 from batchlab_reference.simulator.sweep import Point
+from batchlab_reference.solutions.comparison import clock_moved
 
 K = TypeVar("K", bound=Hashable)
 
 MOST_RUNS = 500
-CLOCK_TOLERANCE = 0.03
 TTFT, TPOT, ITL, THROUGHPUT = "median TTFT", "median TPOT", "p99 ITL", "output throughput"
 
 
@@ -56,17 +56,16 @@ class Sweep(NamedTuple):
         return dict(groups)
 
 
-def read_sweep(work: Work[Any], folder: str, others: tuple[str, ...] = ()) -> Sweep:
-    """The sweep in `folder`, or the only one that is not in one of the lab's `others`."""
-    name = work.find(f"{folder}/{manifest.NAME}")
-    if not name:
-        anywhere = [
-            path
-            for path in work.files
-            if posixpath.basename(path).lower() in (manifest.NAME, "manifest.yml")
-            and posixpath.dirname(path).lower() not in others
-        ]
-        name = anywhere[0] if len(anywhere) == 1 else f"{folder}/{manifest.NAME}"
+def read_sweep(work: Work[Any], folder: str, *taken: str) -> Sweep:
+    """The sweep in `folder`, or else the only one outside the folders that are `taken`."""
+    usual = f"{folder}/{manifest.NAME}"
+    elsewhere = [
+        path
+        for path in work.files
+        if posixpath.basename(path).lower() in (manifest.NAME, "manifest.yml")
+        and posixpath.dirname(path).lower() not in taken
+    ]
+    name = work.find(usual) or (elsewhere[0] if len(elsewhere) == 1 else usual)
     entries = manifest.parse(work.read(name, "case.md has the command that makes it."), name)
     if not 0 < len(entries) <= MOST_RUNS:
         raise InputError(name, f"it lists {len(entries)} runs. List from 1 to {MOST_RUNS}.")
@@ -82,7 +81,7 @@ def compare(
 
 def clock_flaw(trials: Sequence[Trial]) -> Miss | None:
     clocks = [trial.entry.clock_mhz for trial in trials if trial.entry.clock_mhz]
-    if not clocks or min(clocks) >= (1 - CLOCK_TOLERANCE) * max(clocks):
+    if not clock_moved(clocks):
         return None
     moved = f"the clock moved from {min(clocks):,.0f} to {max(clocks):,.0f} MHz between the runs"
     return Miss(f"{moved}, so they confirm nothing.", "clock-moved")

@@ -5,6 +5,7 @@ from enum import StrEnum
 from math import comb
 
 FEWEST_SEEDS = 3
+CLOCK_TOLERANCE = 0.03
 
 
 class Verdict(StrEnum):
@@ -23,8 +24,14 @@ def verdict(before: Sequence[float], after: Sequence[float]) -> Verdict:
     return Verdict.NOT_CONFIRMED
 
 
+def clock_moved(clocks: Sequence[float | None]) -> bool:
+    """Then the runs are no fair comparison. An unknown clock says nothing."""
+    known = [clock for clock in clocks if clock]
+    return bool(known) and min(known) < (1 - CLOCK_TOLERANCE) * max(known)
+
+
 def chance_of_no_overlap(seeds: int) -> float:
-    """With no real difference every order of the runs is as likely, and two keep the sides apart."""
+    """With no real difference, all orders of the runs are as likely. Two keep the sides apart."""
     return 2 / comb(2 * seeds, seeds)
 
 

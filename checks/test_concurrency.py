@@ -1,0 +1,10 @@
+"""The concurrency lab: one item for each rule of each step."""
+
+import pytest
+
+from batchlab.plugin import RuleId, Verdicts, rules_of
+
+
+@pytest.mark.parametrize("rule", rules_of("concurrency"))
+def test_concurrency(rule: RuleId, verdicts: Verdicts) -> None:
+    verdicts.require(rule)

@@ -1,0 +1,302 @@
+"""The read and follow-up questions, and their keys."""
+
+from batchlab.casebook.choices import Choice, Option, Word
+from batchlab.casebook.figures import Figure, Trap, Unit
+from batchlab.casebook.questions import Level, Miss, Question, Topic
+from batchlab_reference.solutions.comparison import chance_of_no_overlap, change
+from batchlab_reference.solutions.token_budget.model import Case, SlowStart
+
+
+def questions(case: Case) -> list[Question]:
+    return [
+        _change(case, "itl", "p99 ITL", "A larger chunk is a longer step, and every stream waits."),
+        _change(case, "ttft", "median TTFT", "A prompt takes fewer steps."),
+        _confirmed(case),
+        _clock(case),
+        _slow_first_token(case),
+        _stream_share(case),
+        _SPARE_COMPUTE,
+        _tuning(case),
+        _ONE_VALUE,
+        _fading(case),
+        _false_confirmation(case),
+    ]
+
+
+def _change(case: Case, metric: str, name: str, mechanism: str) -> Question:
+    row = case.rows[0]
+    before, after = getattr(row.small, metric), getattr(row.large, metric)
+    base = Trap(1 - before / after, "wrong-base", "A change is a share of the figure before it.")
+    return Question(
+        f"{metric}_change",
+        Topic.READING,
+        Level.BASE,
+        f"At {row.rate:g} requests a second, by how much does the {name} change when the budget is "
+        "raised?",
+        Figure(change(before, after), Unit.TIME_CHANGE, (base,)),
+        f"{after:,g} / {before:,g} - 1. {mechanism}",
+    )
+
+
+def _confirmed(case: Case) -> Question:
+    row = case.rows[0]
+    sets = {"neither": set(), "ttft": {"ttft"}, "itl": {"itl"}, "both": {"ttft", "itl"}}
+    real = {metric for metric in sets["both"] if row.confirms(metric)}
+    too_many = Miss(
+        "Two medians prove nothing, however far apart, while the seeds' ranges overlap.",
+        "medians-prove-it",
+    )
+    too_few = Miss(
+        "Ranges of three seeds that do not overlap confirm a change.", "missed-difference"
+    )
+    return Question(
+        "confirmed",
+        Topic.EVIDENCE,
+        Level.BASE,
+        "Which of those two changes do the seeds confirm?",
+        Word(
+            next(word for word, metrics in sets.items() if metrics == real),
+            {word: too_many if metrics - real else too_few for word, metrics in sets.items()},
+            {
+                word: (f"{name} only", f"only {name}", f"{name} change", *others)
+                for word, name, others in (
+                    ("itl", "itl", ("p99 itl", "itl cost", "itl cost only")),
+                    ("ttft", "ttft", ("median ttft", "ttft gain")),
+                    ("both", "both", ("itl and ttft", "ttft and itl", "itl, ttft", "ttft, itl")),
+                )
+            },
+        ),
+        "A change counts only when the ranges over the seeds do not overlap. The size of the gap "
+        "between the medians does not come into it.",
+    )
+
+
+def _clock(case: Case) -> Question:
+    return Question(
+        "clock_explains",
+        Topic.EVIDENCE,
+        Level.BASE,
+        "Could the GPU's clock explain why any row of the table is slower than another?",
+        Word(
+            "yes" if case.clock_explains_a_row else "no",
+            {
+                "yes": Miss("Set the clock's spread against the times'.", "blames-the-clock"),
+                "no": Miss("Look at the clock of every row.", "missed-the-clock"),
+            },
+        ),
+        "A clock that moves by under 1% cannot move a time by tens of percent. One that falls by a "
+        "fifth or more can, and then those runs must be made again.",
+    )
+
+
+def _slow_first_token(case: Case) -> Question:
+    lowest, next_up = case.rows[:2]
+    options = {
+        SlowStart.OPEN: Option(
+            "As an open result: every seed shows it, its cause is unknown, and no rule follows.",
+            "open-too-soon",
+            "Before you call it open, look at the seeds and at the clock.",
+        ),
+        SlowStart.NOISE: Option(
+            "As not confirmed: the seeds' ranges overlap, so a slow seed or two may be all it is.",
+            "dismissed-as-noise",
+            "Compare the fastest seed at the one rate with the slowest at the other.",
+        ),
+        SlowStart.CLOCK: Option(
+            "As an unsound comparison: the clock was lower in those runs, so lock it and run them "
+            "again.",
+            "blames-the-clock",
+            "Compare the clock of the two rows.",
+        ),
+    }
+    rule = Option(
+        "As a rule: an idle server is slow to start, so it should be kept under some load.",
+        "rule-from-one-result",
+        "Nothing in the table shows a cause, and a rule needs one.",
+    )
+    return Question(
+        "slow_first_token",
+        Topic.EVIDENCE,
+        Level.SENIOR,
+        f"With the smaller budget, the first token is slower at {lowest.rate:g} requests a second "
+        f"than at {next_up.rate:g}. How do you report that?",
+        Choice((*options.values(), rule), list(options).index(case.slow_start)),
+        "Rule out the seeds, then the clock. What is left is an open result: say so, and build "
+        "nothing on it.",
+    )
+
+
+def _stream_share(case: Case) -> Question:
+    row, streams = case.rows[-1], case.running_streams
+    share, reply = streams / case.budgets[0], sum(case.output_tokens) / 2
+    traps = (
+        Trap(
+            share * case.output_tokens[1] / reply,
+            "longest-for-mean",
+            "Little's law takes the mean reply, not the longest.",
+        ),
+        Trap(streams / case.budgets[1], "wrong-budget", "That is a share of the larger budget."),
+    )
+    return Question(
+        "stream_share",
+        Topic.SCHEDULING,
+        Level.SENIOR,
+        f"At {row.rate:g} requests a second with the smaller budget, what share of a step's budget "
+        "do the running streams take? Each takes one token a step. Find how many there are from "
+        "the rate, the mean length of a reply and the TPOT.",
+        Figure(share, Unit.SHARE, traps, also=(share * (reply - 1) / reply,)),
+        f"A reply of {reply:g} tokens decodes for {reply * row.small.tpot / 1000:.1f} s, so by "
+        f"Little's law {streams:.0f} streams run at once, against {case.budgets[0]:,} tokens.",
+    )
+
+
+_SPARE_COMPUTE = Question(
+    "spare_compute",
+    Topic.SCHEDULING,
+    Level.BASE,
+    "Your colleague says: the GPU is mostly idle at this rate, so a large budget is free. Is it?",
+    Choice(
+        (
+            Option("No. A step that holds a whole prompt is long, and every stream waits it out."),
+            Option(
+                "Yes. Prefill uses the spare compute, and the streams decode beside it as before.",
+                "spare-compute-is-free",
+                "A stream gets one token a step, however idle the GPU is between prompts.",
+            ),
+            Option(
+                "Yes. The same tokens are computed either way, so no latency can change.",
+                "same-work-same-latency",
+                "The total is the same, but not the way it is cut. A stream feels the longest step.",
+            ),
+            Option(
+                "No. Each request's KV cache grows with the budget, so streams get preempted.",
+                "budget-grows-kv",
+                "A request's KV cache depends on its length, and not on how it was chunked.",
+            ),
+        )
+    ),
+    "The trade is fewer prefill steps, each of them longer. Idle time between prompts is no help "
+    "to a stream that is stalled during one.",
+)
+
+
+def _tuning(case: Case) -> Question:
+    stalls = case.seed % 2 == 1
+    complaint = (
+        "replies freeze for a moment whenever someone sends a long prompt. TTFT has slack"
+        if stalls
+        else "the first token is slow for long prompts. ITL has slack"
+    )
+    ways = {
+        "Lower it, to shorten each step": "A smaller budget cuts a prompt into more steps.",
+        "Raise it, to prefill in fewer steps": "A larger budget makes the longest step longer.",
+    }
+    at_real_rate = [
+        Option(f"{way}. Compare seeds at the real request rate.", "tuned-the-wrong-way", why)
+        for way, why in ways.items()
+    ]
+    elsewhere = [
+        Option(
+            f"{way}. {test}",
+            "tuned-at-another-load",
+            "The budget's effect depends on the load, so a result at another load does not carry.",
+        )
+        for way, test in zip(
+            ways,
+            ("Compare seeds at saturation.", "Compare seeds with one request at a time."),
+            strict=True,
+        )
+    ]
+    return Question(
+        "tuning",
+        Topic.SCHEDULING,
+        Level.SENIOR,
+        f"On another server, users complain that {complaint}. What do you do with the budget?",
+        Choice((*at_real_rate, *elsewhere), 0 if stalls else 1),
+        "Down if long prompts stall the streams, and up if TTFT is the complaint and ITL has "
+        "slack. Either way, measure at the rate that the server really gets.",
+    )
+
+
+_ONE_VALUE = Question(
+    "one_value",
+    Topic.SCHEDULING,
+    Level.SENIOR,
+    "Does one budget suit every load on a given GPU?",
+    Choice(
+        (
+            Option("No. Large suits rare prefills, and small suits many beside running streams."),
+            Option(
+                "Yes. It follows from the GPU's size, so it is set once for each kind of card.",
+                "set-once-from-the-gpu",
+                "The card sets the cost of a token. Who waits for it depends on the traffic.",
+            ),
+            Option(
+                "Yes. The largest that fits is best, since it needs the fewest steps.",
+                "largest-is-best",
+                "The fewest steps are also the longest, and running streams pay for that.",
+            ),
+            Option(
+                "No. Small suits rare prefills, and large suits many beside running streams.",
+                "loads-reversed",
+                "Think of who is stalled by a long step, and how often.",
+            ),
+        )
+    ),
+    "The budget trades one request's TTFT against everybody else's ITL, and the traffic decides "
+    "how often that trade is made.",
+)
+
+
+def _fading(case: Case) -> Question:
+    return Question(
+        "fading",
+        Topic.EVIDENCE,
+        Level.STAFF,
+        "At the higher rates the budget matters little. What is the likeliest reason?",
+        Choice(
+            (
+                Option(
+                    "A step serves more requests, so the way one prompt is cut counts for less."
+                ),
+                Option(
+                    "The running streams fill either budget, so prompts get only small chunks.",
+                    "streams-fill-the-budget",
+                    "Work out how many tokens of a step the running streams take.",
+                ),
+                Option(
+                    "The server lowers the budget by itself whenever its queue begins to grow.",
+                    "budget-adapts",
+                    "The budget is fixed at launch.",
+                ),
+                Option(
+                    "Prefix caching serves most prompts at those rates, so little is prefilled.",
+                    "caching-explains-it",
+                    "The rate does not change how much the prompts have in common.",
+                ),
+            )
+        ),
+        "It would take a trace of the tokens in each step to be sure.",
+        caveat="That is the usual account, but the table does not prove it: the running streams "
+        "took only a small share of even the smaller budget.",
+    )
+
+
+def _false_confirmation(case: Case) -> Question:
+    seeds = (5, 3, 4)[case.seed % 3]
+    chance = chance_of_no_overlap(seeds)
+    traps = (
+        Trap(chance / 2, "one-direction", "Either budget may come out on top."),
+        Trap(0.5**seeds, "coin-flips", "The runs are not paired. Count the orders of all of them."),
+    )
+    return Question(
+        "false_confirmation",
+        Topic.EVIDENCE,
+        Level.STAFF,
+        f"Suppose that the budget makes no difference at all. With {seeds} independent runs of "
+        "each, how often do the two ranges fail to overlap, by chance alone?",
+        Figure(chance, Unit.SHARE, traps),
+        f"Each of the C({2 * seeds}, {seeds}) ways to interleave the runs is as likely, and two "
+        "keep the sides apart. With three seeds that is one time in ten, so among nine "
+        "comparisons, expect one to be confirmed by chance.",
+    )
