@@ -32,7 +32,7 @@ _CARDS = {
 ANY_GPU = _card("any GPU", 10_000, 25_000, 2500, fp8=20_000, fp4=50_000)
 ANY_CPU = Peaks("any CPU", dict.fromkeys(VARIANTS["matmul"], 200) | {"fp32": 50}, 2000, 1000)
 
-_LANE_GBPS = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.97, 5: 3.94, 6: 7.88}
+LANE_GBPS = {1: 0.25, 2: 0.5, 3: 0.985, 4: 1.97, 5: 3.94, 6: 7.88}
 # These reach host memory without PCIe, whatever link they report.
 _WITHOUT_PCIE = re.compile(r"\b(GH\d00|GB\d+|VR\d+|Orin|Thor)\b")
 
@@ -52,5 +52,5 @@ def link_gbps(device: Device, telemetry: Telemetry | None) -> float | None:
     """What the link carries one way, as it stood under load. None if that is not known."""
     if not (uses_pcie(device) and telemetry and telemetry.pcie_width):
         return None
-    lane = _LANE_GBPS.get(telemetry.pcie_generation or 0)
+    lane = LANE_GBPS.get(telemetry.pcie_generation or 0)
     return lane and lane * telemetry.pcie_width

@@ -1,0 +1,98 @@
+"""The candidate's own copy rate, and the token rate that it allows."""
+
+from batchlab.casebook import probes
+from batchlab.casebook.choices import Word, one_of
+from batchlab.casebook.design import Claim, Fault, Measures
+from batchlab.casebook.figures import Figure, Trap, Unit
+from batchlab.casebook.questions import Miss
+from batchlab.casebook.soundness import IMPOSSIBLE
+from batchlab.casebook.work import Work
+from batchlab.labs.expert_streaming.reading import ceiling
+from batchlab.model import Failed, Rule
+from batchlab_reference.formats.gpu_probe import Measurement
+from batchlab_reference.probes.curves import largest
+from batchlab_reference.solutions.expert_streaming.model import Case
+
+SECTION = "transfer"
+MISS_RATE = 0.25
+
+_NOT_MEASURED = "not measured"
+_WORDS = ("yes", "no", _NOT_MEASURED)
+
+
+def _copies(work: Work[Case]) -> tuple[Measurement, Measurement | None]:
+    """The copy that stands for the link, and on a GPU the pageable one beside it."""
+    probe = probes.believable(work, SECTION)
+    kinds = ("pinned", "pageable") if probe.device.kind == "cuda" else ("memory-copy",)
+    found = [copy for kind in kinds if (copy := largest(probe, SECTION, kind))]
+    if len(found) < len(kinds):
+        cause = f"a row is missing. On this device it takes: {', '.join(kinds)}."
+        raise Failed(f"{probes.NAME}: {cause}", "missing-row")
+    return found[0], found[1] if found[1:] else None
+
+
+def _check(work: Work[Case]) -> None:
+    _copies(work)
+
+
+def _rate(work: Work[Case]) -> Figure:
+    copy = _copies(work)[0]
+    why = "That is another of your copies. A small buffer stays in a cache, and flatters the rate."
+    others = probes.believable(work, SECTION).select(SECTION, copy.work.variant)[:-1]
+    traps = tuple(Trap(other.rate, "small-buffer", why) for other in others)
+    return Figure(copy.rate, Unit.GB_PER_SECOND, traps)
+
+
+def _pinned_is_faster(work: Work[Case]) -> Word:
+    pinned, pageable = _copies(work)
+    if not pageable:
+        absent = Miss("A CPU has no device to copy to, so this was not measured.", "not-measured")
+        return Word(_NOT_MEASURED, dict.fromkeys(_WORDS, absent), {_NOT_MEASURED: ("n/a",)})
+    slowest = pinned.work.rate_in(pinned.time.p75_ms)
+    is_faster = slowest > pageable.work.rate_in(pageable.time.p25_ms)
+    words = {
+        "yes": Miss("Your pinned copy is not ahead by more than the spread.", "ranges-overlap"),
+        "no": Miss("Set the gap between your two rates against their spread.", "missed-difference"),
+        _NOT_MEASURED: Miss("Your probe has both kinds of copy.", "missed-difference"),
+    }
+    return Word("yes" if is_faster else "no", words)
+
+
+DATA = Measures(
+    "A measured copy",
+    rules=(
+        Rule("every copy is there, and possible", _check),
+        Rule("the device is named", lambda work: probes.provenance(work, SECTION)),
+    ),
+    faults=(
+        Fault("a rate above the hardware's", IMPOSSIBLE, probes.edited(probes.too_fast), (1,)),
+        Fault("no copy", "missing-row", probes.edited(lambda _: []), (1,)),
+    ),
+)
+
+CLAIMS = Measures(
+    "What your copy rate allows",
+    claims=(
+        Claim(
+            "copy_rate",
+            "What is the rate of your largest copy: the pinned one on a GPU, or the memory copy on "
+            "a CPU?",
+            Unit.GB_PER_SECOND.form,
+            _rate,
+        ),
+        Claim(
+            "pinned_is_faster",
+            "In your probe, is the largest pinned copy faster than the pageable one, by more than "
+            "their spread?",
+            one_of(_WORDS),
+            _pinned_is_faster,
+        ),
+        Claim(
+            "own_ceiling",
+            f"At your rate, how many tokens a second could the model of your case reach, if "
+            f"{MISS_RATE:.0%} of its look-ups had to be copied?",
+            Unit.TOKENS_PER_SECOND.form,
+            lambda work: ceiling(work.case, _copies(work)[0].rate, MISS_RATE),
+        ),
+    ),
+)

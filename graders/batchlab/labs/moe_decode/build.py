@@ -1,0 +1,110 @@
+"""The scheduler's scenarios, and the slips that people make in it."""
+
+from itertools import accumulate
+
+from batchlab.casebook.design import Builds, Scenario, Variation
+from batchlab.casebook.draw import Draw
+
+
+def _scenario(draw: Draw, kv_limited: bool) -> Scenario:
+    slots, step_ms, count = draw.whole(4, 12), draw.whole(8, 20), draw.whole(30, 50)
+    # From a server that is sometimes idle to one that is far behind.
+    gap = int(step_ms * 60 / slots * draw.pick((0.2, 0.6, 1, 3, 10)))
+    arrivals = [0, *accumulate(draw.whole(0, 2 * gap) for _ in range(count - 1))]
+    requests = [[arrival, draw.whole(20, 400), draw.whole(2, 80)] for arrival in arrivals]
+    return {
+        "ks": [1, 4, 8, 16, 32],
+        "slots": slots,
+        "kv_tokens": max(480, int(250 * slots * draw.uniform(0.4, 0.8))) if kv_limited else None,
+        "look_ms": draw.whole(4, 15),
+        "step_ms": step_ms,
+        "request_ms": 1,
+        "requests": requests,
+    }
+
+
+SLOTS = Builds(
+    "Admission every k steps",
+    "slots",
+    lambda draw: _scenario(draw, kv_limited=False),
+    (
+        Variation(
+            "NumPy's percentile",
+            "    return sorted(values)[math.ceil(len(values) * 99 / 100) - 1]",
+            "    import statistics\n"
+            "    return statistics.quantiles(values, n=100, method='inclusive')[98]",
+        ),
+        Variation(
+            "looks are free",
+            'now += scenario["look_ms"]',
+            "pass",
+            "free-looks",
+            "Every look takes time, whether or not it admits anyone.",
+        ),
+        Variation(
+            "a look in every step",
+            "range(k)",
+            "range(1)",
+            "k-ignored",
+            "Between two looks there are k steps.",
+        ),
+        Variation(
+            "empty steps",
+            "            if not made:\n                break\n",
+            "",
+            "empty-steps",
+            "The k steps end early when the last running request is done.",
+        ),
+        Variation(
+            "admission after the look's time",
+            "arrival > now or",
+            'arrival > now + scenario["look_ms"] or',
+            "admitted-during-the-look",
+            "A look sees only the requests that had arrived when it began.",
+        ),
+        Variation(
+            "the mean TTFT for the p99",
+            "p99(ttfts)",
+            "sum(ttfts) / len(ttfts)",
+            "mean-for-p99",
+            "That is the mean TTFT, and not the p99.",
+        ),
+        Variation(
+            "tokens a millisecond",
+            "1000 * sum",
+            "sum",
+            "seconds-for-milliseconds",
+            "The clock is in milliseconds, and the throughput in tokens a second.",
+        ),
+        Variation(
+            "occupancy as a count",
+            " / slots",
+            "",
+            "count-for-share",
+            "Occupancy is a share of the slots, from 0 to 1.",
+        ),
+    ),
+)
+
+KV_LIMIT = Builds(
+    "Under a KV limit",
+    "kv",
+    lambda draw: _scenario(draw, kv_limited=True),
+    (
+        SLOTS.variations[0],
+        Variation(
+            "no KV limit",
+            'scenario["kv_tokens"] or math.inf',
+            "math.inf",
+            "kv-ignored",
+            "A request is admitted only if its tokens fit in the KV pool.",
+        ),
+        Variation(
+            "only prompts take KV",
+            "prompt + output",
+            "prompt",
+            "output-not-reserved",
+            "A request reserves room for its output too.",
+        ),
+    ),
+)
