@@ -117,6 +117,15 @@ def pytest_configure_node(node: Any) -> None:
         node.workerinput["batchlab"] = json_report.to_entry(result)
 
 
+def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
+    """Another lab's module would cost that lab's import, and have no verdicts."""
+    result = config.stash.get(_RESULT, None)
+    if not result or collection_path.suffix != ".py" or collection_path.resolve().parent != CHECKS:
+        return None
+    own = "outside_labs" if result.lab in catalog.outside() else result.lab.replace("-", "_")
+    return True if collection_path.stem != f"test_{own}" else None
+
+
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     def belongs(item: pytest.Item) -> bool:
         callspec = getattr(item, "callspec", None)

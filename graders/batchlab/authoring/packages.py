@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import batchlab_reference
+from batchlab import catalog, storage
 from batchlab import course as courses
-from batchlab import storage
 from batchlab.model import Lab, Standard
 from batchlab.reports.platforms import FAILED
 from batchlab.storage import FIXTURES, files_in
@@ -86,10 +86,12 @@ def _grader(
     }
     if course.secret:
         files[f"course/{courses.SECRET}"] = course.secret.encode()
+    package = catalog.packages()[lab.name]
     for prefix, folder in (
         ("batchlab", Path(storage.__file__).parent),
         ("batchlab_reference", Path(batchlab_reference.__file__).parent),
         ("batchlab/_suite/fixtures", FIXTURES),
+        (f"batchlab/labs/{package.name}", package),
     ):
         for path in folder.rglob("*"):
             if path.is_file() and "__pycache__" not in path.parts:

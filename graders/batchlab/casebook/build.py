@@ -1,14 +1,16 @@
 """The rules of a build step: the candidate's script against the reference's, on scenarios."""
 
-from collections.abc import Callable, Mapping
-from functools import cache
+import json
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from batchlab.casebook.attempt import Attempt
 from batchlab.casebook.design import Builds, Scenario, Variation
 from batchlab.casebook.draw import Draw
-from batchlab.casebook.paper import SCENARIOS, dump_scenarios
+from batchlab.casebook.paper import SCENARIOS, VISIBLE_SCENARIOS, dump_scenarios
 from batchlab.casebook.results import RESULTS, difference, malformed, results_of
 from batchlab.model import Blocked, Evidence, Failed, Finding, GraderError, Rule, Standard, Status
 from batchlab.sandbox.job import Job
@@ -22,6 +24,7 @@ INPUT_DIR = "/opt/fixtures/llms"
 HIDDEN_SCENARIOS = 24
 
 _LARGEST_COMPANION = 256 * 1024
+_PLAINLY_DIFFERENT, _MOST_DRAWS = 0.02, 200
 
 Solver = Callable[[Scenario], Mapping[str, Any]]
 
@@ -57,6 +60,28 @@ def solver(script: Path, variation: Variation | None = None) -> Solver:
     return solve
 
 
+@lru_cache(maxsize=8)
+def hidden_scenarios(script: Path, step: Builds, seed: str) -> list[Scenario]:
+    """With one more for each known slip that none of them would show."""
+    draw = Draw("hidden", step.label, seed)
+    drawn = [step.scenario(draw) for _ in range(HIDDEN_SCENARIOS)]
+
+    def shows(slip: Variation, scenario: Scenario) -> bool:
+        wrong, right = (_solved(script, one, json.dumps(scenario)) for one in (slip, None))
+        return bool(malformed(wrong, right) or difference(wrong, right, _PLAINLY_DIFFERENT))
+
+    for slip in (variation for variation in step.variations if variation.mistake):
+        if not any(shows(slip, one) for one in drawn):
+            more = (step.scenario(draw) for _ in range(_MOST_DRAWS))
+            drawn += islice((one for one in more if shows(slip, one)), 1)
+    return drawn
+
+
+@lru_cache(maxsize=512)
+def _solved(script: Path, variation: Variation | None, scenario: str) -> Mapping[str, Any]:
+    return solver(script, variation)(json.loads(scenario))
+
+
 def _blocked(attempt: Attempt[Any], step: Builds) -> Blocked | None:
     """A later part rests on the earlier ones, so its failure would only repeat theirs."""
     for number, other in enumerate(attempt.paper.design.steps, start=1):
@@ -68,9 +93,8 @@ def _blocked(attempt: Attempt[Any], step: Builds) -> Blocked | None:
 
 
 def _hidden(attempt: Attempt[Any], step: Builds) -> dict[str, Scenario]:
-    draw = Draw("hidden", step.label, attempt.task.hidden_seed)
-    first = len(attempt.paper.scenarios(step)) + 1
-    return {f"{step.label}-{first + n}": step.scenario(draw) for n in range(HIDDEN_SCENARIOS)}
+    drawn = hidden_scenarios(attempt.paper.design.script, step, attempt.task.hidden_seed)
+    return {f"{step.label}-{VISIBLE_SCENARIOS + n}": one for n, one in enumerate(drawn, start=1)}
 
 
 def _all(attempt: Attempt[Any], step: Builds) -> dict[str, Scenario]:
@@ -147,7 +171,7 @@ def _wrong(
         readings += [variation for variation in step.variations if not variation.mistake]
     closest = None
     for reading in readings:
-        wrong = _differences(attempt, step, scenarios, reading)
+        wrong = dict(_differences(attempt, step, scenarios, reading))
         closest = wrong if closest is None or len(wrong) < len(closest) else closest
         if not wrong:
             break
@@ -159,24 +183,22 @@ def _differences(
     step: Builds,
     scenarios: Mapping[str, Scenario],
     variation: Variation | None,
-) -> dict[str, tuple[str, str]]:
-    solve, results = solver(attempt.paper.design.script, variation), attempt.once(_results, step)
-    wrong = {}
+) -> Iterator[tuple[str, tuple[str, str]]]:
+    script, results = attempt.paper.design.script, attempt.once(_results, step)
     for name, scenario in scenarios.items():
-        expected, result = solve(scenario), results.get(name, {})
+        expected, result = _solved(script, variation, json.dumps(scenario)), results.get(name, {})
         if name not in results:
-            wrong[name] = "there is no result", ""
+            yield name, ("there is no result", "")
         elif cause := malformed(result, expected):
-            wrong[name] = f"its result {cause}", ""
+            yield name, (f"its result {cause}", "")
         elif place := difference(result, expected, attempt.tolerances["script"]):
             objection = step.objection and step.objection(scenario, result)
-            wrong[name] = objection or f"{place[0]}, which is wrong", place[1]
-    return wrong
+            yield name, (objection or f"{place[0]}, which is wrong", place[1])
 
 
 def _failure(attempt: Attempt[Any], step: Builds, cause: str, expected: str) -> Failed:
     message = f"{attempt.paper.design.script.name}: {cause}"
     for slip in step.variations:
-        if slip.mistake and not _differences(attempt, step, _all(attempt, step), slip):
+        if slip.mistake and not any(_differences(attempt, step, _all(attempt, step), slip)):
             return Failed(f"{message} {slip.hint}", slip.mistake, expected, Evidence.REPLAYED)
     return Failed(message, None, expected, Evidence.REPLAYED)

@@ -24,8 +24,10 @@ Graded = dict[str, Any]
 
 @cache
 def code_digest() -> str:
-    packages = (storage.__file__, batchlab_reference.__file__)
-    return storage.source_digest(*(Path(file).resolve().parent for file in packages))
+    ours = (
+        Path(package.__file__ or "").resolve().parent for package in (storage, batchlab_reference)
+    )
+    return storage.source_digest(*ours, *catalog.outside().values())
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from batchlab_reference.formats.nvidia_smi import GpuLog
 from batchlab_reference.formats.recognition import Contents
 from batchlab_reference.formats.results import Benchmark, Run
 from batchlab_reference.formats.server_logs import ServerLog
+from batchlab_reference.formats.streaming_logs import StreamingLog
 from batchlab_reference.formats.traces import Trace
 from batchlab_reference.simulator.metrics import Latency, Metrics
 
@@ -49,6 +50,9 @@ def as_json(contents: Contents) -> dict[str, Any]:
             found = {"kind": "benchmark", "tool": tool, "runs": entries, "warnings": warnings}
         case ServerLog():
             found = {"kind": "server-log", **contents._asdict()}
+        case StreamingLog():
+            found = {"kind": "streaming-log", "tool": "pulsar", "warnings": contents.warnings}
+            found["runs"] = [run._asdict() for run in contents.runs]
         case Probe():
             found = as_document(contents) | {"format": FORMAT, "tool": "batchlab"}
             found["warnings"] = probe_tables.warnings(contents)
@@ -72,6 +76,8 @@ def as_text(contents: Contents) -> Iterator[str]:
             yield from _trace_lines(contents)
         case ServerLog():
             yield from _log_lines(contents)
+        case StreamingLog():
+            yield from _streaming_lines(contents)
         case GpuLog(samples, found):
             yield from (f"GPU log: nvidia-smi, {samples:,} samples", "")
             rows = [
@@ -135,6 +141,18 @@ def _log_lines(log: ServerLog) -> Iterator[str]:
     if log.max_running_was_set is not None:
         who = "set at launch" if log.max_running_was_set else "left to the server"
         yield f"The limit on running requests was {who}."
+
+
+def _streaming_lines(log: StreamingLog) -> Iterator[str]:
+    rows = [["Run", "tokens", "tok/s", "largest cost", "VRAM", "host", "disk", "repetition"]]
+    for number, run in enumerate(log.runs, start=1):
+        largest = max(run.profile_s, key=run.profile_s.__getitem__, default="-")
+        shares = (run.vram_share, run.host_share, run.disk_share)
+        tiers = ("-" if share is None else f"{share:.1%}" for share in shares)
+        speed = (f"{run.tokens:,}", f"{run.tokens_per_s:.2f}")
+        rows.append([str(number), *speed, largest, *tiers, run.repetition or "-"])
+    yield from ("Streaming log: pulsar. VRAM, host and disk are shares of all look-ups.", "")
+    yield from columns(rows)
 
 
 def _warnings(warnings: list[str]) -> list[str]:

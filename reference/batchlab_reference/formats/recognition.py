@@ -10,10 +10,11 @@ from batchlab_reference.formats.results import Benchmark, general_warnings
 from batchlab_reference.formats.server_logs import ServerLog, read_server_log
 from batchlab_reference.formats.serving_results import read_serving_results
 from batchlab_reference.formats.source import Source
+from batchlab_reference.formats.streaming_logs import StreamingLog, read_streaming_log
 from batchlab_reference.formats.summary_tables import read_summary_tables
 from batchlab_reference.formats.traces import Trace, read_trace
 
-Contents = Trace | Benchmark | ServerLog | GpuLog | Probe
+Contents = Trace | Benchmark | ServerLog | StreamingLog | GpuLog | Probe
 
 # Each gives None for a file that is not its kind. The surest signs are tried first.
 _READERS = (
@@ -24,6 +25,7 @@ _READERS = (
     read_trace,
     read_summary_tables,
     read_server_log,
+    read_streaming_log,
     read_nvidia_smi,
 )
 
@@ -44,6 +46,6 @@ def read_source(source: Source) -> Contents:
             return found
     raise source.error(
         "this kind of file is unknown. batchlab reads workloads and Azure, Mooncake and Vidur "
-        "traces; results of vLLM, SGLang, GuideLLM and AIPerf; vLLM and SGLang logs; and "
-        "nvidia-smi's CSV."
+        "traces; results of vLLM, SGLang, GuideLLM and AIPerf; vLLM, SGLang and pulsar "
+        "logs; and nvidia-smi's CSV."
     )

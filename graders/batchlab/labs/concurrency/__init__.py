@@ -27,7 +27,7 @@ LAB = interview_lab(
         steps=(
             Asks("The limits", ("running_limit", "kv_tokens", "queue_limit", "graph_limit")),
             Asks("Who set them", ("running_limit_from", "kv_tokens_from")),
-            Asks("What binds", ("at_once", "binds")),
+            Asks("What binds", ("binds", "at_once")),
             Asks("Short requests and long ones", ("longest_at_full", "at_full_context")),
             Asks("The captured graph", ("graph_share", "first_eager_batch")),
             Asks("The queue", ("refused",)),

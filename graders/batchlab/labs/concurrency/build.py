@@ -11,7 +11,7 @@ def _scenario(draw: Draw, refusals: bool) -> Scenario:
     slots, context = draw.whole(3, 9), draw.pick((8192, 16_384, 32_768))
     typical = context // draw.whole(3, 8)
     lengths = [draw.whole(typical // 8, 2 * typical) for _ in range(slots + draw.whole(-1, 8))]
-    kv_tokens = max(int(typical * slots * draw.uniform(0.5, 1.6)), max(lengths))
+    kv_tokens = max(int(typical * slots * draw.uniform(0.5, 2.2)), max(lengths))
     if draw.chance(0.3):
         kv_tokens = max(sum(lengths[: draw.whole(2, slots)]), max(lengths))
     queue = draw.whole(1, 4) if refusals else None

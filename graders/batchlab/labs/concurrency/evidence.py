@@ -14,8 +14,8 @@ _NOTICE = "# Written for this lab from the figures of the case. It is not a reco
 
 def page(case: Case) -> str:
     return markdown.page(
-        "An SGLang worker does the decoding for a service whose prefill runs on another worker. You "
-        f"are asked how many requests it can run at once. This is its `{SCRIPT}`:",
+        "An SGLang worker does the decoding for a service whose prefill runs on another "
+        f"worker. You are asked how many requests it can run at once. This is its `{SCRIPT}`:",
         f"```sh\n{_script(case)}```",
         f"Its `{LOG}` begins like this, and goes on with one line for each decode batch:",
         "```\n" + "\n".join(_log(case)[:4]) + "\n```",

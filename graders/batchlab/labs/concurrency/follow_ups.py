@@ -163,12 +163,14 @@ def _clean_runs_show(case: Case) -> Question:
                 Option(
                     "That the fault is gone, since a race shows up quickly under load.",
                     "zero-means-never",
-                    "A fault that strikes one run in several hundred would likely leave these clean.",
+                    "A fault that strikes one run in several hundred would likely leave "
+                    "these clean.",
                 ),
                 Option(
                     "That the race was the cause, since nothing else was changed at all.",
                     "timing-proves-cause",
-                    "Switching off the overlap changes all the timing, which hides other faults too.",
+                    "Switching off the overlap changes all the timing, which hides other "
+                    "faults too.",
                 ),
                 Option(
                     "Nothing, since runs that do not fail carry no information.",

@@ -135,8 +135,8 @@ STEP = Measures(
         ),
         Claim(
             "plateau",
-            f"What is the lowest of your concurrencies that reaches {PLATEAU_SHARE:.0%} of the best "
-            "output throughput?",
+            f"What is the lowest of your concurrencies that reaches {PLATEAU_SHARE:.0%} of "
+            "the best output throughput?",
             Unit.COUNT.form,
             _plateau,
         ),

@@ -73,8 +73,8 @@ STEP = Measures(
         ),
         Claim(
             "own_at_once",
-            f"How many requests of {REQUEST_TOKENS:,} tokens can it run at once? Go by the KV cache, "
-            "and by the limit on running requests if the log states one.",
+            f"How many requests of {REQUEST_TOKENS:,} tokens can it run at once? Go by the "
+            "KV cache, and by the limit on running requests if the log states one.",
             Unit.COUNT.form,
             _at_once,
         ),

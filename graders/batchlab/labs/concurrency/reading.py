@@ -100,7 +100,7 @@ def _concurrency(case: Case) -> list[Question]:
         _count(
             "at_once",
             Level.BASE,
-            f"How many requests of {length:,} tokens each, prompt and reply, can run at once?",
+            f"How many requests of {length:,} tokens can run at once?",
             case.at_once(length),
             f"The KV cache holds {fit:,} of them, and there are {case.running_limit} slots. The "
             "smaller number binds.",
@@ -113,7 +113,8 @@ def _concurrency(case: Case) -> list[Question]:
             "binds",
             Topic.CAPACITY,
             Level.BASE,
-            "Which limit binds at that length: the one on running requests, or the KV cache?",
+            f"Each request holds {length:,} tokens, prompt and reply. Which limit binds: the "
+            "one on running requests, or the KV cache?",
             Word(
                 case.binds,
                 {"running": Miss(compare, "kv-ignored"), "kv": Miss(compare, "slots-ignored")},

@@ -52,7 +52,8 @@ def _ratios(work: Work[Case]) -> Ratios:
     found = _simulated(work) if simulated or not work.find(probes.NAME) else _probed(work)
     if len(found.eager_over_graph) < FEWEST_BATCHES:
         cause = (
-            f"rows are missing. It takes {FEWEST_BATCHES} batch sizes, each on a graph and eagerly, "
+            f"rows are missing. It takes {FEWEST_BATCHES} batch sizes, each on a graph and "
+            "eagerly, "
             f"and this has {len(found.eager_over_graph)}. Without a GPU, use the simulator."
         )
         raise Failed(f"{FOLDER if simulated else probes.NAME}: {cause}", "missing-row")

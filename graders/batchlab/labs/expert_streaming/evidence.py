@@ -13,7 +13,9 @@ _SHARED_TOKENS, _VOCABULARY = 10, 150_000
 
 
 def page(case: Case) -> str:
-    cards = [(c.name, f"{c.memory_gb:g} GB", f"PCIe {c.generation}.0 x{c.lanes}") for c in case.cards]
+    cards = [
+        (c.name, f"{c.memory_gb:g} GB", f"PCIe {c.generation}.0 x{c.lanes}") for c in case.cards
+    ]
     return markdown.page(
         f"pulsar runs a model that is too large for its GPUs. The model has {case.layers} layers "
         f"of {case.experts} experts, and a token uses {case.active} in each layer. Experts are "
@@ -57,7 +59,9 @@ def _run_lines(case: Case, run: Run, ids: list[int]) -> Iterator[str]:
 def _ids(case: Case, number: int) -> list[int]:
     """All runs begin alike and then drift apart. A broken one ends in a cycle."""
     common, own = Draw("ids", case.seed), Draw("ids", case.seed, number)
-    ids = [(common if n < _SHARED_TOKENS else own).whole(1, _VOCABULARY) for n in range(case.tokens)]
+    ids = [
+        (common if n < _SHARED_TOKENS else own).whole(1, _VOCABULARY) for n in range(case.tokens)
+    ]
     if repeats := round((1 - case.run(number).distinct) * (case.tokens - 3)):
         period = own.whole(3, 6)
         for position in range(max(case.tokens - repeats - 3, period), case.tokens):

@@ -42,7 +42,8 @@ QUESTIONS = (
             (
                 Option("The output. A loop asks for the same experts, which distorts the timings."),
                 Option(
-                    "The speed. The hit rates show that the lane helps, so tune it before the rest.",
+                    "The speed. The hit rates show that the lane helps, so tune it before "
+                    "the rest.",
                     "speed-before-output",
                     "Ask why a run that repeats itself would hit its caches more often.",
                 ),
@@ -80,21 +81,22 @@ QUESTIONS = (
                     "After one token differs, the two runs have different inputs.",
                 ),
                 Option(
-                    "Not on that evidence. Greedy sampling draws from a new random seed in each run.",
+                    "Not on that evidence. Greedy sampling draws from a new random seed in "
+                    "each run.",
                     "greedy-is-random",
                     "Greedy sampling draws nothing.",
                 ),
             )
         ),
-        "Equal output is the wrong test. Drift stays fluent, while a fault degenerates. To be sure, "
-        "compare one expert's output, or the logits, on the same input.",
+        "Equal output is the wrong test. Drift stays fluent, while a fault degenerates. To "
+        "be sure, compare one expert's output, or the logits, on the same input.",
     ),
     Question(
         "profile_parts",
         Topic.READING,
         Level.SENIOR,
-        "In the real logs, the profile's parts add up to anywhere from 61% to 104% of a run's time. "
-        "What follows?",
+        "In the real logs, the profile's parts add up to anywhere from 61% to 104% of a "
+        "run's time. What follows?",
         Choice(
             (
                 Option("They overlap and leave things out, so they do not divide up the time."),
@@ -121,11 +123,13 @@ QUESTIONS = (
         "loop_cause",
         Topic.CORRECTNESS,
         Level.STAFF,
-        "Only runs with the lane repeat themselves. A colleague says that the prefetch and the lane "
-        "both claim an expert, so that it is added twice. What do you say?",
+        "Only runs with the lane repeat themselves. A colleague says that the prefetch and "
+        "the lane both claim an expert, so that it is added twice. What do you say?",
         Choice(
             (
-                Option("Plausible. Count each expert's computations, and check the lane's results."),
+                Option(
+                    "Plausible. Count each expert's computations, and check the lane's results."
+                ),
                 Option(
                     "Proven. Nothing else that the lane does could change the model's output.",
                     "hypothesis-for-cause",
@@ -137,7 +141,8 @@ QUESTIONS = (
                     "Even rounding changes tokens.",
                 ),
                 Option(
-                    "Plausible. Add a lock, and if the next run does not loop, the matter is closed.",
+                    "Plausible. Add a lock, and if the next run does not loop, the matter "
+                    "is closed.",
                     "one-clean-run",
                     "Some runs with the lane do not loop anyway.",
                 ),

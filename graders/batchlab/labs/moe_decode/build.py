@@ -7,11 +7,11 @@ from batchlab.casebook.draw import Draw
 
 
 def _scenario(draw: Draw, kv_limited: bool) -> Scenario:
-    slots, step_ms, count = draw.whole(4, 12), draw.whole(8, 20), draw.whole(30, 50)
+    slots, step_ms, count = draw.whole(3, 8), draw.whole(8, 20), draw.whole(16, 28)
     # From a server that is sometimes idle to one that is far behind.
-    gap = int(step_ms * 60 / slots * draw.pick((0.2, 0.6, 1, 3, 10)))
+    gap = int(step_ms * 40 / slots * draw.pick((0.2, 0.6, 1, 3, 10)))
     arrivals = [0, *accumulate(draw.whole(0, 2 * gap) for _ in range(count - 1))]
-    requests = [[arrival, draw.whole(20, 400), draw.whole(2, 80)] for arrival in arrivals]
+    requests = [[arrival, draw.whole(20, 400), draw.whole(2, 50)] for arrival in arrivals]
     return {
         "ks": [1, 4, 8, 16, 32],
         "slots": slots,

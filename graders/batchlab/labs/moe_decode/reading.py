@@ -39,8 +39,8 @@ def _expert_tokens(case: Case) -> Iterator[Question]:
             f"{when.capitalize()} the change, if as many requests ran as the flag allows, how many "
             "tokens would an expert get in one decode step, on average?",
             Figure(tokens, Unit.NUMBER, traps),
-            f"{run.running_limit:,} x {case.active} / {case.experts}. However large the batch, each "
-            "expert's matrix product has few rows.",
+            f"{run.running_limit:,} x {case.active} / {case.experts}. However large the "
+            "batch, each expert's matrix product has few rows.",
         )
 
 
@@ -89,7 +89,9 @@ def _peak_shares(case: Case) -> Iterator[Question]:
                 "sparse-peak",
                 "That needs twice the dense peak. If you mean the sparse peak, say so.",
             ),
-            Trap(tflops / case.plateau_tflops, "plateau-for-peak", "The plateau is below the peak."),
+            Trap(
+                tflops / case.plateau_tflops, "plateau-for-peak", "The plateau is below the peak."
+            ),
         )
         yield Question(
             f"peak_share_{end}",
@@ -98,7 +100,8 @@ def _peak_shares(case: Case) -> Iterator[Question]:
             f"What share of the dense peak is {tflops:g} TFLOPS?",
             Figure(share, Unit.SHARE, traps, if_said=("sparse", share / 2)),
             f"The dense peak is {case.plateau_tflops:,g} / {case.plateau_share:g}, or about "
-            f"{case.dense_peak_tflops:,.0f}. Data sheets often quote twice that, for sparse weights.",
+            f"{case.dense_peak_tflops:,.0f}. Data sheets often quote twice that, for sparse "
+            "weights.",
         )
 
 
@@ -109,7 +112,8 @@ def _credit(case: Case) -> Question:
         "credit",
         Topic.EVIDENCE,
         Level.SENIOR,
-        "Leave noise aside. Which one flag, if any, do these runs allow you to credit with the gain?",
+        "Leave noise aside. Which one flag, if any, do these runs allow you to credit with "
+        "the gain?",
         Word(
             case.credited,
             {"running-limit": flag, "decode-steps": flag, "neither": neither},
@@ -146,7 +150,8 @@ def _next_experiment(case: Case) -> Question:
                     "Whatever came of it, you could not say which flag did it.",
                 ),
                 Option(
-                    "Vary only the decode steps, five runs each. Record tok/s and mean utilisation.",
+                    "Vary only the decode steps, five runs each. Record tok/s and mean "
+                    "utilisation.",
                     "no-tail-latency",
                     "That would show what the flag gains, and hide what it costs.",
                 ),

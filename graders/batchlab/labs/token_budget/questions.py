@@ -166,7 +166,8 @@ _SPARE_COMPUTE = Question(
             Option(
                 "Yes. The same tokens are computed either way, so no latency can change.",
                 "same-work-same-latency",
-                "The total is the same, but not the way it is cut. A stream feels the longest step.",
+                "The total is the same, but not the way it is cut. A stream feels the "
+                "longest step.",
             ),
             Option(
                 "No. Each request's KV cache grows with the budget, so streams get preempted.",

@@ -34,7 +34,9 @@ class Case(NamedTuple):
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "Case":
         before, after, busier = (Run(**run) for run in values["runs"])
-        case = cls._make(values[name] for name in cls._fields)._replace(runs=(before, after, busier))
+        case = cls._make(values[name] for name in cls._fields)._replace(
+            runs=(before, after, busier)
+        )
         if before[:2] == after[:2] or before.concurrency != after.concurrency:
             raise ValueError("the second run must change a flag, and keep the concurrency.")
         if busier[:2] != after[:2] or busier.concurrency <= after.concurrency:

@@ -1,0 +1,1 @@
+"""The read and follow-up questions, asked one at a time."""

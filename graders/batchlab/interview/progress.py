@@ -1,0 +1,48 @@
+"""The answers given so far. They are saved as typed, and judged whenever they are read."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from batchlab.casebook.paper import Paper
+from batchlab.storage import write_atomically
+from batchlab.submission.documents import validate
+from batchlab_reference.formats.text import MIB, InputError, parse_json, read_bytes
+
+FORMAT = 1
+_KIND = "interview"
+
+
+class Progress:
+    def __init__(self, path: Path, student: str | None) -> None:
+        self.path, self._student = path, student
+        self._labs: dict[str, dict[str, Any]] = {}
+        if not os.path.lexists(path):
+            return
+        saved = parse_json(read_bytes(path, MIB), str(path))
+        if not isinstance(saved, dict) or saved.get("kind") != _KIND:
+            raise InputError(path, "this is no saved interview. Name another file with --progress.")
+        validate(saved, "interview", str(path), {})
+        self._labs = saved["labs"]
+
+    def open(self, paper: Paper[Any], *, restart: bool) -> None:
+        lab = self._labs.get(paper.design.name)
+        if restart or not lab:
+            self._labs[paper.design.name] = {"case": paper.mark, "answers": {}}
+        elif lab["case"] != paper.mark:
+            raise InputError(
+                self.path,
+                f"its {paper.design.name} answers are for another student's case, or one that has "
+                "since changed. Name another file with --progress, or pass --restart.",
+            )
+
+    def answers(self, paper: Paper[Any]) -> dict[str, str | None]:
+        """None marks a question that was passed over."""
+        answers: dict[str, str | None] = self._labs[paper.design.name]["answers"]
+        return answers
+
+    def record(self, paper: Paper[Any], name: str, typed: str | None) -> None:
+        self.answers(paper)[name] = typed
+        saved = {"format": FORMAT, "kind": _KIND, "student": self._student, "labs": self._labs}
+        write_atomically(self.path, json.dumps(saved, indent=2).encode() + b"\n")

@@ -1,0 +1,28 @@
+"""All that an instructor's own lab imports. This module is public, and the others are not."""
+
+from batchlab.casebook.choices import Choice, Option, Word
+from batchlab.casebook.design import Asks, Builds, Claim, Design, Measures, Variation
+from batchlab.casebook.draw import Draw
+from batchlab.casebook.figures import Figure, Trap, Unit
+from batchlab.casebook.lab import interview_lab
+from batchlab.casebook.questions import Level, Miss, Question
+
+__all__ = [
+    "Asks",
+    "Builds",
+    "Choice",
+    "Claim",
+    "Design",
+    "Draw",
+    "Figure",
+    "Level",
+    "Measures",
+    "Miss",
+    "Option",
+    "Question",
+    "Trap",
+    "Unit",
+    "Variation",
+    "Word",
+    "interview_lab",
+]
