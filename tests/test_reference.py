@@ -2,6 +2,7 @@ import hashlib
 import json
 import math
 from itertools import combinations
+from random import Random
 
 import pytest
 from hypothesis import given, settings
@@ -85,6 +86,24 @@ def test_audit_reports_what_is_missed_misnamed_or_wrongly_failed():
     assert not _weigh(Case("honest"), broken).sound
 
 
+@pytest.mark.parametrize("outputs", [(90, 100), (10, 400)])
+def test_the_right_answer_passes_on_a_trace_that_misses_the_thresholds(outputs):
+    """No concurrency meets the target. With like outputs, batching gains little too."""
+    draw = Random(0)
+    rows = [
+        {"prompt_tokens": draw.randint(3000, 6000), "output_tokens": draw.randint(*outputs)}
+        for _ in range(60)
+    ]
+    workload = Workload(json.dumps(rows).encode(), "a trace")
+    files = materials.solution(LAB, workload.data)
+    assert b"max_concurrency=0 " in files["tune.txt"]
+    assert grade_files(LAB, COURSE, files, workload, Sandbox.REDIRECT, Standard.LAB).score == 100
+    files["tune.txt"] = files["tune.txt"].replace(b"0.00", b"50")
+    files["compare.txt"] = b"static_tps=1000 continuous_tps=1000 speedup=1"
+    result = grade_files(LAB, COURSE, files, workload, Sandbox.REDIRECT, Standard.LAB)
+    assert [step.step for step in result.steps if step.status == "failed"] == [4, 8]
+
+
 def test_variants_never_change():
     assert hashlib.sha256(b"".join(variant(str(n)).data for n in range(50))).hexdigest() == (
         "721cadec1dc83dfb0a15dcc2d7330bd4f93056bbb4c64242b7990057758df5e8"
@@ -123,7 +142,7 @@ def test_unsuitable_workload_is_warned_of():
     assert LAB.workload_warnings(DEFAULT.data) == []
     even = dump_rows([{"prompt_tokens": 200, "output_tokens": 50}] * 100)
     warnings = " ".join(LAB.workload_warnings(even))
-    assert "step 4 needs 1.8" in warnings
+    assert "step 4 is made for 1.8" in warnings
     assert "10 rps" in warnings
 
 

@@ -1,5 +1,6 @@
 """Answers that are a number."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -34,14 +35,15 @@ class Trap(NamedTuple):
 
 
 # Typed rounding is allowed for, but `0` is not 0.04%, and `0.4` is not 36%.
-_MOST_ROUNDING, _HALF_A_POINT = 0.15, 0.005
+_MOST_ROUNDING, _HALF_A_POINT = 0.11, 0.005
 _SLACK_OF_ANSWER = 0.03
+_OTHER_DECIMAL_MARK = str.maketrans(".,", ",.")
 _HEDGE = re.compile(
     r"(?:(?:about|approx\w*\.?|around|roughly|nearly|under|below|at most|up to|less than|run"
     r"|[<\u2264=]) *)*",
     re.IGNORECASE,
 )
-_DIRECTION = re.compile(r"([a-z]+) +(?:by +|of +)?(?=[-+\d.])", re.IGNORECASE)
+_DIRECTION = re.compile(r"(?:[a-z]+ +){1,4}(?=[-+\d.])", re.IGNORECASE)
 _FALL = r"lower|less|down|decrease|drop|fall|fell|reduc|shorter|loss|cut|smaller|minus"
 _FALLS = {Unit.TIME_CHANGE: f"{_FALL}|faster|better", Unit.RATE_CHANGE: f"{_FALL}|slower|worse"}
 _SECOND_NUMBER = re.compile(r"(?:\b(?:or|to|and|then|maybe)\b|[,;/-]) *[-+~]?\.?\d", re.IGNORECASE)
@@ -105,6 +107,8 @@ class Figure:
     def _fits(self, number: Number, target: float, tolerance: float) -> bool:
         if self.unit is Unit.COUNT:
             return abs(number.value - target) < 1e-6
+        if math.isclose(number.value, float(f"{target:.2g}")):
+            return True
         rounding = min(number.rounding, _MOST_ROUNDING * abs(target))
         if self.unit.kind is Kind.RATIO:
             rounding = min(rounding, _HALF_A_POINT)
@@ -125,17 +129,17 @@ def _readings(typed: str, unit: Unit) -> list[Number]:
     words = re.sub(r"(?<=.)\(.*", "", text[:200])
     if unit in _FALLS and (direction := _DIRECTION.match(text)):
         text = text[direction.end() :]
-    found, refusal = [], None
-    for mark in ".,":
+    found, refusal = [], ""
+    for spelling in (text, text.translate(_OTHER_DECIMAL_MARK)):
         try:
-            found.append(parse_number(text[:200], unit.kind, mark))
+            found.append(parse_number(spelling[:200], unit.kind, "."))
         except NotANumber:
-            raise Unreadable(f"is {quoted(typed)}. Give {unit.form}.") from None
+            refusal = refusal or f"is {quoted(typed)}. Give {unit.form}."
         except NumberError as error:
-            refusal = error
+            refusal = refusal or str(error)
     if not found:
-        raise Unreadable(str(refusal))
-    if _SECOND_NUMBER.search(re.sub(r"^\D*\d[\d.,]*(?:[eE][-+]?\d+)?", "", words, count=1)):
+        raise Unreadable(refusal)
+    if _SECOND_NUMBER.search(re.sub(r"^\D*(?:[.,]?\d)+(?:[eE][-+]?\d+)?", "", words, count=1)):
         raise Unreadable(f"is {quoted(typed)}, which is more than one number. Give one.")
     if unit.kind is not Kind.RATIO:
         return found

@@ -1,5 +1,6 @@
 """What a candidate's script gave for its scenarios, and where that differs from the reference."""
 
+import ast
 import json
 import re
 from collections.abc import Mapping
@@ -8,38 +9,57 @@ from typing import Any
 
 from batchlab.sandbox.runs import Run
 from batchlab.submission.numbers import Kind, NumberError, parse_number
-from batchlab_reference.formats.source import is_number, shown
+from batchlab_reference.formats.source import is_number
 from batchlab_reference.formats.text import InputError, decode
 
 RESULTS = "results.json"
 
 _MOST_ROUNDING = 0.02
 _MOST_TRIES = 200
+_NAMED_RESULT = re.compile(r"(?<![\w-])([\w-]{1,60})[\"':=>\s]{1,20}(\{[^{}]{0,20000}\})")
+_NUMPY_SCALAR = re.compile(r"np\.\w{1,12}\(([^()]{1,40})\)")
 
 
 def results_of(run: Run, names: Mapping[str, object]) -> dict[str, Any] | None:
-    """The last JSON object that names a scenario, in the results file or among what was printed."""
+    """From the results file, else from among all that was printed."""
     for data in (run.files.get(RESULTS, b""), run.stdout):
         with suppress(InputError):
             text = decode(data, RESULTS)
-            starts = [match.start() for match in re.finditer(r'\{\s{0,80}"', text)]
-            for start in reversed(starts[-_MOST_TRIES:]):
-                with suppress(ValueError, RecursionError):
-                    found: dict[str, Any] = json.JSONDecoder().raw_decode(text, start)[0]
-                    if found.keys() & names.keys():
-                        return found
+            if found := _last_object(text, names) or _after_their_names(text, names):
+                return found
     return None
+
+
+def _last_object(text: str, names: Mapping[str, object]) -> dict[str, Any] | None:
+    starts = [match.start() for match in re.finditer(r'\{\s{0,80}"', text)]
+    for start in reversed(starts[-_MOST_TRIES:]):
+        with suppress(ValueError, RecursionError):
+            found: dict[str, Any] = json.JSONDecoder().raw_decode(text, start)[0]
+            # One object a line is left to the other reader.
+            if len(found.keys() & names.keys()) > 1:
+                return found
+    return None
+
+
+def _after_their_names(text: str, names: Mapping[str, object]) -> dict[str, Any]:
+    """As `print(name, result)` and `print(results)` give them."""
+    found = {}
+    for name, result in _NAMED_RESULT.findall(_NUMPY_SCALAR.sub(r"\1", text)):
+        if name in names:
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                found[name] = ast.literal_eval(result)
+    return found
 
 
 def malformed(result: Any, expected: Mapping[str, Any]) -> str | None:
     """Completes "its result ...". Keys of the candidate's own are welcome."""
     if not isinstance(result, dict):
-        return f"is {shown(result)}, but should be an object with {', '.join(expected)}"
+        return f"is {_shown(result)}, but should be an object with {', '.join(expected)}"
     for key, wanted in expected.items():
         if key not in result:
             return f"has no {key}"
         if not _is_like(result[key], wanted):
-            return f"has {shown(result[key])} for {key}, which should be {_kind(wanted)}"
+            return f"has {_shown(result[key])} for {key}, which should be {_kind(wanted)}"
     return None
 
 
@@ -51,15 +71,19 @@ def difference(
         value = result[key]
         if not isinstance(wanted, list):
             if not _agrees(value, wanted, tolerance):
-                return f"{key} is {shown(value)}", shown(wanted)
+                return f"{key} is {_shown(value)}", _shown(wanted)
             continue
         for position, (one, right) in enumerate(zip(value, wanted, strict=False), start=1):
             if not _agrees(one, right, tolerance):
-                return f"item {position} of {key} is {shown(one)}", shown(right)
+                return f"item {position} of {key} is {_shown(one)}", _shown(right)
         if len(value) != len(wanted):
             extent = "too many" if len(value) > len(wanted) else "too few"
             return f"{key} has {extent} items, {len(value)}", f"{len(wanted)} items"
     return None
+
+
+def _shown(value: Any) -> str:
+    return repr(value)[:40]
 
 
 def _is_like(value: Any, wanted: Any) -> bool:

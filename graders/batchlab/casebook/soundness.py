@@ -64,6 +64,9 @@ def provenance(sweep: Sweep) -> Finding:
     if len(points) < len(sweep.trials):
         origins = ", ".join(sorted({_origin(trial) for trial in sweep.trials})[:4])
         note = f"From {origins}. The runs are plausible; nothing can confirm how they were made."
+        # One model may go by its name in one file, and by its path in another.
+        if len({trial.run.model for trial in sweep.trials} - {None}) > 1:
+            note += " They name different models: if those are not one, the runs do not compare."
         return Finding(Evidence.UNVERIFIED, note)
     requests, steps = sum(p.requests for p in points), sum(p.most_steps for p in points)
     if requests > _MOST_REQUESTS or steps > _MOST_STEPS:
@@ -93,8 +96,6 @@ def _origin(trial: Trial) -> str:
 
 def _conditions(trial: Trial) -> dict[str, Any]:
     found = {**trial.entry.settings, "origin (simulated or real)": bool(trial.point)}
-    if trial.run.model:
-        found["model"] = trial.run.model
     if point := trial.point:
         lengths = point.prompt_tokens, point.output_tokens
         return found | point.settings._asdict() | {"profile": point.cost, "lengths": lengths}

@@ -132,13 +132,13 @@ def _batching_problems(model: Model) -> Iterator[str]:
     """Those that depend on the output lengths alone."""
     if (speedup := model.compare["speedup"]) < 2:
         yield (
-            f"The reference's speedup is {speedup:.2f}, and step 4 needs 1.8 with room to spare. "
-            "Let the output lengths vary more."
+            f"The reference's speedup is {speedup:.2f}, and step 4 is made for 1.8 with room "
+            "to spare. Let the output lengths vary more."
         )
     batches = slots.batches(model.outputs, BATCH_SIZE)
     by_batch = fmean(fmean(batch) / max(batch) for batch in batches)
     if (highest := max(model.static["slot_util"], by_batch)) > 0.65:
-        yield f"Static utilisation reaches {highest:.2f}, and step 2 needs it well under 0.7."
+        yield f"Static utilisation reaches {highest:.2f}, and step 2 is made for well under 0.7."
     if len(model.requests) <= MAX_NUM_SEQS:
         yield f"With {len(model.requests)} requests, nothing ever waits for one of 32 slots."
         return

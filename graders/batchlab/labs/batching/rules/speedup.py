@@ -47,7 +47,12 @@ def _wait_if_step_2_is_to_blame(attempt: Attempt) -> None:
 
 
 def _over_threshold(attempt: Attempt) -> None:
-    if attempt.handed_in(COMPARE)["speedup"].value < MIN_SPEEDUP:
+    # A threshold that the right answer misses, as on some traces, is left to the later rules.
+    if (
+        attempt.handed_in(COMPARE)["speedup"].value
+        < MIN_SPEEDUP
+        <= attempt.visible.compare["speedup"]
+    ):
         _is_quotient(attempt)
         _wait_if_step_2_is_to_blame(attempt)
         mistake = _known_mistake(attempt) or scripts.cause_in_script(attempt, COMPARE, prove)

@@ -86,7 +86,8 @@ def _with_prompts(model: Model) -> Work:
 def _under_threshold(attempt: Attempt) -> None:
     values, model = attempt.handed_in(STATIC), attempt.visible
     util = values["slot_util"]
-    if util.value >= MAX_SLOT_UTIL:
+    # A threshold that the right answer misses, as on some traces, is left to the later rules.
+    if util.value >= MAX_SLOT_UTIL > model.static["slot_util"]:
         steps = values["total_steps"].value
         mistake = None if readings.steps_fit(model, steps) else readings.steps_mistake(model, steps)
         mistake = mistake or readings.utilisation_mistake(model, util, attempt.tolerance)

@@ -21,9 +21,10 @@ def _models(attempt: Attempt, model: Model) -> Models:
 
 def _confirmed(attempt: Attempt, model: Model, values: Values) -> bool:
     fits = partial(values[_THROUGHPUT].near, tolerance=attempt.model_tolerance)
-    return attempt.is_reference(TUNE, values, model) or attempt.once(_models, model).confirms(
-        int(values[_CLIENTS].value), fits
-    )
+    if attempt.is_reference(TUNE, values, model):
+        return True
+    clients = int(values[_CLIENTS].value)
+    return clients > 0 and attempt.once(_models, model).confirms(clients, fits)
 
 
 def _standing(attempt: Attempt) -> provenance.Standing:
@@ -58,7 +59,8 @@ def _target(attempt: Attempt) -> None:
 
 def _target_is_met(attempt: Attempt) -> None:
     clients, everyone = _clients(attempt), len(attempt.visible.requests)
-    if not 1 <= clients <= everyone:
+    # On real traces a long prompt may miss the target even alone. Then the answer is 0.
+    if not min(1, attempt.visible.tune[_CLIENTS]) <= clients <= everyone:
         raise Failed(
             f"tune.txt: max_concurrency={clients}, but with {everyone} requests it lies between "
             f"1 and {everyone}. A request's TTFT grows with the prompts admitted beside it."
@@ -108,6 +110,8 @@ def _throughput_is_possible(attempt: Attempt) -> None:
     throughput, keys = values[_THROUGHPUT], [_THROUGHPUT]
     if attempt.is_reference(TUNE, values, model):
         return
+    if not clients:
+        raise files.misfit(attempt, TUNE, keys, None, "", "should be 0, with no clients")
     if throughput.value <= 0:
         raise files.misfit(attempt, TUNE, keys, None, "", "is not positive")
     usual = attempt.once(_models, model).closed_loop_throughputs(clients)
