@@ -174,4 +174,6 @@ def test_papers_never_change():
             for key in (question.key for question in paper.questions.values()):
                 options = key.options if isinstance(key, Choice) else ()
                 digest.update(repr((key.answer, [option.mistake for option in options])).encode())
-    assert digest.hexdigest() == "PIN"
+    assert digest.hexdigest() == (
+        "726f3d18e5be701fb4fb3bd658aed547b74870004d8e42036f04486af3310b10"
+    )

@@ -1,7 +1,8 @@
-"""Time `batchlab grade` against check50 and Otter, and as the cohort grows.
+"""Time grading against check50 and Otter, and as the cohort grows.
 
-python benchmarks/cohort.py peers --peers DIR    DIR holds the `check50` and `otter` commands
-python benchmarks/cohort.py scale
+python benchmarks/grading.py single --peers DIR   one self-check
+python benchmarks/grading.py peers --peers DIR    DIR holds the `check50` and `otter` commands
+python benchmarks/grading.py scale
 """
 
 import argparse
@@ -16,6 +17,7 @@ import time
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
@@ -142,6 +144,33 @@ def peers(scratch: Path, size: int, programs: Path, otter_sample: int) -> None:
         print(f"CPU {cpu:7.1f} {cpu / ours[1]:6.2f}x")
 
 
+def single(scratch: Path, rounds: int, programs: Path) -> None:
+    """The three take turns, so that each meets the same machine."""
+    uploads = make_cohort(scratch / "uploads", 1)
+    work, copy = next(uploads.iterdir()), next(for_peers(uploads, scratch / "peers"))
+
+    def ours(*command: object) -> Cost:
+        cost, said = measure(list(command), HERE.parent)
+        assert said.count("replayed") == 8, said
+        assert "isolated by bubblewrap" in said, said
+        return cost
+
+    ways = {
+        "check50, no replay": lambda: run_check50(programs / "check50", copy, scratch),
+        "pytest checks/": lambda: ours(
+            sys.executable, "-m", "pytest", "checks/", f"--submission={work}"
+        ),
+        "batchlab check": lambda: ours(*BATCHLAB, "check", work),
+    }
+    # The first round compiles the bytecode.
+    costs = [[way() for way in ways.values()] for _ in range(rounds + 1)][1:]
+    medians = [Cost(*map(median, zip(*own, strict=True))) for own in zip(*costs, strict=True)]
+    print(f"One submission. The median of {rounds} rounds in ms, and the ratio to check50.")
+    for name, (wall, cpu, _) in zip(ways, medians, strict=True):
+        print(f"{name:20} wall {1000 * wall:5.0f} {wall / medians[0].wall:5.2f}x", end="   ")
+        print(f"CPU {1000 * cpu:5.0f} {cpu / medians[0].cpu:5.2f}x")
+
+
 def scale(scratch: Path, size: int, jobs: int) -> None:
     costs = []
     for count in (size // 10, size):
@@ -154,14 +183,16 @@ def scale(scratch: Path, size: int, jobs: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["peers", "scale"])
+    parser.add_argument("what", choices=["single", "peers", "scale"])
     parser.add_argument("--peers", type=Path, default=Path(sys.executable).parent)
     parser.add_argument("--size", type=int)
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--otter-sample", type=int, default=10)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        if given.what == "peers":
+        if given.what == "single":
+            single(Path(scratch), given.size or 20, given.peers.resolve())
+        elif given.what == "peers":
             peers(Path(scratch), given.size or 200, given.peers.resolve(), given.otter_sample)
         else:
             scale(Path(scratch), given.size or 10_000, given.jobs)
