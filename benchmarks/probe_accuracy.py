@@ -4,6 +4,7 @@ Each TTFT and ITL is compared with the delay that the mock was set to, so the mo
 counts against the probe. It exits 1 if the p99 of an error is above 2 ms.
 """
 
+import gc
 import heapq
 import json
 import math
@@ -22,6 +23,7 @@ from batchlab_reference.simulator.requests import Request
 STREAMS, REQUESTS, TOKENS = 64, 320, 50
 TTFT_S, ITL_S = 0.2, 0.02
 TARGET_MS = 2
+CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
 
 
 def reply(tokens, chunked):
@@ -44,6 +46,7 @@ def reply(tokens, chunked):
 
 def serve(listener, chunked):
     """One thread, and `select`, whose time-out is finer than a millisecond."""
+    gc.disable()
     reading, due = {}, []
     replies = {tokens: reply(tokens, chunked) for tokens in range(TOKENS + 1)}
     while True:
@@ -73,6 +76,10 @@ def errors_ms(chunked):
     with socket.create_server(("127.0.0.1", 0), backlog=256) as listener:
         mock = multiprocessing.Process(target=serve, args=(listener, chunked), daemon=True)
         mock.start()
+        if len(CORES) > 1:
+            # A real server does not take turns with its client on one core.
+            os.sched_setaffinity(mock.pid, CORES[:1])
+            os.sched_setaffinity(0, CORES[1:])
         try:
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"
             server = serving.greet(Client(url, "mock", None, 10))
@@ -83,6 +90,8 @@ def errors_ms(chunked):
     result = serving_result.document(server, requests, load, traffic, {})
     if result["failed"]:
         sys.exit(max(result["errors"]))
+    for warning in result["batchlab"]["warnings"]:
+        print(f"Warning: {warning}")
     return {
         "TTFT": [1000 * abs(ttft - TTFT_S) for ttft in result["ttfts"]],
         "ITL": [1000 * abs(gap - ITL_S) for gaps in result["itls"] for gap in gaps],

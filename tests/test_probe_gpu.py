@@ -155,6 +155,7 @@ def test_what_cannot_be_is_named(measurement, name, sentence):
     ("measurement", "name"),
     [
         (product(8192, 798), H100.name),
+        (product(8192, 798, telemetry=Telemetry(100, 720, 1980)), H100.name),
         (product(8192, 80), "NVIDIA GeForce RTX 3090"),
         (product(8192, 300, "fp8"), "NVIDIA RTX A1000"),
         (at_rate(MEMORY, 3800), "NVIDIA H100 NVL"),
@@ -218,7 +219,7 @@ def test_a_gpu_table_and_plot_show_power_beside_utilisation():
     text = " ".join(" ".join(probe_tables.device_lines(probe)).split())
     assert "100 235 N/A power cap" in text
     assert "76% of the 15.8 GB/s of its link, PCIe 3.0 x16" in text
-    assert "by batch: 3.0 at 1" in text
+    assert "graph time is 3.0 at a batch of 1." in text
     assert b"Utilisation and power" in probe_plots.device_plot(probe, "svg")
 
 

@@ -30,6 +30,7 @@ def torch(monkeypatch):
     small = torch_backend.Sizes(32, 64, 1 << 14, 1 << 12, 1 << 12, 2, 3, 32)
     monkeypatch.setattr(torch_backend, "Sizes", lambda: small)
     monkeypatch.setattr(torch_backend, "_FLUSH_BYTES", 1024)
+    monkeypatch.setattr(torch_backend, "_WAKE_S", 0.001)
     monkeypatch.setattr(torch_backend, "_SETTLE_S", 0)
     monkeypatch.setattr(torch_backend, "_QUEUED_S", 0.001)
     monkeypatch.setattr(nvml, "_BETWEEN_READINGS_S", 0.01)

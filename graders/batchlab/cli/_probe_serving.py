@@ -104,7 +104,8 @@ def command(
     print(f"\nEach figure is the median of {seeds} seeds, with their range." * (seeds > 1))
     print(*probe_runs.table(runs), sep="\n")
     for warning in probe_runs.warnings(runs):
-        print(textwrap.fill(printable(f"Warning: {warning}"), 100, subsequent_indent="  "))
+        line = printable(f"Warning: {warning}")
+        print(textwrap.fill(line, 100, subsequent_indent="  ", break_on_hyphens=False))
     print(f"\nSaved, and listed in {out / manifest.NAME}.")
     if plot:
         from batchlab.reports import probe_plots

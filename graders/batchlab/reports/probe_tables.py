@@ -129,8 +129,9 @@ def _findings(probe: Probe, section: str) -> Iterator[str]:
                 f"or about {ridge.rows:,.0f} rows."
             )
     if section == "launch" and (ratios := curves.eager_over_graph(probe)):
-        each = ", ".join(f"{ratio:.1f} at {batch}" for batch, ratio in ratios.items())
-        yield f"Eager time over graph time, by batch: {each}."
+        ends = dict.fromkeys((min(ratios), max(ratios)))
+        each = " and ".join(f"{ratios[batch]:.1f} at a batch of {batch:,}" for batch in ends)
+        yield f"Eager time over graph time is {each}."
 
 
 def _figure(value: float) -> str:

@@ -15,6 +15,8 @@ BASELINE_TOLERANCE = 0.05
 
 # Cards boost above the clock of their data sheet, and overshoot their power limit for a moment.
 _HEADROOM = 1.2
+# A laptop raises its card's limit under load, after the probe has read it.
+_BOOST_W = 25
 _ROUNDING = 0.01
 _FASTEST_PCIE_GBPS = 128
 _SHORTEST_KERNEL_MS = 0.0001
@@ -137,7 +139,7 @@ def _telemetry_excesses(one: Measurement, device: Device) -> Iterator[str]:
     if (seen.utilization_pct or 0) > 100:
         yield f"a utilisation of {seen.utilization_pct:g}% is above 100%"
     watts = device.power_limit_w or peaks_of(device).watts
-    if (seen.power_w or 0) > _HEADROOM * watts:
+    if (seen.power_w or 0) > _HEADROOM * watts + _BOOST_W:
         yield f"{seen.power_w:,.0f} W is above the power limit of {watts:,.0f} W"
     top = device.max_sm_clock_mhz
     if top and (seen.sm_clock_mhz or 0) > _HEADROOM * top:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ KEY_VARIABLE = "BATCHLAB_API_KEY"
 PATHS = {"chat": "/chat/completions", "completions": "/completions"}
 
 _MOST_BYTES_A_TOKEN = 4096
+_LONGEST_TURN_S = 0.002
 _DONE = re.compile(rb"data: ?\[DONE\][\r\n]")
 _FAILURES = (requests.RequestException, urllib3.exceptions.HTTPError, OSError)
 
@@ -62,6 +64,7 @@ class Client:
             raise InputError(KEY_VARIABLE, "it holds a character that a header cannot carry.")
         if self._key:
             self._headers["Authorization"] = f"Bearer {self._key}"
+        self._turns, self._previous = threading.Lock(), threading.Event()
         with requests.Session() as session:
             self._route: Mapping[str, Any] = session.merge_environment_settings(
                 self.url, {}, True, None, None
@@ -78,7 +81,7 @@ class Client:
     def send(self, exchange: Exchange) -> None:
         """It neither retries nor follows a redirect. A failure is recorded, not raised."""
         request: Any = exchange.request
-        request.body = _stamped(request.body, exchange)
+        request.body = _stamped(request.body, exchange, self._take_a_turn())
         exchange.begun = exchange.sent = perf_counter()
         try:
             with (
@@ -111,6 +114,13 @@ class Client:
         stream.error = (stream.error.replace(self._key, "***") if self._key else stream.error)[:300]
         return stream
 
+    def _take_a_turn(self) -> threading.Event:
+        """Threads that set up at once hold each other up between the time stamp and the send."""
+        with self._turns:
+            self._previous.wait(_LONGEST_TURN_S)
+            self._previous = gone = threading.Event()
+        return gone
+
     def _receive(self, response: requests.Response, exchange: Exchange) -> None:
         room = MIB + _MOST_BYTES_A_TOKEN * exchange.output_tokens
         heard, tail = perf_counter(), b""
@@ -132,10 +142,11 @@ class Client:
             tail = recent[-16:]
 
 
-def _stamped(body: bytes, exchange: Exchange) -> Iterator[bytes]:
+def _stamped(body: bytes, exchange: Exchange, gone: threading.Event) -> Iterator[bytes]:
     """So that neither the handshake nor our own set-up counts as the server's latency."""
     exchange.sent = perf_counter()
     yield body
+    gone.set()
 
 
 def _root(error: BaseException) -> BaseException:

@@ -1,10 +1,13 @@
 """Load for a server: an open loop at a rate, or a closed loop at a concurrency."""
 
+import gc
 import math
+import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from batchlab_reference.formats.text import InputError
@@ -19,6 +22,7 @@ _TRIAL = Request(prompt_tokens=16, output_tokens=4)
 _LOADING_S = 30
 _RETRY_S = 0.5
 _PULSE_S = 0.02
+_TURN_S = 0.0005
 _HINTS = {
     401: f" Is the key in ${KEY_VARIABLE}?",
     403: f" Is the key in ${KEY_VARIABLE}?",
@@ -87,20 +91,37 @@ def run(server: Server, requests: Sequence[Request], load: Load, seed: int) -> T
         client.prepare(prompts.text_of(prompt_tokens - server.template_tokens), output_tokens)
         for prompt_tokens, output_tokens in requests
     ]
-    if load.concurrency:
-        driver = _started(_closed_loop, client, exchanges, load.concurrency)
-    else:
-        count, timed = len(exchanges), load.rate < math.inf
-        times_ms = arrivals.poisson(count, load.rate, seed) if timed else arrivals.at_once(count)
-        driver = _started(_open_loop, client, exchanges, times_ms)
-    pauses_s = []
-    while driver.is_alive():
-        before = time.perf_counter()
-        time.sleep(_PULSE_S)
-        pauses_s.append(max(time.perf_counter() - before - _PULSE_S, 0))
+    with _undisturbed():
+        if load.concurrency:
+            driver = _started(_closed_loop, client, exchanges, load.concurrency)
+        else:
+            count, timed = len(exchanges), load.rate < math.inf
+            times_ms = (
+                arrivals.poisson(count, load.rate, seed) if timed else arrivals.at_once(count)
+            )
+            driver = _started(_open_loop, client, exchanges, times_ms)
+        pauses_s = []
+        while driver.is_alive():
+            before = time.perf_counter()
+            time.sleep(_PULSE_S)
+            pauses_s.append(max(time.perf_counter() - before - _PULSE_S, 0))
     if not all(exchange.ended for exchange in exchanges):
         raise RuntimeError("the client broke down before every request had ended.")
     return Traffic(exchanges, pauses_s)
+
+
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """A collection delays every stream's time stamp, as does a thread's usual 5 ms turn."""
+    turn_s, was_collecting = sys.getswitchinterval(), gc.isenabled()
+    sys.setswitchinterval(_TURN_S)
+    gc.disable()
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(turn_s)
+        if was_collecting:
+            gc.enable()
 
 
 def _open_loop(client: Client, exchanges: Sequence[Exchange], times_ms: Sequence[float]) -> None:

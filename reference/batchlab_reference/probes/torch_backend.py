@@ -22,6 +22,7 @@ from batchlab_reference.probes.sampling import REFUSALS, Case, doublings, time_o
 
 _FLUSH_BYTES = 256 * MIB
 _LEAST_CAPABILITY = {"fp8": (8, 9), "fp4": (10, 0)}
+_WAKE_S = 0.3
 _SETTLE_S = 1.1
 _QUEUED_S = 0.05
 
@@ -107,6 +108,11 @@ class TorchBackend:
         card = torch.cuda.get_device_properties(index)
         self._capability = card.major, card.minor
         self._flush = torch.empty(_FLUSH_BYTES // 4, dtype=torch.int32, device=self._where)
+        # An idle card takes longer to raise its clocks than a quick run's warm-up lasts.
+        awake_at = time.perf_counter() + _WAKE_S
+        while time.perf_counter() < awake_at:
+            self._flush.zero_()
+            self._wait()
         self.device = Device(
             "cuda", card.name, "torch", None, f"{card.major}.{card.minor}", card.total_memory
         )
