@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from batchlab.cohort.plan import shape_of
 from batchlab.labs.batching import LAB
 from batchlab.submission import archives
 from batchlab.submission.downloads import find_uploads
@@ -38,7 +39,7 @@ def tarred(files, mode="w:gz", links=()):
 
 
 def work_in(upload):
-    with opened(upload, LAB.files) as (folder, notes):
+    with opened(upload, shape_of(LAB.name)) as (folder, notes):
         return Folder(folder).contents, notes
 
 

@@ -1,6 +1,8 @@
 """What a cohort is graded by, and the grading of one upload. This is all that a worker needs."""
 
+import json
 import shutil
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -10,12 +12,13 @@ import batchlab_reference
 from batchlab import catalog, storage
 from batchlab.assignment import choose_workload
 from batchlab.cohort import similarity
-from batchlab.course import Course
+from batchlab.course import EXPECTED, Course
 from batchlab.grading import grade_attempt, ungraded
 from batchlab.model import GraderError, Rubric, Sandbox, Task, Workload
 from batchlab.reports.json_report import to_entry
 from batchlab.sandbox.identity import runtime
 from batchlab.submission.folder import Folder
+from batchlab.submission.shape import Shape
 from batchlab.submission.uploads import Upload, opened
 
 Graded = dict[str, Any]
@@ -28,6 +31,15 @@ def code_digest() -> str:
         Path(package.__file__ or "").resolve().parent for package in (storage, batchlab_reference)
     )
     return storage.source_digest(*ours, *catalog.outside().values())
+
+
+@cache
+def shape_of(name: str) -> Shape:
+    lab, example = catalog.load(name), []
+    # A lab from outside the package may have no worked example.
+    with suppress(OSError, ValueError, KeyError):
+        example = list(json.loads((lab.folder / EXPECTED).read_bytes())["example_sha256"])
+    return Shape(lab.files, {path.partition("/")[2] for path in example})
 
 
 @dataclass(frozen=True)
@@ -51,7 +63,7 @@ class Plan:
         if upload.afresh and task.replays:
             shutil.rmtree(task.replays, ignore_errors=True)
         try:
-            with opened(upload, lab.files) as (folder, notes):
+            with opened(upload, shape_of(lab.name)) as (folder, notes):
                 task = replace(task, folder=folder, notes=tuple(notes))
                 result, attempt = grade_attempt(lab, task)
                 charts = [asdict(chart) for chart in lab.charts(attempt)]

@@ -73,7 +73,7 @@ def grade_cohort(
     if out == source or (source in out.parents and out.parent != source):
         raise InputError(out, "the results cannot go inside an upload. Choose another --out.")
     plan = replace(plan, sandbox=crew.choose_sandbox([source]))
-    with opened_store(out, lab.name) as store, _unpacked(source, store) as folder:
+    with opened_store(out, lab.name) as store, _unpacked(source, store) as (folder, left_out):
         if folder != source:
             for spec in crew.remotes:
                 remote.obstacle_on(spec, [folder])
@@ -81,6 +81,7 @@ def grade_cohort(
             plan, private=(plan.course.folder, folder, out), replays=store.state / "replays"
         )
         download = find_uploads(folder, lab.files, out)
+        download = replace(download, ignored=[*left_out, *download.ignored])
         ids = {upload.id: None for upload in download.uploads}
         own_marks = overrides.read(out, ids, plan.rubric)
         if unknown := set(redo) - ids.keys():
@@ -184,16 +185,16 @@ def _report(
 
 
 @contextmanager
-def _unpacked(source: Path, store: Store) -> Iterator[Path]:
+def _unpacked(source: Path, store: Store) -> Iterator[tuple[Path, list[str]]]:
+    """The folder of uploads, and the names that could not be taken from an archive."""
     if source.is_dir():
-        yield source
+        yield source, []
         return
     folder = store.state / "download"
     with suppress(FileNotFoundError):
         shutil.rmtree(folder)
     folder.mkdir()
     try:
-        archives.unpack(source, folder, archives.DOWNLOAD, str(source))
-        yield folder
+        yield folder, archives.unpack(source, folder, archives.DOWNLOAD, str(source))
     finally:
         shutil.rmtree(folder, ignore_errors=True)

@@ -1,13 +1,15 @@
 """Unpacking zip and tar files. Only regular files come out, and only under the destination."""
 
+import errno
 import gzip
+import io
 import lzma
 import re
 import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -25,12 +27,17 @@ class Allowance(NamedTuple):
     file_bytes: int
     """A longer file is cut one byte past this, so that whoever reads it finds it too large."""
     files: int
+    index_bytes: int
+    """Of a zip's list of members, litter included."""
 
 
-UPLOAD = Allowance(64 * MIB, 128 * MIB, MAX_FILE_BYTES, 5 * MAX_FILES)
-DOWNLOAD = Allowance(16_384 * MIB, 32_768 * MIB, UPLOAD.packed_bytes, 1_000_000)
+UPLOAD = Allowance(64 * MIB, 128 * MIB, MAX_FILE_BYTES, 5 * MAX_FILES, 8 * MIB)
+DOWNLOAD = Allowance(16_384 * MIB, 32_768 * MIB, UPLOAD.packed_bytes, 1_000_000, 128 * MIB)
 
+# A download may be huge, but a small one that claims to be is not worth minutes and a full disk.
+_MAX_GROWTH, _ANY_GROWTH_UP_TO = 100, 1024 * MIB
 _MAX_DEPTH = 30
+_WITH_LITTER = 5
 _DAMAGE = (
     *(zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, lzma.LZMAError, zlib.error),
     *(EOFError, ValueError, NotImplementedError, OverflowError, RecursionError),
@@ -59,32 +66,43 @@ class _Bounded:
         return data
 
 
+class _Indexed(io.BufferedReader):
+    """zipfile reads the whole list of members at once, and keeps an object for each."""
+
+    most: int | None = None
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if self.most and size and size > self.most:
+            raise _TooLarge
+        return super().read(size)
+
+
 class _TooLarge(Exception):
     pass
 
 
 def unpack(archive: Path, destination: Path, allowed: Allowance, name: str) -> list[str]:
     """Returns the names that were left out because they are links or lead elsewhere."""
-    if archive.stat().st_size > allowed.packed_bytes:
+    if (size := archive.stat().st_size) > allowed.packed_bytes:
         raise InputError(name, f"the archive is over {allowed.packed_bytes // MIB:,} MiB.")
-    left_out, room, count = [], allowed.unpacked_bytes, 0
+    likely = max(_MAX_GROWTH * size, _ANY_GROWTH_UP_TO)
+    allowed = allowed._replace(unpacked_bytes=min(allowed.unpacked_bytes, likely))
+    left_out = []
     try:
         for member in _members(archive, allowed, name):
-            parts = [part for part in re.split(r"[/\\]", member.name) if part not in ("", ".")]
-            escapes = ".." in parts or re.match(r"[/\\]|[A-Za-z]:", member.name)
-            if not escapes and any(map(is_litter, parts)):
-                continue
-            count += 1
-            room -= min(member.size, allowed.file_bytes)
-            if room < 0 or count > allowed.files:
-                raise _TooLarge
+            parts = _parts(member.name)
             fits = 0 < len(parts) <= _MAX_DEPTH and all(_is_file_name(part) for part in parts)
-            if escapes or not fits or not member.open or not (stream := member.open()):
+            if (
+                _escapes(member.name)
+                or not fits
+                or not member.open
+                or not (stream := member.open())
+            ):
                 left_out.append(member.name)
                 continue
             with stream:
                 data = stream.read(allowed.file_bytes + 1)
-            if not _put(destination.joinpath(*parts), data):
+            if not put(destination.joinpath(*parts), data):
                 left_out.append(member.name)
     except _TooLarge:
         limits = f"{allowed.unpacked_bytes // MIB:,} MiB or {allowed.files:,} files"
@@ -97,15 +115,40 @@ def unpack(archive: Path, destination: Path, allowed: Allowance, name: str) -> l
     return left_out
 
 
+def _parts(path: str) -> list[str]:
+    return [part for part in re.split(r"[/\\]", path) if part not in ("", ".")]
+
+
+def _escapes(path: str) -> bool:
+    return ".." in _parts(path) or bool(re.match(r"[/\\]|[A-Za-z]:", path))
+
+
+def _counted(members: Iterable[_Member], allowed: Allowance) -> Iterator[_Member]:
+    """Without litter, and for as long as they stay within the allowance."""
+    room, count = allowed.unpacked_bytes, 0
+    for member in members:
+        if _escapes(member.name) or not any(map(is_litter, _parts(member.name))):
+            count += 1
+            room -= min(max(member.size, 0), allowed.file_bytes)
+            if room < 0 or count > allowed.files:
+                raise _TooLarge
+            yield member
+
+
 def _is_file_name(part: str) -> bool:
     return "\0" not in part and len(part.encode(errors="replace")) <= 255
 
 
-def _put(path: Path, data: bytes) -> bool:
+def put(path: Path, data: bytes) -> bool:
+    """False if the name is too long, or is taken by a folder or leads through a file."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
     except (FileExistsError, NotADirectoryError, IsADirectoryError):
+        return False
+    except OSError as error:
+        if error.errno != errno.ENAMETOOLONG:
+            raise
         return False
     return True
 
@@ -116,29 +159,32 @@ def _members(archive: Path, allowed: Allowance, name: str) -> Iterator[_Member]:
         start = file.read(6)
     if start.startswith((b"Rar!", b"7z\xbc\xaf")):
         raise InputError(name, "RAR and 7z archives are not read. Send a zip or tar file.")
-    return (
-        _zip_members(archive, name)
-        if start.startswith(b"PK")
-        else _tar_members(archive, start, allowed)
-    )
+    if not start.startswith(b"PK"):
+        yield from _counted(_tar_members(archive, start, allowed), allowed)
+        return
+    with _Indexed(io.FileIO(archive)) as indexed:
+        indexed.most = allowed.index_bytes
+        with zipfile.ZipFile(indexed) as packed:
+            indexed.most = None
+            # A zip states its sizes, so it is refused before anything is written.
+            yield from list(_counted(_zip_members(packed, name), allowed))
 
 
-def _zip_members(archive: Path, name: str) -> Iterator[_Member]:
-    with zipfile.ZipFile(archive) as packed:
-        for info in packed.infolist():
-            if info.filename.endswith(("/", "\\")):
-                continue
-            if info.flag_bits & _ENCRYPTED:
-                raise InputError(name, "the archive has a password. Send it without one.")
-            # zipfile expands other methods a whole block at a time, however large the result.
-            if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                raise InputError(name, "the zip uses an unusual compression. Use the standard one.")
-            filename = info.filename
-            if not info.flag_bits & _UTF8_NAME:
-                with suppress(UnicodeError):  # macOS writes UTF-8 without saying so.
-                    filename = filename.encode("cp437").decode("utf-8")
-            is_link = stat.S_ISLNK(info.external_attr >> 16)
-            yield _Member(filename, info.file_size, None if is_link else partial(packed.open, info))
+def _zip_members(packed: zipfile.ZipFile, name: str) -> Iterator[_Member]:
+    for info in packed.infolist():
+        if info.filename.endswith(("/", "\\")):
+            continue
+        if info.flag_bits & _ENCRYPTED:
+            raise InputError(name, "the archive has a password. Send it without one.")
+        # zipfile expands other methods a whole block at a time, however large the result.
+        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise InputError(name, "the zip uses an unusual compression. Use the standard one.")
+        filename = info.filename
+        if not info.flag_bits & _UTF8_NAME:
+            with suppress(UnicodeError):  # macOS writes UTF-8 without saying so.
+                filename = filename.encode("cp437").decode("utf-8")
+        is_link = stat.S_ISLNK(info.external_attr >> 16)
+        yield _Member(filename, info.file_size, None if is_link else partial(packed.open, info))
 
 
 def _tar_members(archive: Path, start: bytes, allowed: Allowance) -> Iterator[_Member]:
@@ -152,7 +198,10 @@ def _tar_members(archive: Path, start: bytes, allowed: Allowance) -> Iterator[_M
     with openers.get(start[:2], open)(archive, "rb") as stream:
         bounded = _Bounded(stream, allowed.unpacked_bytes)
         with tarfile.open(fileobj=bounded, mode="r|") as packed:  # type: ignore[call-overload]
-            for info in packed:
+            for count, info in enumerate(packed):
+                # tarfile keeps an object for each member, folders and litter too.
+                if count > _WITH_LITTER * allowed.files:
+                    raise _TooLarge
                 if not info.isdir():
                     opener = partial(packed.extractfile, info) if info.isreg() else None
                     yield _Member(info.name, info.size, opener)

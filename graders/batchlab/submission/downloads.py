@@ -4,17 +4,25 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice, zip_longest
 from pathlib import Path
 
-import yaml
-
-from batchlab.submission import archives
+from batchlab.submission import archives, plain_yaml
 from batchlab.submission.folder import is_litter
+from batchlab.submission.plain_yaml import Room
+from batchlab.submission.shape import numbered
 from batchlab.submission.uploads import Upload
 from batchlab_reference.formats.text import MIB, InputError, decode, read_bytes
 
 _METADATA = "submission_metadata.yml"
+_MAX_METADATA_BYTES = 512 * MIB
+_MAX_RECORDS = 100_000
+_RECORD = re.compile(r"""^["']?(submission_\d{1,20})["']? *+:""", re.MULTILINE)
+_SUBMITTERS = re.compile(
+    r"""^( ++)["']?:?submitters["']? *+:.*+(?:\n(?:\1[ -].*+| *+#.*+| *+$))*+""", re.MULTILINE
+)
 _CANVAS = re.compile(r"(.+?)(_LATE|_late)?_(\d+)_(?:(\d+)_(.+)|((?:text|link)\.html))")
 _MOODLE = re.compile(r"(.*)_(\d+)_assignsubmission_[a-z]+_?(.*)")
 
@@ -108,24 +116,25 @@ def _canvas(entries: list[Path]) -> list[Upload]:
         return []
     if 2 * len(found) < len(entries):
         return []
-    parts, late, names = defaultdict(list), set(), dict(people)
+    parts, notes, names = defaultdict(list), {}, dict(people)
     for match, entry in sorted(found, key=lambda pair: int(pair[0][4] or 0)):
         parts[match[3]].append((match[5] or match[6], entry))
         if match[2]:
-            late.add(match[3])
+            notes[match[3]] = ("Canvas marks it late.",)
     return [
-        Upload(id, _newest(files), id, _clean(names[id]), ("Canvas marks it late.",) * (id in late))
+        Upload(id, _newest(files), id, _clean(names[id]), notes.get(id, ()), dated=True)
         for id, files in parts.items()
     ]
 
 
 def _newest(files: list[tuple[str, Path]]) -> tuple[tuple[str, Path], ...]:
-    """Canvas calls a resubmitted static.py static-1.py. If both are there, the later one counts."""
-    kept: dict[str, Path] = {}
+    """Canvas calls a resubmitted lab.zip lab-1.zip. If both are there, the later one counts."""
+    kept: dict[str, tuple[str, Path]] = {}
     for name, path in files:
-        first = re.sub(r"-\d+(?=\.\w+$)", "", name)
-        kept[first if first in kept else name] = path
-    return tuple(kept.items())
+        key = numbered(name)[0] if archives.SUFFIX.search(name) else name
+        kept.pop(key, None)
+        kept[key] = name, path
+    return tuple(kept.values())
 
 
 def _gradescope(entries: list[Path]) -> list[Upload]:
@@ -133,17 +142,20 @@ def _gradescope(entries: list[Path]) -> list[Upload]:
     if _METADATA not in by_name:
         return []
     path, uploads = by_name[_METADATA], []
-    text = re.sub(r"(?m)^\.\.\.[ \t]*$", "", decode(read_bytes(path, 512 * MIB), str(path)))
+    text = decode(read_bytes(path, _MAX_METADATA_BYTES), str(path))
+    starts = list(islice(_RECORD.finditer(text), _MAX_RECORDS + 1))
+    if len(starts) > _MAX_RECORDS:
+        raise InputError(path, f"the file lists over {_MAX_RECORDS:,} submissions.")
     # Each record is parsed alone, as the file holds every past result and can be huge.
-    for record in re.split(r"(?m)^(?=submission_\d+:)", text)[1:]:
-        folder = record.partition(":")[0]
-        people = _submitters(record, path, folder)
+    for start, after in zip_longest(starts, starts[1:]):
+        folder = start[1]
+        people = _submitters(text[start.end() : after and after.start()], path, folder)
         ids = [_clean(gradescope_id(person) or folder) for person in people]
         parts = ((folder, by_name[folder]),) if folder in by_name else ()
+        notes, first = (f"A group's upload: {', '.join(sorted(ids))}.",) * (len(ids) > 1), min(ids)
         for student, person in zip(ids, people, strict=True):
-            notes = (f"A group's upload: {', '.join(sorted(ids))}.",) * (len(ids) > 1)
             uploads.append(
-                Upload(student, parts, min(ids), _clean(person.get("name") or student), notes)
+                Upload(student, parts, first, _clean(person.get("name") or student), notes)
             )
     if not uploads:
         raise InputError(path, "the file lists no submission.")
@@ -155,17 +167,20 @@ def gradescope_id(person: dict[str, str]) -> str:
 
 
 def _submitters(record: str, path: Path, folder: str) -> list[dict[str, str]]:
-    block = re.search(r"(?m)^( +):submitters:.*\n(?:\1[ -].*\n?)*", record)
-    try:
-        # The base loader keeps every value as text, so an id of 007 stays 007.
-        people = yaml.load(block[0], yaml.BaseLoader)[":submitters"] if block else []
-        found = [
-            {key.lstrip(":"): value for key, value in person.items() if value not in ("~", "null")}
-            for person in people
-        ]
-    except (yaml.YAMLError, AttributeError, TypeError):
-        raise InputError(path, f"the submitters of {folder} cannot be read.") from None
-    return found or [{}]
+    block = _SUBMITTERS.search(record)
+    people = None
+    if block and len(block[0]) <= MIB:
+        with suppress(InputError, AttributeError, ValueError):
+            # Every value stays text, so an id of 007 stays 007.
+            (people,) = plain_yaml.load(block[0], folder, Room(), typed=False)[0].values()
+            people = people or [{}]
+    # The folder's name is no stand-in: it would pick another variant, and match no gradebook.
+    if not isinstance(people, list) or not all(isinstance(person, dict) for person in people):
+        raise InputError(path, f"the submitters of {folder} cannot be read.")
+    return [
+        {key.lstrip(":"): value for key, value in person.items() if isinstance(value, str)}
+        for person in people
+    ]
 
 
 def _with_distinct_ids(uploads: list[Upload]) -> list[Upload]:
