@@ -24,6 +24,8 @@ class Plan:
     folder: Path
     files: Mapping[str, bytes]
     """Those that differ from what is there."""
+    obsolete: list[str]
+    """Files that we generated, that nobody has changed, and that the example no longer has."""
     changes: list[str]
     edited: list[str]
     """Files that a person has changed since they were generated."""
@@ -38,6 +40,8 @@ class Plan:
                 f"{', '.join(self.edited)} changed since the last regeneration, so nothing was "
                 "written. Move your changes elsewhere, or pass --force.",
             )
+        for name in self.obsolete:
+            (self.folder / name).unlink(missing_ok=True)
         write_folder(self.folder, self.files, replace=True)
 
 
@@ -69,15 +73,22 @@ def plan(lab: Lab[Any], course: Course, sandbox: Sandbox) -> Plan:
         and (folder / name).is_file()
         and _digest((folder / name).read_bytes()) != generated.get(name)
     ]
+    there = (path for path in (folder / EXAMPLE).rglob("*") if path.is_file())
+    obsolete = sorted(
+        name
+        for path in there
+        if (name := path.relative_to(folder).as_posix()) in generated.keys() - example.keys()
+        and _digest(path.read_bytes()) == generated[name]
+    )
     changes = list(_value_changes(before["values"], values)) if before else []
     changes += [f"{name}: {'differs' if (folder / name).exists() else 'new'}" for name in files]
+    changes += [f"{name}: no longer needed" for name in obsolete]
     result = grade_files(lab, course, solved, workload, sandbox, Standard.STRICT)
     failures = [
         f"step {s.step}: {s.message}" for s in result.steps if s.status is not Status.PASSED
     ]
-    return Plan(
-        folder, files, changes, edited, list(lab.workload_warnings(workload.data)), failures
-    )
+    warnings = list(lab.workload_warnings(workload.data))
+    return Plan(folder, files, obsolete, changes, edited, warnings, failures)
 
 
 def _digest(data: bytes) -> str:

@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from batchlab.cli._options import CourseFolder, Force, RubricName, Variants
-from batchlab_reference.formats.text import MIB, InputError, parse_json, read_bytes
 
 
 class Platform(StrEnum):
@@ -76,25 +75,22 @@ def command(
 
 
 def _gradebook(path: Path, title: str | None, worksheet: Path | None, column: str | None) -> bytes:
-    from batchlab.reports import gradebooks
-    from batchlab.reports.json_report import has_error
+    from batchlab.cohort import overrides
+    from batchlab.reports import gradebooks, json_report, moodle
     from batchlab.sandbox.runs import printable
-    from batchlab.submission.documents import validate
 
     path = path / "report.json" if path.is_dir() else path
-    report = parse_json(read_bytes(path, 1024 * MIB), str(path))
-    validate(report, "report", str(path), {})
-    entries = report["submissions"]
-    if not entries:
-        raise InputError(path, "the report holds no submission.")
-    warnings = [f"{e['id']} has no mark yet, and is left out." for e in entries if has_error(e)]
+    report = json_report.read(path)
+    everyone, layout = report["submissions"], report.get("cohort", {}).get("layout")
+    if layout:
+        overrides.check_applied(path.parent, everyone)
+    entries, warnings = gradebooks.exportable(report)
     if worksheet:
-        data, unplaced = gradebooks.moodle(report, worksheet, column)
-        if len(unplaced) == len(entries):
-            raise InputError(worksheet, "none of its rows is a student in the report.")
-        warnings += [f"{id} is not in the worksheet." for id in unplaced]
+        data, unplaced = moodle.filled(entries, worksheet, column, from_moodle=layout == "moodle")
+        warnings += unplaced
     else:
-        data = gradebooks.canvas(report, title or entries[0]["lab"])
+        title, most = title or everyone[0]["lab"], max(entry["max_score"] for entry in everyone)
+        data = gradebooks.canvas(entries, title, most, from_canvas=layout == "canvas")
     for warning in warnings:
         print(printable(f"Warning: {warning}"))
     return data

@@ -10,7 +10,6 @@ from batchlab.cohort.store import Store
 from batchlab.model import Lab
 from batchlab.reports import gradebooks, json_report, junit, pages
 from batchlab.reports.json_report import Report
-from batchlab_reference.formats.text import InputError
 
 REPORT = "report.json"
 OVERVIEW = "overview.html"
@@ -66,7 +65,7 @@ def _marks(report: Report) -> dict[str, _Marks]:
 
 
 def _earlier_marks(store: Store) -> dict[str, _Marks]:
-    with suppress(OSError, ValueError, KeyError, TypeError, InputError):
+    with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
         return _marks(json.loads((store.out / REPORT).read_bytes()))
     return {}
 

@@ -1,17 +1,22 @@
 """An instructor's own marks. We only read their file, so they outlast any regrading."""
 
-from collections.abc import Collection, Mapping
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from batchlab.model import Rubric
 from batchlab.reports.json_report import Entry
-from batchlab.storage import write_atomically
+from batchlab.storage import holds, write_atomically
 from batchlab.submission.documents import read_document
 from batchlab.submission.pairs import near_miss
-from batchlab_reference.formats.text import InputError
+from batchlab.submission.plain_yaml import Room
+from batchlab_reference.formats.text import MIB, InputError
 
 NAME = "overrides.yaml"
+ROOM = Room(size=32 * MIB, values=1_500_000)
+"""For every step of 10,000 students."""
 
 Overrides = Mapping[str, Mapping[str, Mapping[str, Any]]]
 
@@ -30,21 +35,42 @@ def read(out: Path, ids: Collection[str], rubric: Rubric) -> Overrides:
     path = out / NAME
     if not path.exists():
         write_atomically(path, _TEMPLATE)
-    if path.is_file() and path.read_bytes() == _TEMPLATE:
-        return {}
-    found = {}
-    for typed, steps in (read_document(path, "overrides").get("overrides") or {}).items():
-        meant = [typed] if typed in ids else [id for id in ids if id.lower() == typed.lower()]
-        if len(meant) != 1:
-            hint = f" Is it meant to be {close}?" if (close := near_miss(typed, ids)) else ""
-            raise InputError(path, f"no upload has the id {typed}.{hint}")
-        if meant[0] in found:
-            raise InputError(path, f"{meant[0]} is given twice. Keep one.")
+    found = _by_student(path, ids)
+    for id, steps in found.items():
         for step, override in steps.items():
             if int(step) not in rubric.points:
-                raise InputError(path, f"{typed}: the lab has no step {step}.")
+                raise InputError(path, f"{id}: the lab has no step {step}.")
             if override["points"] > (most := rubric.points[int(step)]):
-                raise InputError(path, f"{typed}: step {step} is worth at most {most} points.")
+                raise InputError(path, f"{id}: step {step} is worth at most {most} points.")
+    return found
+
+
+def check_applied(out: Path, entries: Sequence[Entry]) -> None:
+    """A gradebook must not go out without a mark that was set since the last grading."""
+    if not (path := out / NAME).exists():
+        return
+    found = _by_student(path, {entry["id"] for entry in entries})
+    for entry in entries:
+        wanted = {step: own["points"] for step, own in found.get(entry["id"], {}).items()}
+        if wanted != {str(s["step"]): s["points"] for s in entry["steps"] if "override" in s}:
+            cause = f"the marks of {entry['id']} are not those in the report."
+            raise InputError(path, f"{cause} Run `batchlab grade` again to apply them.")
+
+
+def _by_student(path: Path, ids: Collection[str]) -> Overrides:
+    if holds(path, _TEMPLATE):
+        return {}
+    spellings, found = defaultdict(list), {}
+    for id in ids:
+        spellings[id.casefold()].append(id)
+    for typed, steps in (read_document(path, "overrides", ROOM).get("overrides") or {}).items():
+        folded = unicodedata.normalize("NFC", typed).casefold()
+        meant = [typed] if typed in ids else spellings.get(folded, [])
+        if len(meant) != 1:
+            hint = f" Is it meant to be {close}?" if (close := near_miss(typed[:80], ids)) else ""
+            raise InputError(path, f"no upload has the id {typed[:80]}.{hint}")
+        if meant[0] in found:
+            raise InputError(path, f"{meant[0]} is given twice. Keep one.")
         found[meant[0]] = steps
     return found
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from batchlab.model import BROKEN_UPLOAD, Evidence, Result, Sandbox, Standard, Status, StepResult
 from batchlab.storage import write_atomically
-from batchlab_reference.formats.text import InputError
+from batchlab_reference.formats import limits
+from batchlab_reference.formats.text import InputError, decode, parse_json, read_bytes
 
 FORMAT = 1
 
@@ -66,6 +67,23 @@ def mark(entry: Entry) -> int | None:
 def upload_problem(entry: Entry) -> str:
     first = entry["steps"][0] if entry["steps"] else {}
     return str(first["message"]) if first.get("mistake") == BROKEN_UPLOAD else ""
+
+
+def read(path: Path) -> Report:
+    from batchlab.submission.documents import validate
+
+    name, data = str(path), read_bytes(path, limits.MAX_BYTES)
+    limits.check_json(decode(data, name), name)
+    report: Report = parse_json(data, name)
+    validate(report, "report", name, {})
+    if not report["submissions"]:
+        raise InputError(path, "the report holds no submission.")
+    for entry in report["submissions"]:
+        total = sum(step["points"] for step in entry["steps"])
+        if not total == entry["score"] <= entry["max_score"] < 10**9:
+            cause = "the score does not fit the steps' points. Set marks in overrides.yaml."
+            raise InputError(path, f"{entry['id'][:80]}: {cause}")
+    return report
 
 
 def check_replaceable(path: Path) -> None:
