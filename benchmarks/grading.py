@@ -6,6 +6,7 @@ python benchmarks/grading.py scale
 """
 
 import argparse
+import compileall
 import json
 import os
 import random
@@ -162,7 +163,7 @@ def single(scratch: Path, rounds: int, programs: Path) -> None:
         ),
         "batchlab check": lambda: ours(*BATCHLAB, "check", work),
     }
-    # The first round compiles the bytecode.
+    # The first round warms the caches.
     costs = [[way() for way in ways.values()] for _ in range(rounds + 1)][1:]
     medians = [Cost(*map(median, zip(*own, strict=True))) for own in zip(*costs, strict=True)]
     print(f"One submission. The median of {rounds} rounds in ms, and the ratio to check50.")
@@ -189,6 +190,9 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--otter-sample", type=int, default=10)
     given = parser.parse_args()
+    # As pip does for an installed package, and as it did for the peers.
+    for sources in ("graders", "reference"):
+        compileall.compile_dir(HERE.parent / sources, quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         if given.what == "single":
             single(Path(scratch), given.size or 20, given.peers.resolve())

@@ -16,7 +16,8 @@ from batchlab_reference.simulator.engine import NeverFits, simulate
 from batchlab_reference.simulator.requests import Prefixes, Request
 from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.simulator.watchers import GapCounts, Occupancy, TokenTimes
-from batchlab_reference.solutions.batching.model import ClosedFormModel, Model
+from batchlab_reference.solutions.batching.model import Model
+from batchlab_reference.solutions.batching.simulated import SimulatedModel
 from plain_engine import PlainEngine
 
 # Powers of two keep the sums exact, so that both engines see the same ties.
@@ -112,7 +113,7 @@ def test_tokens_are_conserved_and_no_limit_is_passed(seed):
     st.lists(st.builds(Request, st.integers(1, 900), st.integers(1, 900)), min_size=1, max_size=90)
 )
 def test_closed_form_gives_the_simulators_values_for_the_lab(requests):
-    simulated, closed = Model(tuple(requests * 2)), ClosedFormModel(tuple(requests * 2))
+    simulated, closed = SimulatedModel(tuple(requests * 2)), Model(tuple(requests * 2))
     assert [one.expected(simulated) for one in RESULTS] == [one.expected(closed) for one in RESULTS]
     # Step 8 searches with the closed form. Here is the same closed loop, with prefill timed.
     engine = PLAIN._replace(max_num_batched_tokens=10**9)

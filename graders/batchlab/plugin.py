@@ -2,6 +2,8 @@
 
 The submission is graded once, before collection, and each item reads its verdict from that result.
 So any number of xdist workers, and any choice of items, agree with the table and the report.
+
+PYTEST_DONT_REWRITE
 """
 
 import os

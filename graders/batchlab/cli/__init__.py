@@ -4,16 +4,21 @@ import importlib
 import io
 import pkgutil
 import sys
+from typing import TYPE_CHECKING
 
-import typer
-
+from batchlab.cli._checks import run_checks
 from batchlab_reference.formats.text import InputError
+
+if TYPE_CHECKING:
+    import typer
 
 WRONG_CALL = 2
 OUR_FAULT = 3
 
 
-def build() -> typer.Typer:
+def build() -> "typer.Typer":
+    import typer
+
     app = typer.Typer(
         help="Assessment and grading for LLM serving.",
         no_args_is_help=True,
@@ -37,7 +42,12 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        build()(prog_name="batchlab")
+        match sys.argv[1:]:
+            # Students run this again and again, and the parser would add a third to its time.
+            case ["check", *folder] if len(folder) < 2 and not "".join(folder).startswith("-"):
+                sys.exit(run_checks([f"--submission={name}" for name in folder]))
+            case _:
+                build()(prog_name="batchlab")
     except InputError as error:
         print(f"batchlab: {error}", file=sys.stderr)
         sys.exit(WRONG_CALL)

@@ -1,11 +1,11 @@
 """`batchlab check`."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from batchlab.cli._checks import run_checks
 from batchlab.cli._options import (
     CourseFolder,
     RubricName,
@@ -48,10 +48,6 @@ def command(
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="No pytest header.")] = False,
 ) -> None:
     """Check a submission. Exits 0 if every step passed, and 1 if one did not."""
-    import pytest
-
-    from batchlab.storage import CHECKS, SUITE
-
     if folder and submission:
         raise typer.BadParameter("give the folder once, as DIR or with --submission.")
     given = {
@@ -71,9 +67,4 @@ def command(
     arguments += ["--show-expected"] * show_expected + ["-v"] * verbose + ["-q"] * quiet
     arguments += ["-k", keyword] if keyword else []
     arguments += ["-p", "xdist.plugin"] if workers else []
-    # No configuration, conftest.py or plugin but ours has a say in a grade.
-    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
-        os.environ.pop(variable, None)
-    own = ["-c", str(CHECKS / "check.ini"), f"--rootdir={SUITE}", "--noconftest"]
-    raise typer.Exit(pytest.main([*own, str(CHECKS), *arguments]))
+    raise typer.Exit(run_checks(arguments))

@@ -24,7 +24,11 @@ from batchlab_reference.solutions import batching as solution
 
 
 def _expected(workload: bytes) -> dict[str, Mapping[str, float]]:
-    return {result.name: result.expected(workloads.model_of(workload)) for result in RESULTS}
+    # No check needs the simulator, so none pays for its import.
+    from batchlab_reference.solutions.batching.simulated import SimulatedModel
+
+    model = SimulatedModel(workloads.model_of(workload).requests)
+    return {result.name: result.expected(model) for result in RESULTS}
 
 
 LAB = Lab(

@@ -23,7 +23,6 @@ from batchlab_reference.solutions.batching.model import (
     MAX_NUM_SEQS,
     RATES,
     TARGET_TTFT_MS,
-    ClosedFormModel,
     Model,
     queue_key,
 )
@@ -99,7 +98,7 @@ def _outputs(draw: random.Random) -> list[int]:
 
 
 def _model(prompts: list[int], outputs: list[int]) -> Model:
-    return ClosedFormModel(tuple(map(Request, prompts, outputs)))
+    return Model(tuple(map(Request, prompts, outputs)))
 
 
 def _problems(model: Model) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """The batching lab's reference model, as the handout states it."""
 
 import math
-import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
@@ -9,12 +8,8 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from batchlab_reference.simulator import slots
-from batchlab_reference.simulator.arrivals import at_once
-from batchlab_reference.simulator.cost import StepCost
-from batchlab_reference.simulator.engine import simulate
 from batchlab_reference.simulator.metrics import nearest_rank
 from batchlab_reference.simulator.requests import Requests
-from batchlab_reference.simulator.settings import Settings
 
 BATCH_SIZE = 16
 MAX_NUM_SEQS = 32
@@ -36,10 +31,7 @@ class Load(NamedTuple):
 
 
 class Model:
-    """The expected values, which the simulator gives.
-
-    The methods that take a slot count or a step time serve searches, and use its closed form.
-    """
+    """The simulator's values in closed form, which is quick enough for searches and cohorts."""
 
     def __init__(self, requests: Requests) -> None:
         self.requests = requests
@@ -65,16 +57,11 @@ class Model:
     def serve(
         self, slot_count: int, ready: Sequence[int] | None = None, *, static: bool = False
     ) -> slots.Schedule:
-        """The lab's engine: a prompt is never cut, and the clock counts iterations."""
-        settings = Settings(
-            max_num_seqs=slot_count,
-            max_num_batched_tokens=sys.maxsize,
-            async_scheduling=False,
-            static=static,
-        )
-        arrivals = ready or at_once(len(self.requests))
-        outcome = simulate(self.requests, arrivals, settings, StepCost(step_ms=1))
-        return slots.Schedule(list(map(round, outcome.admitted_ms)), round(outcome.end_ms))
+        if static:
+            return slots.static(self.outputs, slot_count)
+        if ready:
+            return slots.continuous(self.outputs, slot_count, ready)
+        return self.schedule(slot_count)
 
     def load(self, arrivals_ms: Sequence[float], step_ms: float = STEP_MS) -> Load:
         return self._load(partial(slots.continuous, self.outputs), arrivals_ms, step_ms)
@@ -161,19 +148,6 @@ class Model:
 
     def closed_loop_throughput(self, clients: int, step_ms: float = STEP_MS) -> float:
         return self.throughput(self.schedule(clients).iterations, step_ms, self.prefill_ms)
-
-
-class ClosedFormModel(Model):
-    """The same values at a fraction of the cost, for drawing workloads by rejection."""
-
-    def serve(
-        self, slot_count: int, ready: Sequence[int] | None = None, *, static: bool = False
-    ) -> slots.Schedule:
-        if static:
-            return slots.static(self.outputs, slot_count)
-        if ready:
-            return slots.continuous(self.outputs, slot_count, ready)
-        return self.schedule(slot_count)
 
 
 def queue_key(column: str, rps: int) -> str:
