@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from batchlab.casebook.choices import Choice, Option, Selection, Word
-from batchlab.casebook.figures import Figure, Trap, Unit
+from batchlab.casebook.figures import Figure, Trap
 from batchlab.casebook.questions import Miss, Unreadable
+from batchlab.casebook.units import Unit
 from batchlab.casebook.verdicts import Comparison, Verdicts
 from batchlab.submission.answers import Answers
 from batchlab_reference.formats.text import InputError
@@ -31,6 +32,7 @@ KEYS = {
     "speed": Figure(2.98, Unit.TOKENS_PER_SECOND),
     "letter": Choice((Option("Yes. One.", "x"), Option("No. Two."), Option("No. Three.", "y")), 1),
     "word": Word("no", {"yes": MISS, "no": MISS}),
+    "card": Word("RTX 3090", {"V100": MISS, "RTX 3090": MISS}, {"RTX 3090": ["3090"]}),
     "runs": Selection(frozenset({3, 6}), 8, MISS, MISS),
     "verdicts": Verdicts(
         [
@@ -44,43 +46,49 @@ RIGHT = {
     "rise": "39%|+39 %|39|0.39|39.0 percent|39,0%|1.39x|~39%|about 39%|up 39%|39% (574 to 798 ms)",
     "fall": "-21%|\u221221%|\u201321 %|- 21%|21% lower|down 21%|-0.209|21% faster|a drop of 21%",
     "slower": "-37%|37% slower|-37.3",
-    "tiny": "0.04%|0.043|0.00043|4.3e-4|.04 %",
+    "tiny": "0.04%|0.043|0.00043|4.3e-4|1/2320|1 in 2320|.04 %",
     "time": "1145|1,145|1,145 ms|1.145 s|1,145 s|1 145ms|1.1 s|1100|1.145e3",
     "count": "9212|9,212|9.212|9_212 tokens|9212.0",
     "about": "about 1,935|1934 requests|1.9k|1900",
     "link": "12|12 GB/s|12gb/s|12000 MB/s|11.18 GiB/s|96 Gb/s|96 Gbps",
-    "flops": "0.0708|70.8 GFLOPS|0.071 TFLOP/s",
+    "flops": "0.0708|70.8 GFLOPS|0.071 TFLOP/s|7.08e10 FLOPS",
     "speed": "2.98 tok/s|3|2,98|179 tokens/min|2.98 tokens per second",
     "letter": "b|B|b)|(B)|b.|option b|b) No. Two.|no, two|b - it is not a)|b because a step "
     "is long",
     "word": "no|No.|NO|n|false|no, the clock is steady|no (2398 to 2411)|no because it is steady",
+    "card": "3090|NVIDIA RTX 3090|the 3090, not the V100|3090 because the V100 has four lanes",
     "runs": "3, 6|6 3|runs 3 and 6|#3 & #6|3 (mild), 6 (loop)",
-    "verdicts": "higher, not confirmed, lower|Higher; Not-Confirmed; LOWER|higher unconfirmed lower"
+    "verdicts": "higher, not confirmed, lower|Higher; Not-Confirmed; LOWER|higher, "
+    "unconfirmed, and lower"
     "|2: lower, 0.5: higher, 1.0: not confirmed|0,5: higher; 1: tie; 2: lower"
     "|confirmed, not confirmed, confirmed lower",
 }
 WRONG = {
-    "rise": "28%|-39%|139%|1.39|0.4|41%|39% lower|3.9%|0",
-    "fall": "21%|21% slower|-26%|-0.2",
+    "rise": "28%|-39%|139%|1.39|41%|39% lower|3.9%|0",
+    "fall": "21%|21% slower|-26%",
     "slower": "37% faster|37",
     "tiny": "0|0%|0.05%|0.1%|4%",
-    "time": "1145 s|1 s|1e3|1200|11.45",
-    "count": "9213|9.2k|9212.5|-9212",
+    "time": "1145 s|1e3|1200|11.45",
+    "count": "9213|9.2k|-9212",
     "about": "2000|1800",
     "link": "12 MB/s|12 Gb/s|12 GiB/s",
-    "flops": "0.1|70.8",
+    "flops": "0.09|70.8",
     "letter": "a|C)|Yes. One.",
-    "word": "yes|TRUE|yes, no doubt",
+    "word": "yes|TRUE|yes, it moved",
     "runs": "3|3, 6, 7|none",
     "verdicts": "higher, higher, lower|higher, confirmed, lower|lower, not confirmed, lower"
     "|not confirmed, not confirmed, lower|0.5: lower, 1: not confirmed, 2: higher",
 }
 REFUSED = {
-    "rise": "lots|39% or 21%|30-40%|39, 21|39 ms|nan|798/574|39 to 41",
-    "count": "9212%|all of them",
+    "rise": "lots|39% or 21%|30-40%|39, 21|39 ms|nan|798/574|39 to 41|0.4|not 39%|39% (or "
+    "28%)|39 \u00b1 9%|-39% higher|+39% lower|1.39x faster",
+    "count": "9212%|all of them|9212.5|9212, 9213",
+    "time": "1 s",
     "link": "12 ms",
-    "letter": "d|a or b|b, c|b) or c)|b) Yes. One.|a step is long|2|bb|yes",
-    "word": "maybe|yes, no|yes/no|yes or no|not really",
+    "letter": "d|a or b|b, c|b) or c)|b) Yes. One.|a step is long|2|bb|yes"
+    "|b, or maybe c|b - maybe c|b) No. Three|b, and also c",
+    "word": "maybe|yes, no|yes/no|yes or no|not really|no, not sure|there is no doubt",
+    "card": "3090, and also V100|not the 3090|not the V100|3090 (or V100)",
     "runs": "9|3-6|the loops|3.6",
     "verdicts": "higher|higher, lower|higher, not higher, lower|higher, same, lower"
     "|0.5: higher, 1: not confirmed, 3: lower|higher or lower, not confirmed, lower",
@@ -114,7 +122,6 @@ def test_refused(name, typed):
         ("rise", "28%", "wrong-base"),
         ("rise", "-39%", "wrong-sign"),
         ("rise", "139%", "ratio-for-change"),
-        ("rise", "0.4", "too-coarse"),
         ("rise", "50%", None),
         ("time", "1145 s", "wrong-unit"),
         ("verdicts", "higher, higher, lower", "ranges-overlap"),
@@ -145,6 +152,8 @@ def read(text):
         "```yaml\n---\ngain: 39%\n---\nruns: 3, 6\n```",
         'gain: 39%\nnotes: I think: "this\n  and: that\nruns: 3, 6',
         "notes: |\n  gain: 5% at first\ngain: 39%\nruns: 3, 6",
+        "gain: 39%\nruns: #3, #6\nnotes:\n  gain: I was unsure",
+        "gain: 39%\nruns: 3, 6\nnotes: hm\n  gain: I was: unsure",
         "My answers\ngain: 39%\nruns: 3, 6",
         '{"gain": "39%", "runs": [3, 6]}',
         "gain: TODO\ngain: 39%\nruns: 3, 6\nruns:",

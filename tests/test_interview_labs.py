@@ -175,5 +175,5 @@ def test_papers_never_change():
                 options = key.options if isinstance(key, Choice) else ()
                 digest.update(repr((key.answer, [option.mistake for option in options])).encode())
     assert digest.hexdigest() == (
-        "726f3d18e5be701fb4fb3bd658aed547b74870004d8e42036f04486af3310b10"
+        "143247bca6f0d826199e25da4bc9d2078759cb66782f032754694c5d2dfd4423"
     )

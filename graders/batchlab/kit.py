@@ -3,9 +3,10 @@
 from batchlab.casebook.choices import Choice, Option, Word
 from batchlab.casebook.design import Asks, Builds, Claim, Design, Measures, Variation
 from batchlab.casebook.draw import Draw
-from batchlab.casebook.figures import Figure, Trap, Unit
+from batchlab.casebook.figures import Figure, Trap
 from batchlab.casebook.lab import interview_lab
 from batchlab.casebook.questions import Level, Miss, Question
+from batchlab.casebook.units import Unit
 
 __all__ = [
     "Asks",

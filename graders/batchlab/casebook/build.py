@@ -24,6 +24,7 @@ INPUT_DIR = "/opt/fixtures/llms"
 HIDDEN_SCENARIOS = 24
 
 _LARGEST_COMPANION = 256 * 1024
+_LONGEST_QUOTED = 700
 _PLAINLY_DIFFERENT, _MOST_DRAWS = 0.02, 200
 
 Solver = Callable[[Scenario], Mapping[str, Any]]
@@ -153,10 +154,12 @@ def _check_hidden(attempt: Attempt[Any], step: Builds) -> Finding:
         cause = f"its results do not follow from {SCENARIOS}. Compute them from what it holds."
         raise Failed(f"{script}: {cause}", "constants", evidence=Evidence.REPLAYED)
     if wrong := _wrong(attempt, step, hidden):
-        found, expected = next(iter(wrong.values()))
+        shortest = min(wrong, key=lambda name: len(json.dumps(hidden[name])))
+        (found, expected), scenario = wrong[shortest], json.dumps(hidden[shortest])
+        where = f"For {scenario}" if len(scenario) <= _LONGEST_QUOTED else "In one"
         cause = (
             f"it is right on your scenarios, but wrong on {len(wrong)} of {len(hidden)} that it "
-            f"has not seen. In the first, {found}."
+            f"has not seen. {where}, {found}."
         )
         raise _failure(attempt, step, cause, expected)
     return Finding(Evidence.REPLAYED)

@@ -7,11 +7,13 @@ from string import ascii_lowercase
 from typing import NamedTuple
 
 from batchlab.casebook.draw import Draw
-from batchlab.casebook.questions import Miss, Question, Unreadable, quoted
+from batchlab.casebook.questions import Miss, Question, Unreadable, quoted, refuse_doubt
 
 _LETTER = re.compile(r"(?:(?:option|answer) )?[(\[]?([a-z])(?:[)\]]|[.:,]| -| because\b| \(|$)(.*)")
-_ANOTHER_LETTER = re.compile(r"\W*(?:(?:or|and) )?[(\[]?[a-z](?:[)\],]|\.?$)")
-_REASON = re.compile(r" *(?:[,:;(]|\.(?!\d)| - |\bbecause\b)")
+_ANOTHER_LETTER = re.compile(r"\W*(?:and )?(?:also )?[(\[]?[a-z](?:[)\],]|\.?$)")
+_REASON = re.compile(r"\b(?:because|since)\b", re.IGNORECASE)
+_YES_OR_NO = ("yes", "no")
+_FEWEST_QUOTED = 8
 _SYNONYMS = {
     "yes": ("y", "true"),
     "no": ("n", "false"),
@@ -60,7 +62,13 @@ class Choice:
         match = _LETTER.fullmatch(typed.lower().strip("\"'*` "))
         if match and match[1] in self.lettered:
             letter, rest = match.groups()
-            if not _ANOTHER_LETTER.match(rest) and by_text.get(_plain(rest), letter) == letter:
+            # The option's own text may follow, but not another's.
+            quotes = {by_text[text] for text in by_text if text.startswith(_plain(rest))}
+            if letter in quotes and not _ANOTHER_LETTER.match(rest):
+                return letter
+            refuse_doubt(typed)
+            is_other = _plain(rest) in by_text or (quotes and len(_plain(rest)) >= _FEWEST_QUOTED)
+            if not is_other and not _ANOTHER_LETTER.match(rest):
                 return letter
         last = ascii_lowercase[len(self.options) - 1]
         raise Unreadable(f"is {quoted(typed)}. Give one letter, from a to {last}.")
@@ -86,12 +94,18 @@ class Word:
     def judge(self, typed: str, tolerance: float) -> Miss | None:
         others = {**_SYNONYMS, **(self.synonyms or {})}
         meanings = {_plain(s): word for word in self.words for s in (word, *others.get(word, ()))}
-        head, *reason = _REASON.split(typed, maxsplit=1)
-        word = meanings.get(_plain(typed))
-        if not word and _plain("".join(reason)) not in meanings:
-            word = meanings.get(_plain(head))
-        if not word:
-            raise Unreadable(f"is {quoted(typed)}. Give {self.form}.")
+        claim = _plain(_REASON.split(typed[:400], maxsplit=1)[0])
+        refuse_doubt(typed)
+        if not (word := meanings.get(claim)):
+            # A longer phrase holds the word, and may go on to deny the others.
+            named = {
+                word
+                for spelling, word in meanings.items()
+                if len(spelling) > 1 and re.search(rf"(?<!\bnot )\b{spelling}\b", claim)
+            }
+            if len(named) != 1 or (self.right in _YES_OR_NO and claim.split()[0] not in meanings):
+                raise Unreadable(f"is {quoted(typed)}. Give {self.form}, and any reason after a #.")
+            (word,) = named
         return None if word == self.right else self.words[word]
 
     def wrong_answers(self) -> Iterator[str]:
@@ -116,6 +130,7 @@ class Selection:
         return _listed(self.right)
 
     def judge(self, typed: str, tolerance: float) -> Miss | None:
+        refuse_doubt(typed)
         text = re.sub(r"\([^)]*\)|\b(?:runs?|and|only)\b|[&#\[\]]|\.$", " ", typed.lower()[:400])
         items = [] if text.strip() in ("none", "no", "0") else re.split(r"[,; ]+", text.strip(", "))
         if not set(items) <= {str(n + 1) for n in range(self.size)}:
@@ -152,7 +167,7 @@ def dealt(questions: Sequence[Question], seed: int) -> list[Question]:
 
 
 def _plain(text: str) -> str:
-    return "".join(word for word in re.findall(r"[^\W_]+", text.lower()) if word != "the")
+    return " ".join(word for word in re.findall(r"[^\W_]+", text.lower()) if word != "the")
 
 
 def _listed(numbers: frozenset[int]) -> str:

@@ -84,7 +84,7 @@ class Design(Generic[C]):
     name: str
     title: str
     folder: Path
-    """Holds handout.md, rubric.yaml, case.yaml, case.schema.json and starter/."""
+    """Holds handout.md, rubric.yaml, case.yaml, starter/ and, if you like, case.schema.json."""
     case: Callable[[Mapping[str, Any]], C]
     """From the values in case.yaml. Raises ValueError, with the cause, if they make no sense."""
     draw: Callable[[Draw], Mapping[str, Any]]

@@ -96,10 +96,13 @@ def _rules(step: Asks | Builds | Measures, design: Design[Any]) -> tuple[Rule[An
 
 
 def _read_case(design: Design[Any], path: Path) -> bytes:
-    workload = dump_case(read_document(path, design.folder / "case.schema.json"))
+    schema = design.folder / "case.schema.json"
+    workload = dump_case(read_document(path, schema if schema.exists() else "case"))
     try:
         design.case(load_case(workload))
-    except ValueError as error:
+    except KeyError as error:
+        raise InputError(path, f"{error} is missing.") from None
+    except (TypeError, ValueError) as error:
         raise InputError(path, str(error)) from None
     return workload
 

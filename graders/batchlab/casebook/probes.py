@@ -9,7 +9,7 @@ from batchlab.casebook.soundness import IMPOSSIBLE
 from batchlab.casebook.work import Work
 from batchlab.model import Evidence, Failed, Finding
 from batchlab.storage import FIXTURES
-from batchlab_reference.formats.gpu_probe import Probe, parse_probe
+from batchlab_reference.formats.gpu_probe import VARIANTS, Probe, parse_probe
 from batchlab_reference.probes import checks
 
 NAME = "probe.json"
@@ -31,7 +31,8 @@ def believable(work: Work[Any], section: str) -> Probe:
     probe = work.once(_read, section)
     if not probe.select(section):
         reasons = [f" {one.reason}" for one in probe.skipped if one.section == section]
-        advice = reasons[0][:200] if reasons else f" Run `{command(section)}`."
+        beyond_the_device = len(reasons) == len(VARIANTS[section])
+        advice = reasons[0][:200] if beyond_the_device else f" Run `{command(section)}`."
         raise Failed(f"{NAME}: it has no {section} measurement.{advice}", "missing-row")
     return probe
 

@@ -1,8 +1,14 @@
 """A question, and what every kind of answer key can do."""
 
+import re
 from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple, Protocol
+
+_DOUBT = re.compile(
+    r"\b(or|either|maybe|perhaps|possibly|alternatively|unsure|not sure)\b|\u00b1|\+/?-",
+    re.IGNORECASE,
+)
 
 
 class Level(StrEnum):
@@ -60,6 +66,12 @@ class Question(NamedTuple):
     """What an interviewer reads out, where a candidate at a desk would look in a file."""
     caveat: str = ""
     """What even a candidate who is right should be told."""
+
+
+def refuse_doubt(typed: str) -> None:
+    """A reason may follow an answer, but no second answer may hide in it."""
+    if _DOUBT.search(typed):
+        raise Unreadable(f"is {quoted(typed)}, which is not one answer. Put any doubt after a #.")
 
 
 def quoted(typed: str) -> str:

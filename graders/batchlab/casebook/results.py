@@ -14,7 +14,8 @@ from batchlab_reference.formats.text import InputError, decode
 
 RESULTS = "results.json"
 
-_MOST_ROUNDING = 0.02
+# That of two digits.
+_MOST_ROUNDING = 0.05
 _MOST_TRIES = 200
 _NAMED_RESULT = re.compile(r"(?<![\w-])([\w-]{1,60})[\"':=>\s]{1,20}(\{[^{}]{0,20000}\})")
 _NUMPY_SCALAR = re.compile(r"np\.\w{1,12}\(([^()]{1,40})\)")

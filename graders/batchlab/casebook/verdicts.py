@@ -14,7 +14,9 @@ _WORD = re.compile(
     r"\b(?:(?P<open>not[ _-]?confirmed|unconfirmed|inconclusive|tie|overlaps?)"
     r"|(?:confirmed[ _-])?(?P<way>higher|lower)(?: \(?confirmed\)?)?|confirmed)(?!\w)"
 )
-_LABEL = re.compile(r"[\s,;{\[\"']*(?:[a-z_ ]*?(\d+(?:[.,]\d+)?|inf)[a-z/ \"']*[:=][\s\"']*)?")
+_LABEL = re.compile(
+    r"[\s,;{\[\"']*(?:and +)?(?:[a-z_ ]*?(\d+(?:[.,]\d+)?|inf)[a-z/ \"']*[:=][\s\"']*)?"
+)
 # Ranges this close touch in a printed table.
 _PRINTED_PRECISION = 0.005
 

@@ -21,6 +21,7 @@ _TYPOGRAPHY = str.maketrans("\t\u00a0\u201c\u201d\u2018\u2019\uff1a", "  \"\"'':
 _MARKUP = re.compile(r"^(?:---|\.\.\.|```\w*) *$", re.MULTILINE)
 _ENTRY = re.compile(r" *(?:- +)?[\"']?([^\W\d][\w -]{0,40}?)[\"']? {0,40}[:=] *(.*)")
 _COMMENT = re.compile(r"(?:^|\s)#.*")
+_NUMBERED = re.compile(r"(?:(?:#\d{1,3}|and|&)[, ]*){1,20}")
 _BLANK = re.compile(r"|~|null|\?+|\.\.\.|_+|todo|tbd", re.IGNORECASE)
 
 
@@ -70,11 +71,13 @@ class Answers:
         if not match or _key(match[1]) not in self._keys:
             return line
         indent = line[: match.start(1)].rstrip("\"'")
-        return f"{indent}{match[1]}: {match[2]}"
+        # In `#3, #6` the signs mean "number", and start no comment.
+        value = match[2].replace("#", "") if _NUMBERED.fullmatch(match[2]) else match[2]
+        return f"{indent}{match[1]}: {value}"
 
     def _read(self, lines: list[str]) -> None:
         if (entries := self._parsed("\n".join(lines), 0)) is None:
-            starts = [n for n, line in enumerate(lines) if self._starts_entry(line)]
+            starts = list(self._starts(lines))
             pieces = (self._piece(lines[a:b], a) for a, b in pairwise([*starts, len(lines)]))
             entries = [entry for piece in pieces for entry in piece]
         for key, answer in entries:
@@ -83,9 +86,14 @@ class Answers:
             elif isinstance(answer, Answer) and len(self._strangers) < 200:
                 self._strangers.setdefault(key, answer.line)
 
-    def _starts_entry(self, line: str) -> bool:
-        match = _ENTRY.fullmatch(line)
-        return bool(match and (_key(match[1]) in self._keys or line[0] != " "))
+    def _starts(self, lines: list[str]) -> Iterator[int]:
+        """The lines that open an entry. What is indented under the notes is prose."""
+        key = ""
+        for number, line in enumerate(lines):
+            match = _ENTRY.fullmatch(line)
+            if match and (line[0] != " " or (key != NOTES and _key(match[1]) in self._keys)):
+                key = _key(match[1])
+                yield number
 
     def _piece(self, lines: list[str], offset: int) -> list[tuple[str, Answer | InputError]]:
         """One entry of a file that is not valid YAML as a whole."""
@@ -127,7 +135,7 @@ class Answers:
         for label, value in node.value if isinstance(node, yaml.MappingNode) else ():
             key, line = _key(_text(label, set(), depth)), offset + label.start_mark.line + 1
             inner = list(self._entries(value, offset, seen, depth + 1))
-            is_heading = any(name in self._keys for name, _ in inner)
+            is_heading = key != NOTES and any(name in self._keys for name, _ in inner)
             yield key, Answer("" if is_heading else _text(value, set(), depth), line)
             yield from inner if is_heading or key not in self._keys else ()
 

@@ -73,7 +73,7 @@ _MILLISECONDS = {
     **dict.fromkeys(("min", "minute", "minutes"), 60_000),
 }
 _BANDWIDTH = re.compile(r"([kmgt])(i?)(b|bytes?|bits?)(?: ?/ ?| per |p)(?:s|sec|second)")
-_FLOPS = re.compile(r"([kmgtp])flop(?:s|s?(?: ?/ ?| per )(?:s|sec|second))")
+_FLOPS = re.compile(r"([kmgtp]?)flop(?:s|s?(?: ?/ ?| per )(?:s|sec|second))")
 _MULTIPLIERS = {"k": 1e3, "thousand": 1e3, "million": 1e6}
 _LABEL = re.compile(r"x|\u00d7|tps|rps|.*/.*|.* per .*|(tok|step|iter|req|seq|slot|client)\w*")
 _COMMA_GROUPS = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
@@ -178,7 +178,7 @@ def _scale(unit: str, kind: Kind, attached: bool) -> float:
         scale = (1024 if binary else 1000) ** ("kmgt".index(prefix) + 1) / (8e9 if bits else 1e9)
         fits = kind is Kind.GB_PER_SECOND
     elif flops := _FLOPS.fullmatch(name):
-        scale, fits = 1000.0 ** ("kmgtp".index(flops[1]) - 3), kind is Kind.TFLOPS
+        scale, fits = 1000.0 ** (" kmgtp".index(flops[1] or " ") - 4), kind is Kind.TFLOPS
     elif (per := re.search(r"(?:/| per ) ?(\w+)$", name)) and per[1] in _MILLISECONDS:
         scale = 1000 / _MILLISECONDS[per[1]]
         fits = kind is Kind.PER_SECOND or scale == 1

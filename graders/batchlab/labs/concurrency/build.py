@@ -8,13 +8,14 @@ from batchlab.casebook.draw import Draw
 
 
 def _scenario(draw: Draw, refusals: bool) -> Scenario:
-    slots, context = draw.whole(3, 9), draw.pick((8192, 16_384, 32_768))
+    slots, context = draw.whole(3, 13), draw.pick((8192, 16_384, 32_768))
     typical = context // draw.whole(3, 8)
-    lengths = [draw.whole(typical // 8, 2 * typical) for _ in range(slots + draw.whole(-1, 8))]
+    queue = draw.pick((0, 1, 2, 3, 4, 11, 12)) if refusals else None
+    count = slots + (queue or 0) + draw.whole(-1, 6)
+    lengths = [draw.whole(typical // 8, 2 * typical) for _ in range(count)]
     kv_tokens = max(int(typical * slots * draw.uniform(0.5, 2.2)), max(lengths))
     if draw.chance(0.3):
         kv_tokens = max(sum(lengths[: draw.whole(2, slots)]), max(lengths))
-    queue = draw.whole(1, 4) if refusals else None
     if refusals:
         lengths.insert(draw.whole(0, 2), min(context, kv_tokens) + draw.pick((0, 1, 500)))
     asked = draw.pick((None, slots, 4 * slots))
@@ -93,6 +94,13 @@ REFUSAL = Builds(
             "math.inf",
             "queue-ignored",
             "A full queue refuses whoever else would have to wait.",
+        ),
+        Variation(
+            "a queue of 0 as no limit",
+            'limit("max_queued_requests", log)',
+            'limit("max_queued_requests", log) or math.inf',
+            "zero-for-none",
+            "With a limit of 0, nobody may wait. Only None means no limit.",
         ),
         Variation(
             "running requests counted as queued",

@@ -1,8 +1,9 @@
 """The follow-up questions, and their keys."""
 
 from batchlab.casebook.choices import Choice, Option
-from batchlab.casebook.figures import Figure, Trap, Unit
+from batchlab.casebook.figures import Figure, Trap
 from batchlab.casebook.questions import Level, Question, Topic
+from batchlab.casebook.units import Unit
 from batchlab_reference.solutions.concurrency.model import Case
 
 

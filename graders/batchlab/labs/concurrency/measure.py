@@ -5,8 +5,9 @@ from statistics import median
 
 from batchlab.casebook import grids, soundness, sweeps, verdicts
 from batchlab.casebook.design import Claim, Fault, Measures
-from batchlab.casebook.figures import Figure, Trap, Unit
+from batchlab.casebook.figures import Figure, Trap
 from batchlab.casebook.sweeps import THROUGHPUT, TPOT, Sweep, Trial
+from batchlab.casebook.units import Unit
 from batchlab.casebook.work import Work
 from batchlab.labs.concurrency import steps
 from batchlab.model import Chart, Finding, Rule

@@ -2,7 +2,8 @@
 
 from batchlab.casebook.design import Claim, Files, Measures
 from batchlab.casebook.draw import Draw
-from batchlab.casebook.figures import Figure, Trap, Unit
+from batchlab.casebook.figures import Figure, Trap
+from batchlab.casebook.units import Unit
 from batchlab.casebook.work import Work
 from batchlab.model import Evidence, Finding, Rule
 from batchlab_reference.formats.server_logs import ServerLog, read_server_log

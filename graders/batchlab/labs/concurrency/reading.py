@@ -1,8 +1,9 @@
 """The questions about the script and the log, and their keys."""
 
 from batchlab.casebook.choices import Word
-from batchlab.casebook.figures import Figure, Trap, Unit
+from batchlab.casebook.figures import Figure, Trap
 from batchlab.casebook.questions import Level, Miss, Question, Topic
+from batchlab.casebook.units import Unit
 from batchlab_reference.solutions.concurrency.model import Case
 
 
@@ -60,8 +61,8 @@ def _origins(case: Case) -> list[Question]:
         "server": Miss("Read every flag of the script again.", "missed-the-flag"),
     }
     synonyms = {
-        "script": ("launch script", "launch.sh", "set", "set by script", "flag"),
-        "server": ("sglang", "chosen", "chosen by server", "default", "server default"),
+        "script": ("launch script", "launch.sh"),
+        "server": ("sglang",),
     }
     return [
         Question(

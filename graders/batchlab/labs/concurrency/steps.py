@@ -8,8 +8,9 @@ from typing import NamedTuple
 from batchlab.casebook import grids, probes, soundness, sweeps
 from batchlab.casebook.design import Claim, Fault, Files, Measures
 from batchlab.casebook.draw import Draw
-from batchlab.casebook.figures import Figure, Trap, Unit
+from batchlab.casebook.figures import Figure, Trap
 from batchlab.casebook.sweeps import TPOT, Trial
+from batchlab.casebook.units import Unit
 from batchlab.casebook.work import Work
 from batchlab.model import Failed, Finding, Rule
 from batchlab_reference.probes.curves import eager_over_graph

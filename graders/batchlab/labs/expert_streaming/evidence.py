@@ -19,8 +19,9 @@ def page(case: Case) -> str:
     return markdown.page(
         f"pulsar runs a model that is too large for its GPUs. The model has {case.layers} layers "
         f"of {case.experts} experts, and a token uses {case.active} in each layer. Experts are "
-        "streamed from disk, through a cache in host memory, to a cache in VRAM. For the "
-        f"arithmetic, assume that one is {case.expert_mb:g} MB.",
+        "streamed from disk, through a cache in host memory, to a cache in VRAM. Where a "
+        f"question needs an expert's size, assume {case.expert_mb:g} MB, whatever the log's upload "
+        "times suggest.",
         "A CPU lane can compute an expert that is in host memory, in place of uploading it. By "
         "default it also steals experts that are already in VRAM.",
         f"`{LOG}` has {len(case.runs)} runs of the same prompt. It was written for this lab from "

@@ -36,7 +36,7 @@ QUESTIONS = (
         "output_first",
         Topic.CORRECTNESS,
         Level.BASE,
-        "With the lane on, some runs loop, and they also have high cache hit rates. What comes "
+        "Suppose that with the lane on some runs loop, and have high cache hit rates. What comes "
         "first?",
         Choice(
             (

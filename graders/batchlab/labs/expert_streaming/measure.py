@@ -3,9 +3,10 @@
 from batchlab.casebook import probes
 from batchlab.casebook.choices import Word, one_of
 from batchlab.casebook.design import Claim, Fault, Measures
-from batchlab.casebook.figures import Figure, Trap, Unit
+from batchlab.casebook.figures import Figure, Trap
 from batchlab.casebook.questions import Miss
 from batchlab.casebook.soundness import IMPOSSIBLE
+from batchlab.casebook.units import Unit
 from batchlab.casebook.work import Work
 from batchlab.labs.expert_streaming.reading import ceiling
 from batchlab.model import Failed, Rule

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from batchlab.casebook.choices import Selection, Word
-from batchlab.casebook.figures import Figure, Trap, Unit
+from batchlab.casebook.figures import Figure, Trap
 from batchlab.casebook.questions import Level, Miss, Question, Topic
+from batchlab.casebook.units import Unit
 from batchlab.labs.expert_streaming.evidence import summary
 from batchlab_reference.formats.streaming_logs import tier_shares
 from batchlab_reference.solutions.comparison import change
@@ -107,8 +108,8 @@ def _lane_effects(case: Case) -> Iterator[Question]:
             f"From run {without} to run {with_lane} the CPU lane was switched on. How did the "
             "tokens a second change?",
             Figure(change(before, after), Unit.RATE_CHANGE, traps, also=(printed,)),
-            f"{after:.2f} / {before:.2f} - 1. A lane that steals experts from VRAM gives a slow "
-            "processor work that the fast one already had.",
+            f"{after:.2f} / {before:.2f} - 1. The lane saves uploads, but when it steals it "
+            "also gives a slow processor work that the fast one already had.",
             aside=_lines(case, without, with_lane),
         )
 

@@ -64,7 +64,7 @@ _LATE_ADMISSION = Question(
             ),
         )
     ),
-    "Late admission raises TTFT. It changes neither TPOT nor the KV that a token uses.",
+    "Late admission raises TTFT. It does not raise TPOT, nor the KV that a token uses.",
 )
 
 _UTILISATION = Question(
@@ -130,8 +130,8 @@ def _plateau(case: Case) -> Question:
         "do the figures point to?",
         Choice(tuple(options.values()), list(options).index(case.limits_at_the_plateau)),
         f"The pool holds about {case.kv_ceiling:,.0f} requests, and the flag allows "
-        f"{after.running_limit:,}. Where both are reached, only raising one of them tells which "
-        "binds.",
+        f"{after.running_limit:,}. A limit that was reached would hold the new clients back. If "
+        "both were, only raising one of them could tell which binds.",
     )
 
 
@@ -139,8 +139,8 @@ _PIPELINE = Question(
     "pipeline",
     Topic.EVIDENCE,
     Level.STAFF,
-    "You swap tensor parallelism for pipeline parallelism, which has no all-reduce between the "
-    "cards. The power stays as low as before. What does that rule out?",
+    "You swap tensor parallelism for pipeline parallelism, which sends far less between the "
+    "cards, and keep every stage fed. The power stays as low as before. What does that rule out?",
     Choice(
         (
             Option("Communication as the main cause. Memory and kernel launches remain."),

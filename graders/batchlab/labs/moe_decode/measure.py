@@ -2,8 +2,9 @@
 
 from batchlab.casebook import probes
 from batchlab.casebook.design import Claim, Fault, Measures
-from batchlab.casebook.figures import Figure, Trap, Unit
+from batchlab.casebook.figures import Figure, Trap
 from batchlab.casebook.soundness import IMPOSSIBLE
+from batchlab.casebook.units import Unit
 from batchlab.casebook.work import Work
 from batchlab.model import Chart, Failed, Rule
 from batchlab_reference.probes.curves import KNEE_SHARE, Curve, matmul_curve

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from batchlab.casebook.choices import Choice, Option, Word
-from batchlab.casebook.figures import Figure, Trap, Unit
+from batchlab.casebook.figures import Figure, Trap
 from batchlab.casebook.questions import Level, Miss, Question, Topic
+from batchlab.casebook.units import Unit
 from batchlab_reference.solutions.comparison import change
 from batchlab_reference.solutions.moe_decode.model import Case
 

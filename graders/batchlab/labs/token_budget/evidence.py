@@ -105,7 +105,7 @@ def _what_is_known(case: Case) -> Iterator[str]:
                 f"the two budgets' {name} ranges {'do not ' * (key in row.apart)}overlap"
                 for key, name in names.items()
             )
-            yield f"At {row.rate:g} requests a second, {', and '.join(said)}."
+            yield f"At a rate of {row.rate:g}, {', and '.join(said)}."
     for row in case.rows:
         least, most = row.small.ttft_range
         if (least or most) and not _is_whole(row.small.ttft_range):

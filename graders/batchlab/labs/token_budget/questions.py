@@ -1,8 +1,9 @@
 """The read and follow-up questions, and their keys."""
 
 from batchlab.casebook.choices import Choice, Option, Word
-from batchlab.casebook.figures import Figure, Trap, Unit
+from batchlab.casebook.figures import Figure, Trap
 from batchlab.casebook.questions import Level, Miss, Question, Topic
+from batchlab.casebook.units import Unit
 from batchlab_reference.solutions.comparison import chance_of_no_overlap, change
 from batchlab_reference.solutions.token_budget.model import Case, SlowStart
 
@@ -121,8 +122,8 @@ def _slow_first_token(case: Case) -> Question:
         f"With the smaller budget, the first token is slower at {lowest.rate:g} requests a second "
         f"than at {next_up.rate:g}. How do you report that?",
         Choice((*options.values(), rule), list(options).index(case.slow_start)),
-        "Rule out the seeds, then the clock. What is left is an open result: say so, and build "
-        "nothing on it.",
+        "Look at the clock, and then at the seeds. Only if neither accounts for it is it an open "
+        "result, and no rule is built on one of those.",
     )
 
 
@@ -254,7 +255,8 @@ def _fading(case: Case) -> Question:
         "fading",
         Topic.EVIDENCE,
         Level.STAFF,
-        "At the higher rates the budget matters little. What is the likeliest reason?",
+        "In the case's table, the budget matters little at the higher rates. What is the "
+        "likeliest reason?",
         Choice(
             (
                 Option(

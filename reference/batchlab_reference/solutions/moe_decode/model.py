@@ -50,8 +50,8 @@ class Case(NamedTuple):
         return run.running_limit * self.active / self.experts
 
     @property
-    def kv_ceiling(self) -> float:
-        return self.kv_tokens / self.request_tokens
+    def kv_ceiling(self) -> int:
+        return self.kv_tokens // self.request_tokens
 
     @property
     def dense_peak_tflops(self) -> float:
