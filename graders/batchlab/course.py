@@ -17,6 +17,14 @@ RUBRIC = "rubric.yaml"
 EXPECTED = "expected.json"
 EXAMPLE = "example"
 
+# For what an instructor's own lab leaves out of its rubric.
+_USUAL: dict[str, Any] = {
+    "rubric": "lab",
+    "unverified": "award",
+    "tolerances": {"answer": 0.02, "script": 0.001},
+    "limits": {"seconds": 60, "memory_mb": 1024, "output_mb": 16, "disk_mb": 64, "processes": 64},
+}
+
 
 @dataclass(frozen=True)
 class Course:
@@ -37,6 +45,9 @@ class Course:
         """What the course's file leaves out keeps our value, so it opens in later releases."""
         path, ours = self.file(lab, RUBRIC), lab.folder / RUBRIC
         settings = read_document(ours, "rubric")
+        settings = _USUAL | settings | {"limits": _USUAL["limits"] | settings.get("limits", {})}
+        if set(settings.get("points", ())) != {str(step.number) for step in lab.steps}:
+            raise InputError(ours, f"give points for each of the lab's {len(lab.steps)} steps.")
         for section, value in (read_document(path, "rubric") if path != ours else {}).items():
             if isinstance(value, dict):
                 if unknown := value.keys() - settings[section].keys():

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from batchlab.cli import _lists as lists
 from batchlab.cli import _probe_files as files
 from batchlab.cli._engine import amount, count
-from batchlab.cli.sweep import _items, _range, _rate, _whole
 from batchlab_reference.formats.text import InputError
 
 if TYPE_CHECKING:
@@ -122,9 +122,9 @@ def _loads(rates: str | None, concurrency: str | None) -> list["Load"]:
     if rates is not None and concurrency is not None:
         raise InputError("--rate", "give it or --concurrency, but not both.")
     if rates is not None:
-        return [Load(_rate(item)) for item in _items(rates)]
-    clients = _items("1" if concurrency is None else concurrency)
-    return [Load(math.inf, _whole("--concurrency", item, 1, MOST_AT_ONCE)) for item in clients]
+        return [Load(lists.rate(item)) for item in lists.items(rates)]
+    clients = lists.items("1" if concurrency is None else concurrency)
+    return [Load(math.inf, lists.whole("--concurrency", item, 1, MOST_AT_ONCE)) for item in clients]
 
 
 def _lengths(
@@ -142,8 +142,8 @@ def _lengths(
         first = list(read_workload(Source.open(workload)).requests[:requests])
         lengths, origin = dict.fromkeys(seeds, first), {"workload": workload.name}
     else:
-        prompt = _range("--prompt-tokens", prompts or _PROMPT_TOKENS)
-        output = _range("--output-tokens", outputs or _OUTPUT_TOKENS)
+        prompt = lists.token_range("--prompt-tokens", prompts or _PROMPT_TOKENS)
+        output = lists.token_range("--output-tokens", outputs or _OUTPUT_TOKENS)
         lengths = {seed: draw_lengths(requests, prompt, output, seed) for seed in seeds}
         origin = {"prompt_tokens": prompt, "output_tokens": output}
     if any(sum(map(sum, run)) > _MOST_TOKENS for run in lengths.values()):

@@ -1,7 +1,6 @@
 """`batchlab sweep`."""
 
 import math
-import re
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -10,9 +9,9 @@ from typing import Annotated, Any
 import typer
 
 from batchlab.cli import _engine as engine
+from batchlab.cli import _lists as lists
 from batchlab.cli._engine import DEFAULT, count
 from batchlab_reference.formats.text import InputError
-from batchlab_reference.simulator.requests import MAX_TOKENS
 from batchlab_reference.simulator.settings import BOUNDS
 
 _MOST_RUNS = 1000
@@ -68,7 +67,10 @@ def command(
     varied, loads = _varied(vary or []), _loads(rates, concurrency)
     if (total := math.prod(map(len, varied.values())) * len(loads) * seeds) > _MOST_RUNS:
         raise InputError("sweep", f"this is {total:,} runs, and the limit is {_MOST_RUNS:,}.")
-    lengths = _range("--prompt-tokens", prompt_tokens), _range("--output-tokens", output_tokens)
+    lengths = (
+        lists.token_range("--prompt-tokens", prompt_tokens),
+        lists.token_range("--output-tokens", output_tokens),
+    )
     if detailed and requests * lengths[1][1] > MOST_DETAILED_TOKENS:
         cause = f"a run may hold at most {MOST_DETAILED_TOKENS:,} tokens. Use fewer requests."
         raise InputError("--detailed", cause)
@@ -107,40 +109,15 @@ def command(
     print(f"\nSaved, and listed in {out / manifest.NAME}.")
 
 
-def _items(text: str) -> list[str]:
-    return [item.strip().lower() for item in text.split(",")]
-
-
-def _whole(option: str, text: str, least: int, most: int) -> int:
-    # `16,384` splits into 16 and 384, which no rule can catch, but `2,048` leaves a leading zero.
-    if not re.fullmatch(r"0|[1-9][0-9]{0,14}", text) or not least <= int(text) <= most:
-        raise InputError(option, f"{text!r} is not a plain whole number from {least} to {most:,}.")
-    return int(text)
-
-
-def _range(option: str, text: str) -> tuple[int, int]:
-    ends = [_whole(option, end.strip(), 1, MAX_TOKENS) for end in text.split(":", 1)]
-    if ends[0] > ends[-1]:
-        raise InputError(option, "give the least first, as in 64:256.")
-    return ends[0], ends[-1]
-
-
 def _loads(rates: str | None, concurrency: str | None) -> list[tuple[float, int | None]]:
     if (rates is None) == (concurrency is None):
         raise InputError("sweep", "give either --rates or --concurrency, as in --rates 0.5,1,2.")
     if concurrency is not None:
-        clients = (_whole("--concurrency", item, 1, 1_000_000) for item in _items(concurrency))
+        clients = (
+            lists.whole("--concurrency", item, 1, 1_000_000) for item in lists.items(concurrency)
+        )
         return [(math.inf, each) for each in dict.fromkeys(clients)]
-    return [(rate, None) for rate in dict.fromkeys(map(_rate, _items(rates or "")))]
-
-
-def _rate(text: str) -> float:
-    try:
-        if 1e-6 <= (rate := float(text)) <= 1e12 or rate == math.inf:
-            return rate
-    except ValueError:
-        pass
-    raise InputError("--rates", f"{text!r} is neither inf nor a number from 0.000001 to 1e12.")
+    return [(rate, None) for rate in dict.fromkeys(map(lists.rate, lists.items(rates or "")))]
 
 
 def _varied(options: list[str]) -> dict[str, list[Any]]:
@@ -156,9 +133,9 @@ def _varied(options: list[str]) -> dict[str, list[Any]]:
         if key in varied or not values:
             raise InputError(where, f"give it once, with its values, as in {name}=A,B.")
         if key in BOUNDS:
-            found = [_whole(where, item, *BOUNDS[key]) for item in _items(values)]
-        elif set(_items(values)) <= _SWITCH.keys():
-            found = [_SWITCH[item] for item in _items(values)]
+            found = [lists.whole(where, item, *BOUNDS[key]) for item in lists.items(values)]
+        elif set(lists.items(values)) <= _SWITCH.keys():
+            found = [_SWITCH[item] for item in lists.items(values)]
         else:
             raise InputError(where, "its values are true and false.")
         varied[key] = list(dict.fromkeys(found))

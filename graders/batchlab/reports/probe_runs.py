@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from batchlab.reports.simulation_sweep import FIGURES, _spread
+from batchlab.reports.simulation_sweep import FIGURES, spread
 from batchlab.reports.simulation_tables import columns
 from batchlab.storage import digest
 from batchlab.submission.manifest import Entry, Scalar
@@ -49,7 +49,7 @@ def table(runs: Runs) -> Iterator[str]:
     rows = [[next(iter(loads))[0], "completed", "failed", *FIGURES.values()]]
     for (_, load), documents in loads.items():
         totals = (f"{sum(one[key] for one in documents):,}" for key in ("completed", "failed"))
-        figures = (_spread([one[key] for one in documents]) for key in FIGURES)
+        figures = (spread([one[key] for one in documents]) for key in FIGURES)
         rows.append([load, *totals, *figures])
     yield from columns(rows)
 

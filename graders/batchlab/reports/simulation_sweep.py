@@ -37,14 +37,14 @@ def table(runs: Mapping[Point, Mapping[str, Any]], varied: Sequence[str]) -> Ite
     rows = [[load, *(key.replace("_", "-") for key in varied), *FIGURES.values()]]
     for point, documents in points.items():
         settings = (shown(getattr(point.settings, key)) for key in varied)
-        spreads = (_spread([document[key] for document in documents]) for key in FIGURES)
+        spreads = (spread([document[key] for document in documents]) for key in FIGURES)
         rows.append([load_of(point)[1], *settings, *spreads])
     yield from columns(rows)
     if refused := sum(document["failed"] for document in runs.values()):
         yield f"Warning: the queue refused {refused:,} requests, which are in no figure."
 
 
-def _spread(figures: list[float | None]) -> str:
+def spread(figures: list[float | None]) -> str:
     if not (values := [figure for figure in figures if figure is not None]):
         return "-"
     middle = median(values)

@@ -1,0 +1,34 @@
+"""Options that hold lists of loads and ranges of lengths, for `sweep` and `probe serving`."""
+
+import math
+import re
+
+from batchlab_reference.formats.text import InputError
+from batchlab_reference.simulator.requests import MAX_TOKENS
+
+
+def items(text: str) -> list[str]:
+    return [item.strip().lower() for item in text.split(",")]
+
+
+def whole(option: str, text: str, least: int, most: int) -> int:
+    # `16,384` splits into 16 and 384, which no rule can catch, but `2,048` leaves a leading zero.
+    if not re.fullmatch(r"0|[1-9][0-9]{0,14}", text) or not least <= int(text) <= most:
+        raise InputError(option, f"{text!r} is not a plain whole number from {least} to {most:,}.")
+    return int(text)
+
+
+def token_range(option: str, text: str) -> tuple[int, int]:
+    ends = [whole(option, end.strip(), 1, MAX_TOKENS) for end in text.split(":", 1)]
+    if ends[0] > ends[-1]:
+        raise InputError(option, "give the least first, as in 64:256.")
+    return ends[0], ends[-1]
+
+
+def rate(text: str) -> float:
+    try:
+        if 1e-6 <= (value := float(text)) <= 1e12 or value == math.inf:
+            return value
+    except ValueError:
+        pass
+    raise InputError("--rates", f"{text!r} is neither inf nor a number from 0.000001 to 1e12.")

@@ -1,0 +1,140 @@
+"""The manual is true: its commands run, its links lead somewhere, and its lab can be written."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from batchlab.sandbox import bubblewrap
+from mock_server import mock
+from support import ROOT, contents, lay_out, light_files
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SHELL = re.compile(r"^```sh\n(.*?)^```", re.MULTILINE | re.DOTALL)
+# The tests themselves, installs, and what .ci/run or a benchmark runs for longer.
+SHORTER = {
+    "pytest -n auto": "pytest --collect-only tests/test_manual.py",
+    "pip install": "true",
+    "scripts/llama-server": "true",
+    "grade tests/submissions": "grade uploads",
+    "--only matmul,memory": "--quick --only memory",
+    "--rates 0.5,1 --requests 12": "--rates 50,100 --requests 2",
+}
+WORKSHEET = "Identifier,Full name,Grade,Maximum Grade\nParticipant 7,ada,,100.00\n"
+
+
+def run_page(page, folder, **replacements):
+    """Each command must succeed, unless its comment says that it fails."""
+    lines = []
+    for block in SHELL.findall(page.read_text()):
+        for line in block.replace("\\\n", "").splitlines():
+            command = line.partition("# ")[0].replace("./run ", "").strip()
+            for old, new in (SHORTER | replacements).items():
+                command = new if new == "true" and old in command else command.replace(old, new)
+            command += " --allow-unisolated" * bool(" grade " in command and bubblewrap.obstacle())
+            fails = "fails until" in line
+            lines += [f"status=0; {command} || status=$?; test $status = {int(fails)}"] * bool(
+                command
+            )
+    assert lines
+    python = shlex.quote(sys.executable)
+    commands = [f'{name}() {{ {python} -P -m {name} "$@"; }}' for name in ("batchlab", "pytest")]
+    run = subprocess.run(
+        ["bash", "-exc", "\n".join([*commands, *lines])],
+        cwd=folder,
+        env=os.environ | {"NO_PROXY": "127.0.0.1"},
+        input="",
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert run.returncode == 0, run.stdout[-2000:] + run.stderr[-2000:]
+    return run.stdout
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """A folder with what a clone has, and two uploads."""
+    for name in ("checks", "fixtures", "graders", "reference", "tests", "pyproject.toml"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    return lay_out(tmp_path, light_files("uploads/ada/") | light_files("uploads/bo/"))
+
+
+def test_readme(clone):
+    said = run_page(ROOT / "README.md", clone)
+    assert re.findall(r"Score: (\d+)/100|(\d+) submissions:", said) == [
+        ("100", ""),
+        ("0", ""),
+        ("", "2"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("students", "Score: 100/100"),
+        ("interview-labs", "To go on, run the same command"),
+        ("simulator", "profile.yaml"),
+    ],
+)
+def test_guide(clone, name, words):
+    assert words in run_page(ROOT / "docs" / f"{name}.md", clone)
+
+
+def test_from_a_new_course_to_the_platforms(clone):
+    lay_out(clone, {"Grades.csv": WORKSHEET})
+    pages = ("instructors", "cohorts", "platforms")
+    said = [run_page(ROOT / "docs" / f"{name}.md", clone) for name in pages]
+    assert ("Score: 100/100" in said[0], "2 submissions" in said[1]) == (True, True)
+    assert said[2].count("Wrote") == 4
+
+
+def test_probes(clone):
+    with mock() as server:
+        said = run_page(ROOT / "docs" / "probes.md", clone, **{"http://127.0.0.1:8080": server.url})
+    assert "listed in sweep/manifest.yaml" in said
+
+
+def test_a_sixth_lab_changes_no_existing_file(tmp_path):
+    page = ROOT / "docs" / "writing-a-lab.md"
+    files = re.findall(
+        r"^`(labs/\S+)`\n```\w+\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL
+    )
+    lay_out(tmp_path, dict(files))
+
+    def sources():
+        folders = (contents(ROOT / name) for name in ("checks", "fixtures", "graders", "reference"))
+        return {
+            p: data
+            for found in folders
+            for p, data in found.items()
+            if "__pycache__" not in p.parts
+        }
+
+    before = sources()
+    said = run_page(page, tmp_path)
+    for words in ("caught as off-by-one", "test_outside_labs.py .....", "Mean 100.0 of 100"):
+        assert words in said
+    assert sources() == before
+    with zipfile.ZipFile(tmp_path / "autograder.zip") as packed:
+        assert "lib/batchlab/labs/kv_size/solution/fit.py" in packed.namelist()
+
+
+def test_every_page_with_commands_is_run():
+    run = ("README", "students", "interview-labs", "simulator", "instructors", "cohorts")
+    run += ("platforms", "probes", "writing-a-lab")
+    assert {page.stem for page in PAGES if SHELL.search(page.read_text())} == set(run)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
