@@ -55,7 +55,7 @@ def gradebook(out):
 
 def test_each_fault_costs_only_its_own_steps(tmp_path, isolated):
     uploads, out, course = tmp_path / "uploads", tmp_path / "out", tmp_path / "course"
-    batchlab("init", course)
+    batchlab("init", course, "--lab=batching")
     edit(course / "batching" / "rubric.yaml", "memory_mb: 1024", "memory_mb: 200")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         faults = {
@@ -196,7 +196,7 @@ def test_a_killed_run_resumes_to_the_same_outputs(tmp_path):
 
 def test_regrading_reuses_replays_lists_changes_and_keeps_overrides(tmp_path):
     uploads, out, course = cohort(tmp_path / "uploads"), tmp_path / "out", tmp_path / "course"
-    batchlab("init", course)
+    batchlab("init", course, "--lab=batching")
     log = tmp_path / "replayed.log"
     prepend(uploads / "s0" / "cost.py", f"open({str(log)!r}, 'a').write('x')")
     options = ("--jobs=1", f"--course={course}", "--sandbox=redirect", LOOSE)
