@@ -94,5 +94,5 @@ def canvas(entries: Sequence[Entry], title: str, most: int, *, from_canvas: bool
             if id.isdecimal()
             else ["", "", id]
         )
-        rows.append([name or id, *ids, "", entry["score"]])
+        rows.append([name or id, *ids, "", mark(entry)])
     return table(rows, for_spreadsheet=False)

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from batchlab.submission.folder import MAX_FILE_BYTES, MAX_FILES, is_litter
 from batchlab_reference.formats.text import MIB, InputError
@@ -35,9 +35,11 @@ UPLOAD = Allowance(64 * MIB, 128 * MIB, MAX_FILE_BYTES, 5 * MAX_FILES, 8 * MIB)
 DOWNLOAD = Allowance(16_384 * MIB, 32_768 * MIB, UPLOAD.packed_bytes, 1_000_000, 128 * MIB)
 
 # A download may be huge, but a small one that claims to be is not worth minutes and a full disk.
-_MAX_GROWTH, _ANY_GROWTH_UP_TO = 100, 1024 * MIB
+_MAX_GROWTH, _ANY_GROWTH_UP_TO = 100, 256 * MIB
 _MAX_DEPTH = 30
 _WITH_LITTER = 5
+_EXTENDED = (b"x", b"g", b"X", b"L", b"K")
+_SMALL_HEADER, _LARGEST_HEADER = 1024, 32 * 1024
 _DAMAGE = (
     *(zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, lzma.LZMAError, zlib.error),
     *(EOFError, ValueError, NotImplementedError, OverflowError, RecursionError),
@@ -53,7 +55,7 @@ class _Member(NamedTuple):
 
 
 class _Bounded:
-    """A decompressed stream. tarfile reads headers of any size whole, so they are capped here."""
+    """A decompressed stream, of which litter and padding count too."""
 
     def __init__(self, stream: IO[bytes], allowed: int) -> None:
         self.stream, self.room = stream, allowed
@@ -75,6 +77,22 @@ class _Indexed(io.BufferedReader):
         if self.most and size and size > self.most:
             raise _TooLarge
         return super().read(size)
+
+
+def _bounded_headers() -> type[tarfile.TarInfo]:
+    """tarfile reads an extended header whole, and before 3.11.10 takes quadratic time over it."""
+    work = 0
+
+    class Header(tarfile.TarInfo):
+        def _proc_member(self, archive: tarfile.TarFile) -> Any:
+            nonlocal work
+            if self.type in _EXTENDED and not 0 <= self.size <= _SMALL_HEADER:
+                work += self.size**2
+                if self.size < 0 or work > _LARGEST_HEADER**2:
+                    raise tarfile.ReadError
+            return super()._proc_member(archive)  # type: ignore[misc]
+
+    return Header
 
 
 class _TooLarge(Exception):
@@ -197,7 +215,8 @@ def _tar_members(archive: Path, start: bytes, allowed: Allowance) -> Iterator[_M
     }
     with openers.get(start[:2], open)(archive, "rb") as stream:
         bounded = _Bounded(stream, allowed.unpacked_bytes)
-        with tarfile.open(fileobj=bounded, mode="r|") as packed:  # type: ignore[call-overload]
+        header = _bounded_headers()
+        with tarfile.open(fileobj=bounded, mode="r|", tarinfo=header) as packed:  # type: ignore[call-overload]
             for count, info in enumerate(packed):
                 # tarfile keeps an object for each member, folders and litter too.
                 if count > _WITH_LITTER * allowed.files:

@@ -15,6 +15,7 @@ from batchlab_reference.formats.text import MIB, InputError, decode, read_bytes
 
 _USUAL = Room()
 _ERRORS_WEIGHED = 50
+_FENCE = re.compile(r"^```\w*+ *+$", re.MULTILINE)
 _KINDS = {
     "object": "`key: value` lines",
     "array": "a list",
@@ -36,8 +37,8 @@ def parse_document(
 ) -> dict[str, Any]:
     if len(data) > room.size:
         raise InputError(name, f"the file is too large (the limit is {room.size // MIB} MiB).")
-    # YAML takes neither tabs nor no-break spaces for spaces, but editors insert them all the same.
-    text = decode(data, name).expandtabs(2).replace("\u00a0", " ")
+    # Text that was pasted through a chat or a web page gains fences and no-break spaces.
+    text = _FENCE.sub("", decode(data, name)).replace("\u00a0", " ")
     document, lines = plain_yaml.load(text, name, room)
     if not isinstance(document, dict):
         raise InputError(name, "the file should hold `key: value` lines.")
@@ -55,8 +56,9 @@ def validate(document: Any, schema_name: str | Path, name: str, lines: dict[Plac
     version = document.get("format") if isinstance(document, dict) else None
     if type(version) is int and version > schema["properties"]["format"]["const"]:
         raise InputError(name, f"format {version} needs a newer batchlab than this one.")
+    validator = _validator(from_yaml=bool(lines))(schema)
     try:
-        error = best_match(islice(_validator()(schema).iter_errors(document), _ERRORS_WEIGHED))
+        error = best_match(islice(validator.iter_errors(document), _ERRORS_WEIGHED))
     except RecursionError:
         raise InputError(name, "the file is nested too deeply.") from None
     if error is not None:
@@ -66,10 +68,12 @@ def validate(document: Any, schema_name: str | Path, name: str, lines: dict[Plac
 
 
 @cache
-def _validator() -> Any:
-    """For which 3.0 is no integer: counts are used as they are read."""
+def _validator(*, from_yaml: bool) -> Any:
     from jsonschema import Draft202012Validator, validators
 
+    if not from_yaml:
+        return Draft202012Validator
+    # Whole numbers have been read as such, but for those like 495.000, which may be thousands.
     types = Draft202012Validator.TYPE_CHECKER.redefine("integer", lambda _, v: type(v) is int)
     extend: Any = validators.extend
     return extend(Draft202012Validator, type_checker=types)
@@ -97,5 +101,5 @@ def _explained(error: Any) -> tuple[Place, str]:
     if isinstance(value, int | float) and "string" in kinds:
         cause += " Put it in quotes."
     elif {"integer", "number"} & {*kinds} and re.match(r"[-+]?\d", repr(value).strip("'")):
-        cause += " Write digits alone, with no unit or thousands separator, and decimals as 0.5."
+        cause += " Write it with no quotes, unit or thousands separator, and decimals as 0.5."
     return place, cause

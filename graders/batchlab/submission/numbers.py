@@ -49,6 +49,8 @@ class NotANumber(NumberError):
     """Words or nothing, where a number should be."""
 
 
+# East Asian keyboards type full-width signs, and Arabic has a decimal mark of its own.
+_ASCII_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x066B: ord(".")}
 _GAPS = " '_\u00a0\u2009\u202f\u2019"
 _DIGITS = (
     rf"(?:\d{{1,3}}(?:[{_GAPS}]\d{{3}}){{1,9}}(?!\d)|\d{{1,60}}|(?=\.\d))"
@@ -62,7 +64,9 @@ _VALUE = re.compile(
     r"(?P<unit>%|\u00d7|(?:/|[^\W\d]{1,30}(?: ?/ ?| per )?)[^\W\d]{0,30})?"
 )
 _NOT_FINITE = re.compile(rf"{_OPENING}[-+]?(nan|inf|infinity|\u221e)(?!\w)", re.IGNORECASE)
-_CONTINUES = re.compile(r"[.:]?\d|\s*[-+*/^\u2013]\s*[\d.]+\s*(?:$|[=,;]|\w+\s*[=:])|\s+\d+\s*$")
+_CONTINUES = re.compile(
+    r"[.:\u00b7\u3002]?\d|\s*[-+*/^\u2013]\s*[\d.]+\s*(?:$|[=,;]|\w+\s*[=:])|\s+\d+\s*$"
+)
 _ANY_NUMBER = re.compile(
     r"(?<![\w.])(?:\d{1,3}(?:,\d{3}){1,5}(?!\d)|\d{1,30})(?:\.\d{1,30})?(?:[eE][-+]?\d{1,2})?"
 )
@@ -83,7 +87,7 @@ _EITHER_WAY = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 def decimal_mark(values: Iterable[str], assumed: str | None = None) -> str | None:
     """What a file's unambiguous numbers show its decimal mark to be, if they show it."""
-    digits = [match["digits"] for value in values if (match := _VALUE.match(value))]
+    digits = [match["digits"] for value in values if (match := _VALUE.match(_narrow(value)))]
     clear = [text for text in digits if not _EITHER_WAY.fullmatch(text)]
     grouped = any("," in text and _COMMA_GROUPS.fullmatch(text) for text in clear)
     comma = any("," in text and not _COMMA_GROUPS.fullmatch(text) for text in clear)
@@ -95,6 +99,7 @@ def decimal_mark(values: Iterable[str], assumed: str | None = None) -> str | Non
 
 def parse_number(text: str, kind: Kind, mark: str | None = None) -> Number:
     """The number that `text` starts with, in the field's own unit. Words may follow it."""
+    text = _narrow(text)
     if special := _NOT_FINITE.match(text):
         raise NumberError(f"is {special[1]}, not a finite number. Look for a division by zero.")
     match = _VALUE.match(text)
@@ -126,12 +131,16 @@ def parse_number(text: str, kind: Kind, mark: str | None = None) -> Number:
 def numbers_in(text: str) -> list[Number]:
     """Every number in free text, whatever labels it."""
     found = []
-    for token in _ANY_NUMBER.findall(text):
+    for token in _ANY_NUMBER.findall(_narrow(text)):
         # `16,384` may be one number or two cells of a row.
         for digits in dict.fromkeys((token.replace(",", ""), *token.split(","))):
             mantissa, _, exponent = digits.lower().partition("e")
             found.append(_from_digits(mantissa, int(exponent or 0)))
     return found
+
+
+def _narrow(text: str) -> str:
+    return text if text.isascii() else text.translate(_ASCII_FORMS)
 
 
 def _plain(digits: str, kind: Kind, mark: str | None) -> str:

@@ -29,12 +29,14 @@ class Room(NamedTuple):
 
 def load(text: str, name: str, room: Room, *, typed: bool = True) -> tuple[Any, dict[Place, int]]:
     """The data, with text keys, and the line of each place. Unless `typed`, numbers stay text."""
-    reader = _Reader(yaml.parse(text, _LOADER), name, room, typed)
+    # YAML does not take tabs for spaces, but editors insert them all the same.
+    reader = _Reader(yaml.parse(text.expandtabs(2), _LOADER), name, room, typed)
     try:
         return reader.document(), reader.lines
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        raise InputError(name, f"this is not valid YAML ({error.problem}).", line) from None
+        hint = " Indent with spaces, not tabs." if re.search(r"(?m)^ *+\t", text) else ""
+        raise InputError(name, f"this is not valid YAML ({error.problem}).{hint}", line) from None
     except (yaml.YAMLError, ValueError, OverflowError):
         cause = "this is not valid YAML: it holds a character that YAML forbids."
         raise InputError(name, cause) from None

@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from batchlab_reference.formats import limits
 from batchlab_reference.formats.source import Source
 
 # Shares of distinct 4-grams. Ordinary text repeats a phrase now and then.
 MILD_BELOW, LOOP_BELOW = 0.95, 0.7
 _FEWEST_TOKENS = 16
+MAX_IDS_CHARACTERS = 16_000_000
 
 _NUMBER = r"(\d{1,12}(?:\.\d{1,9})?)"
 _LINE = re.compile(r"pulsar: +(.*)", re.IGNORECASE)
@@ -74,6 +76,7 @@ def read_streaming_log(source: Source) -> StreamingLog | None:
             profile = said
         elif summary := _SUMMARY.match(said):
             runs.append(_run(summary, profile, source, line))
+            limits.check_runs(len(runs), source.name)
             profile, unfinished, awaits_ids = "", False, True
         elif re.match(r"\S+ tokens in ", said):
             raise source.error("this result is cut short or garbled.", line)
@@ -88,10 +91,13 @@ def read_streaming_log(source: Source) -> StreamingLog | None:
 
 def _id_lists(source: Source) -> dict[int, list[str]]:
     """By the line that each starts on. A terminal may have wrapped it."""
-    found, line, position = {}, 1, 0
+    found, line, position, room = {}, 1, 0, MAX_IDS_CHARACTERS
     for match in _IDS.finditer(source.text):
         line += source.text.count("\n", position, match.start())
         position = match.start()
+        if (room := room - len(match[0])) < 0:
+            cause = f"its token ids take over {MAX_IDS_CHARACTERS:,} characters. Give a part of it."
+            raise source.error(cause, line)
         if match[2]:
             found[line] = re.findall(r"\d+", match[1])
     return found
