@@ -12,7 +12,7 @@ from batchlab_reference.simulator.requests import Request
 from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.solutions.concurrency.scripts import capacity
 from batchlab_reference.solutions.token_budget.scripts import planner
-from interview_labs import paper_of
+from interview_labs import paper_of, solved
 
 PUBLISHED = {
     "token-budget": {
@@ -101,6 +101,11 @@ def test_the_planner_agrees_with_the_simulator(budget, prompts, threshold):
     requests = [Request(tokens, 10_000) for tokens in prompts]
     outcome = simulate(requests, at_once(len(prompts)), settings, StepCost(1))
     assert plan["first_token_step"] == list(outcome.first_token_ms)
+
+
+@pytest.mark.parametrize("student", [None, "ada", "bo"])
+def test_the_simulator_shows_the_itl_cost_at_the_lowest_rate(student):
+    assert b"itl_verdicts: higher," in solved("token-budget", student)["answers.yaml"]
 
 
 def test_the_capacity_example_in_the_handout():

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -47,7 +48,8 @@ def _after_their_names(text: str, names: Mapping[str, object]) -> dict[str, Any]
     found = {}
     for name, result in _NAMED_RESULT.findall(_NUMPY_SCALAR.sub(r"\1", text)):
         if name in names:
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            unreadable = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
+            with suppress(*unreadable), warnings.catch_warnings(action="ignore"):
                 found[name] = ast.literal_eval(result)
     return found
 
