@@ -45,7 +45,10 @@ class Course:
         """What the course's file leaves out keeps our value, so it opens in later releases."""
         path, ours = self.file(lab, RUBRIC), lab.folder / RUBRIC
         settings = read_document(ours, "rubric")
-        settings = _USUAL | settings | {"limits": _USUAL["limits"] | settings.get("limits", {})}
+        for section, usual in _USUAL.items():
+            own = settings.setdefault(section, usual)
+            if isinstance(own, dict) and own.keys() <= usual.keys():
+                settings[section] = usual | own
         if set(settings.get("points", ())) != {str(step.number) for step in lab.steps}:
             raise InputError(ours, f"give points for each of the lab's {len(lab.steps)} steps.")
         for section, value in (read_document(path, "rubric") if path != ours else {}).items():

@@ -55,7 +55,7 @@ def charts(work: Work[Case]) -> list[Chart]:
 def _cost(case: Case) -> StepCost:
     """Under half the time goes on prefill, and over 1% of the steps, so that a p99 sees them."""
     prefill_ms = 450 / case.rows[-1].rate / (sum(case.prompt_tokens) / 2)
-    return StepCost(float(f"{50 / case.rows[0].rate:.2g}"), float(f"{prefill_ms:.2g}"), 0.8)
+    return StepCost(float(f"{25 / case.rows[0].rate:.2g}"), float(f"{prefill_ms:.2g}"), 0.8)
 
 
 def _sweep(work: Work[Case]) -> Sweep:
