@@ -60,6 +60,16 @@ def test_canvas(tmp_path):
     assert [row[1:4] for row in rows(tmp_path / "g.csv")[2:]] == [["", "7", ""], ["", "", "ada"]]
 
 
+def test_only_certain_marks_are_exported(tmp_path):
+    report_of(tmp_path, "canvas", **{"7": "passed", "7 #2": "passed", "8": "passed"})
+    run = batchlab("export", "canvas", ".", "--out=g.csv", cwd=tmp_path)
+    assert "7 has several uploads" in run.stdout
+    assert [row[1] for row in rows(tmp_path / "g.csv")[2:]] == ["8"]
+    lay_out(tmp_path, {"overrides.yaml": "format: 1\noverrides: {8: {1: {points: 9, reason: x}}}"})
+    run = batchlab("export", "canvas", ".", "--out=h.csv", cwd=tmp_path)
+    assert (run.returncode, "batchlab grade` again" in run.stderr) == (2, True)
+
+
 @pytest.mark.parametrize(
     ("layout", "ids"), [("moodle", ("7", "8")), ("folders", ("Ada@x.example", "cy"))]
 )

@@ -12,7 +12,7 @@ from batchlab.cohort import outputs, overrides, remote, similarity, workers
 from batchlab.cohort.plan import Graded, Plan
 from batchlab.cohort.store import Store, opened_store
 from batchlab.model import Lab, Sandbox
-from batchlab.reports import json_report
+from batchlab.reports import gradebooks, json_report
 from batchlab.sandbox import bubblewrap
 from batchlab.storage import digest, files_in
 from batchlab.submission import archives
@@ -164,6 +164,8 @@ def _report(
         warnings.append("The course has no secret, so anyone can compute the hidden workload.")
     if plan.workload:
         warnings += [f"Workload: {text}" for text in lab.workload_warnings(plan.workload.data)]
+    if doubled := sorted(set(gradebooks.several_uploads(entries).values())):
+        warnings.append(f"More than one upload, of which you must keep one: {', '.join(doubled)}")
     if download.ignored:
         warnings.append(f"Not taken for uploads: {', '.join(download.ignored[:20])}")
     similar = similarity.clusters(

@@ -58,23 +58,32 @@ def remarks(entry: Entry) -> list[str]:
 
 def exportable(report: Report) -> tuple[list[Entry], list[str]]:
     """The entries whose mark may go to a platform, and what to tell the instructor of the rest."""
-    entries, warnings = [], []
-    seconds = (_SECOND_UPLOAD.fullmatch(entry["id"]) for entry in report["submissions"])
-    ids = {entry["id"] for entry in report["submissions"]}
-    doubled = {found[1] for found in seconds if found and found[1] in ids}
+    entries, doubled = [], several_uploads(report["submissions"])
+    warnings = [
+        f"{id} has several uploads, and is left out. Keep one, and regrade."
+        for id in sorted(set(doubled.values()))
+    ]
     for entry in report["submissions"]:
-        id = entry["id"]
-        if id in doubled:
-            warnings.append(f"{id} has several uploads, and is left out. Keep one, and regrade.")
-        elif (second := _SECOND_UPLOAD.fullmatch(id)) and second[1] in doubled:
+        if (id := entry["id"]) in doubled:
             continue
-        elif mark(entry) is None:
+        if mark(entry) is None:
             warnings.append(f"{id} has no mark yet, and is left out.")
-        else:
-            entries.append(entry)
-            if entry.get("stale"):
-                warnings.append(f"{id} has an earlier mark: grading it again failed.")
+            continue
+        entries.append(entry)
+        if entry.get("stale"):
+            warnings.append(f"{id} has an earlier mark: grading it again failed.")
+        elif upload_problem(entry) and not entry["score"]:
+            warnings.append(f"{id} gets 0 for an upload that could not be opened.")
     return entries, warnings
+
+
+def several_uploads(entries: Sequence[Entry]) -> dict[str, str]:
+    """The student behind each entry that is one of several of theirs."""
+    ids, found = {entry["id"] for entry in entries}, {}
+    for id in ids:
+        if (second := _SECOND_UPLOAD.fullmatch(id)) and second[1] in ids:
+            found[id] = found[second[1]] = second[1]
+    return found
 
 
 def canvas(entries: Sequence[Entry], title: str, most: int, *, from_canvas: bool) -> bytes:

@@ -5,6 +5,7 @@ import re
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,7 +37,7 @@ def feedback_path(id: str) -> str:
 
 def feedback(title: str, entry: Entry, charts: Sequence[Mapping[str, Any]]) -> bytes:
     page = _templates().get_template("feedback.html")
-    problem = upload_problem(entry)
+    problem, charts = upload_problem(entry), [chart for chart in charts if chart["points"]]
     return page.render(
         title=title, entry=entry, mark=mark(entry), problem=problem, charts=charts
     ).encode()
@@ -90,13 +91,14 @@ def _spread(entries: Sequence[Entry]) -> dict[str, Any]:
 
 def _layout(chart: Mapping[str, Any]) -> dict[str, Any]:
     labels, values = zip(*chart["points"], strict=True)
-    top = max(*values, 0) or 1
+    top = max(values) if max(values) > 1e-30 else 1
     unit = 10 ** math.floor(math.log10(top))
     top = next(unit * n for n in (1, 2, 4, 6, 8, 10, 20) if unit * n >= top)
-    if chart["joined"]:
-        places = [0.92 * float(label) / float(labels[-1]) for label in labels]
-    else:
-        places = [(index + 0.5) / len(labels) for index in range(len(labels))]
+    places = [(index + 0.5) / len(labels) for index in range(len(labels))]
+    # The labels come from a student's runs, and a rate may be `inf`.
+    with suppress(ValueError):
+        if chart["joined"] and 0 < (last := max(map(float, labels))) < math.inf:
+            places = [0.92 * float(label) / last for label in labels]
     points = [
         _Point(label, _number(value), x, max(value, 0) / top)
         for label, value, x in zip(labels, values, places, strict=True)
