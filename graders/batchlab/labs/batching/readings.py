@@ -188,6 +188,8 @@ def steps_mistake(model: Model, steps: float) -> Mistake | None:
 
 
 def utilisation_mistake(model: Model, found: Number, tolerance: float) -> Mistake | None:
+    if found.value <= 0:
+        return None  # Every share under a half rounds to `0`, so it points to no mistake.
     with_prompts = 1 + model.prompt_tokens / model.output_tokens
     for share in utilisations(model):
         for mistake, predicted in (
