@@ -5,7 +5,7 @@ import pytest
 
 from batchlab.labs.batching import LAB
 from batchlab.reports import inspection
-from batchlab_reference.formats.recognition import read_any
+from batchlab_reference.formats.recognition import read_any, read_data
 from batchlab_reference.formats.results import differences
 from batchlab_reference.formats.text import InputError
 from field_data import INVENTED, REAL, needs_real_files
@@ -110,6 +110,41 @@ def test_tables_pasted_among_other_text(edited):
     assert inspected(pasted)["runs"] == inspected(INVENTED / "table.txt")["runs"] * 2
 
 
+@pytest.mark.parametrize("end", ["=" * 50, ""])
+def test_settings_printed_above_a_table_belong_to_it(end):
+    rows = "Successful requests: 9\nOutput token throughput (tok/s): 5\nP99 ITL (ms): 3"
+    text = "".join(
+        f"Traffic request rate: {rate}\nMaximum request concurrency: {cap}\n"
+        f"== Serving Benchmark Result ==\n{rows}\n{end}\n"
+        for rate, cap in (("2.0", "None"), ("inf", "64"))
+    )
+    runs = read_data(text.encode(), "pasted").runs
+    assert [(run.request_rate, run.max_concurrency) for run in runs] == [(2, None), (None, 64)]
+
+
+@pytest.mark.parametrize(
+    ("text", "kv_tokens", "warning"),
+    [
+        ("# rocm blocks: 100, # CPU blocks: 7", 1600, "16 tokens is assumed"),
+        ("non-default args: {'data_parallel_size': 2}\nKV cache size: 9 tokens", 9, "2 data-par"),
+        ("server_args={'dp_size': 4}\nmax_total_num_tokens=9", 9, "4 data-parallel"),
+    ],
+)
+def test_logs_of_other_releases(text, kv_tokens, warning):
+    log = read_data(f"{text}\n".encode(), "log")
+    assert log.kv_tokens == kv_tokens
+    assert warning in log.warnings[0]
+
+
+def test_nvidia_smi_drops_no_reading_and_averages_no_label():
+    text = "driver_version, temperature.gpu.tlimit\n535.104, 5\n535.104, -3\n535.104, ERR!\n"
+    log = read_data(text.encode(), "log")
+    assert [(one.name, one.mean) for one in log.columns] == [("temperature.gpu.tlimit", 1)]
+    assert re.search("pooled.*no value for temperature", " ".join(log.warnings))
+    with pytest.raises(InputError, match=r"line 4: .*not a reading"):
+        read_data(text.replace("ERR!", "hot").encode(), "log")
+
+
 def test_server_logs(edited):
     for name, limit in (("sglang.log", 256), ("vllm.log", None)):
         log = read_any(INVENTED / name)
@@ -146,6 +181,7 @@ def test_nvidia_smi(edited):
         ("vllm.log", (r"(?s)\A.*", r"\g<0>\g<0>"), "starts 2 times"),
         ("vidur.csv", (",5\n", ",0\n"), "no prompt or no output.*: 1"),
         ("vidur.csv", ("2.75", "0.25"), "not in order"),
+        ("mooncake.jsonl", ("1200", "40"), "more hash_ids than blocks of 512 .* is in ms"),
         ("nvidia-smi.csv", (r"9\.50 W\n", ""), "no line end"),
         ("sglang.log", (r"(?s)000, chunked.*", ""), "no line end"),
         ("nvidia-smi.csv", (r"\n", ",\n"), "no value for memory.used"),
@@ -164,6 +200,7 @@ def test_warnings(edited, name, changes, warning):
         ("table.txt", (r"(?s)Median TPOT.*", ""), "line 1: the table is cut short"),
         ("nvidia-smi.csv", (", 239.50 W\n", ""), "line 4: .*cut short"),
         ("azure.csv", ("2024-03-01 09", "01.03.2024 09"), "line 2: .*neither seconds nor a time"),
+        ("azure.csv", ("2024-03-01[^,]*", "1709283600000"), "line 2: .*too large to be seconds"),
         ("azure.csv", (",Generated", ",Other"), "has no GeneratedTokens"),
         ("vidur.csv", (r"(?s)\n.*", "\n"), "no requests"),
         ("vidur.csv", ("1200", "-4"), "line 2: request 1 has num_prefill_tokens"),

@@ -25,9 +25,10 @@ class GpuLog(NamedTuple):
 
 _FIELD = re.compile(r"(utilization|memory|power|clocks|temperature|pcie)\.\w", re.IGNORECASE)
 _HEADING = re.compile(r"([^\[]*)(?:\[(.+)\])?")
-_READING = re.compile(r"(\d{1,15}(?:[.,]\d+)?)\s*(%|MiB|W|MHz)?")
+_READING = re.compile(r"(-?\d{1,15}(?:[.,]\d+)?)\s*(%|MiB|W|MHz)?")
 _TIMESTAMP = re.compile(r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d\.\d{3}")
-_UNKNOWN = re.compile(r"\[.*\]|N/A|")
+_UNKNOWN = re.compile(r"\[.*\]|N/A|ERR!|")
+_LABEL = re.compile(r"version|serial|compute_cap|uuid|bus_id|^pci\.|^index$|name$")
 _GPU_NAMES = ("index", "uuid", "gpu_uuid", "pci.bus_id", "gpu_bus_id")
 
 
@@ -41,6 +42,7 @@ def read_nvidia_smi(source: Source) -> GpuLog | None:
     names = [heading[1].strip().lower() if heading else "" for heading in headings]
     units = [heading[2] if heading else None for heading in headings]
     which = next((names.index(name) for name in _GPU_NAMES if name in names), None)
+    measured = [position for position, name in enumerate(names) if not _LABEL.search(name)]
 
     readings: dict[tuple[str | None, int], list[float]] = defaultdict(list)
     unknown: set[str] = set()
@@ -50,14 +52,14 @@ def read_nvidia_smi(source: Source) -> GpuLog | None:
             cause = f"the row has {len(cells)} of {len(names)} cells. Is the file cut short?"
             raise source.error(cause, line)
         samples += 1
-        for position, cell in enumerate(cells[: len(names)]):
-            if position != which and (reading := _READING.fullmatch(cell)):
+        gpu = None if which is None else cells[which]
+        for position in measured:
+            if reading := _READING.fullmatch(cell := cells[position]):
                 units[position] = units[position] or reading[2]
-                gpu = None if which is None else cells[which]
                 readings[gpu, position].append(float(reading[1].replace(",", ".")))
             elif _UNKNOWN.fullmatch(cell):
                 unknown.add(names[position])
-            elif units[position]:
+            elif units[position] or (gpu, position) in readings:
                 raise source.error(f"{names[position]} is {cell[:40]!r}, not a reading.", line)
     if not samples:
         raise source.error("there is a header, but no samples.")
@@ -72,6 +74,8 @@ def read_nvidia_smi(source: Source) -> GpuLog | None:
             "There is no header, so only the units tell what a column is, and the rows of several "
             "GPUs cannot be told apart. Record without `noheader`."
         )
+    elif which is None:
+        warnings.append("There is no index column, so if several GPUs were read, they are pooled.")
     if unknown := unknown - {""}:
         warnings.append(f"Some samples have no value for {', '.join(sorted(unknown))}.")
     if "utilization.gpu" in names:

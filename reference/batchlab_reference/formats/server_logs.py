@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from batchlab_reference.formats.source import Source
@@ -28,8 +29,8 @@ class ServerLog(NamedTuple):
 _COUNT = r"(\d{1,3}(?:,\d{3}){1,4}(?!\d)|\d{1,15}(?!\d))"
 _SGLANG = re.compile(r"max_total_num_tokens=\d|server_args=|(Decode|Prefill) batch\b.{0,40}#\w")
 _VLLM = re.compile(
-    r"KV cache size: \d|Maximum concurrency for \d|Running: \d+ reqs|# (GPU|cuda) blocks: \d"
-    r"|non-default args: |Initializing an? (V\d )?LLM engine"
+    r"KV cache size: \d|Maximum concurrency for \d|Running: \d+ reqs"
+    r"|# (GPU|cuda|rocm) blocks: \d|non-default args: |Initializing an? (V\d )?LLM engine"
 )
 _ARGUMENTS = re.compile(r"server_args=|non-default args: |args: Namespace\(")
 
@@ -58,8 +59,7 @@ def _sglang(text: str) -> ServerLog:
     graphs = re.findall(r"Decode batch(?:.*?cuda graph: (True|False)|.*)", text)
     graphs = list(filter(None, graphs))
     warnings = list(_several(_all("max_total_num_tokens=_", limits)))
-    if (ranks := _last(r"\bdp_size=_", text) or 1) > 1:
-        warnings.append(f"There are {ranks} data-parallel ranks. The limits are those of one.")
+    warnings += _ranks(_setting("dp_size", text))
     if retractions := len(re.findall(r"Retract requests|Decode out of memory", text)):
         warnings.append(f"Times that KV memory ran out and requests were retracted: {retractions}.")
     return ServerLog(
@@ -67,7 +67,7 @@ def _sglang(text: str) -> ServerLog:
         kv_tokens=_last("max_total_num_tokens=_", limits),
         max_running_requests=_last("max_running_requests=_", limits),
         max_running_was_set=asked[1].isdecimal() if asked else None,
-        max_queued_requests=_last(r"\bmax_queued_requests=_", text),
+        max_queued_requests=_setting("max_queued_requests", text),
         context_tokens=_last("context_len=_", limits),
         token_budget=_last("chunked_prefill_size=_", limits),
         peak_running=max(_all("#running-req: _", text), default=None),
@@ -79,13 +79,14 @@ def _sglang(text: str) -> ServerLog:
 
 
 def _vllm(text: str) -> ServerLog:
-    def setting(name: str) -> int | None:
-        return _last(rf"\b{name}\\?['\"]?[=:] ?_", text)
-
-    sizes = _all("KV cache size: _ tokens", text) or [
-        blocks * (setting("block_size") or 16) for blocks in _all("# (?:GPU|cuda) blocks: _", text)
-    ]
-    warnings = list(_several(sizes))
+    setting = partial(_setting, text=text)
+    warnings = list(_ranks(setting("data_parallel_size")))
+    if not (sizes := _all("KV cache size: _ tokens", text)):
+        block = setting("block_size")
+        sizes = [count * (block or 16) for count in _all("# (?:GPU|cuda|rocm) blocks: _", text)]
+        if sizes and not block:
+            warnings.append("The log counts KV blocks without their size. 16 tokens is assumed.")
+    warnings += _several(sizes)
     if worst_case := re.search(
         r"Maximum concurrency for [\d,]+ tokens per request: ([\d.]+x)", text
     ):
@@ -121,6 +122,16 @@ def _all(pattern: str, text: str) -> list[int]:
 def _last(pattern: str, text: str) -> int | None:
     found = _all(pattern, text)
     return found[-1] if found else None
+
+
+def _setting(name: str, text: str) -> int | None:
+    """Among a call's arguments, or in a dictionary."""
+    return _last(rf"\b{name}\\?['\"]?[=:] ?_", text)
+
+
+def _ranks(count: int | None) -> Iterator[str]:
+    if count and count > 1:
+        yield f"There are {count} data-parallel ranks. The limits and peaks are those of one."
 
 
 def _several(sizes: list[int]) -> Iterator[str]:

@@ -40,6 +40,8 @@ def read_summary_tables(source: Source) -> Benchmark | None:
         return None
     tables: list[tuple[int, dict[str, Any]]] = []
     closed: set[int] = set()
+    # Older releases of vLLM print the settings above the table, and not in it.
+    above: dict[str, Any] = {}
     is_open = False
     for line, content in source.lines():
         content = " ".join(content.lower().split())
@@ -47,18 +49,25 @@ def read_summary_tables(source: Source) -> Benchmark | None:
         key = _key(row) if row else None
         untitled = key == "completed" and (not is_open or key in tables[-1][1])
         if _TITLE in content or untitled:
-            tables.append((line, {}))
+            tables.append((line, above))
+            above = {}
             check_runs(len(tables), source.name)
             is_open = True
         elif is_open and _RULE in content:
             closed.add(tables[-1][0])
             is_open = False
-        if is_open and row and key:
-            if _NUMBER.fullmatch(row["value"]):
-                tables[-1][1][key] = float(row["value"].replace(",", ""))
-            elif key not in _SETTINGS:
-                cause = f"{row[0][:60]!r} does not end in a number. Is the table cut short?"
-                raise source.error(cause, line)
+        if not row or not key:
+            continue
+        value = float(row["value"].replace(",", "")) if _NUMBER.fullmatch(row["value"]) else None
+        if key in _SETTINGS:
+            # In a table they stand before the throughput. Any later ones are the next run's.
+            inside = is_open and "output_throughput" not in tables[-1][1]
+            (tables[-1][1] if inside else above)[key] = value
+        elif is_open and value is None:
+            cause = f"{row[0][:60]!r} does not end in a number. Is the table cut short?"
+            raise source.error(cause, line)
+        elif is_open:
+            tables[-1][1][key] = value
     if not tables:
         return None
     runs = [_run(source, line, values, line in closed) for line, values in tables]

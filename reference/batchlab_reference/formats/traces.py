@@ -58,6 +58,8 @@ _DIALECTS = (
 )
 # Beyond about thirty years, a step's length is lost in the rounding of the time.
 _LATEST_MS = 1e12
+# No clock that counts seconds reads more, but one that counts milliseconds from 1970 does.
+_LATEST_READING_S = 1e11
 
 _Record = tuple[int | None, Mapping[str, Any]]
 
@@ -159,6 +161,7 @@ class _Reader:
             raise self._source.error("there is a header, but no requests.")
 
         warnings = list(self._warnings(requests, arrivals))
+        warnings += self._id_warnings(requests, ids)
         prefixes = Prefixes(ids, dialect.tokens_per_id) if any(ids) else None
         if math.isnan(arrivals[0]):
             return Trace(dialect.tool, requests, None, prefixes, None, warnings)
@@ -194,6 +197,8 @@ class _Reader:
         if not key or (value := record.get(key)) in (None, ""):
             return math.nan
         if (number := self._number(value)) >= 0:
+            if self._dialect.on_a_clock and number > _LATEST_READING_S:
+                raise self._error(f"has {key}={shown(value)}, which is too large to be seconds")
             return number * self._dialect.unit_ms
         if not self._dialect.on_a_clock:
             raise self._error(f"has {key}={shown(value)}, which is not a number, 0 or more")
@@ -211,6 +216,17 @@ class _Reader:
         if ids and not (isinstance(ids, list) and set(map(type, ids)) <= {int, float, str}):
             raise self._error(f"has {self._dialect.prefix_ids} that are not a list of ids")
         return ids
+
+    def _id_warnings(self, requests: list[Request], ids: list[Sequence[Hashable]]) -> Iterator[str]:
+        """Other traces borrow Mooncake's keys, with smaller blocks and with times in seconds."""
+        dialect, size = self._dialect, self._dialect.tokens_per_id
+        pairs = zip(requests, ids, strict=True)
+        if size > 1 and any(len(own) > one.prompt_tokens // size + 1 for one, own in pairs):
+            yield (
+                f"Some prompts have more {dialect.prefix_ids} than blocks of {size} tokens. "
+                f"Each id is still taken for {size}, which overstates shared prefixes. Check too "
+                f"that {dialect.arrival} is in {'ms' if dialect.unit_ms == 1 else 'seconds'}."
+            )
 
     def _warnings(self, requests: list[Request], arrivals: Sequence[float]) -> Iterator[str]:
         if empty := sum(0 in request for request in requests):
