@@ -7,6 +7,7 @@ import pytest
 
 import llama_server
 from batchlab import cli
+from batchlab.reports import probe_runs
 from batchlab.submission import manifest
 from batchlab_reference.formats.recognition import read_any
 from batchlab_reference.formats.results import differences
@@ -160,18 +161,30 @@ def test_an_open_loop_keeps_the_seeds_schedule(monkeypatch):
     assert due == pytest.approx(planned)
 
 
-def result_of(reads, begun=10.0, pause=0.0):
+def result_of(reads, begun=10.0, pause=(15, 15)):
     """Of one request for 16 and 5 tokens that was due at 10 s, with invented times."""
     with refusing() as url:
         client = Client(url, "m", None, 1)
     exchange = client.prepare("a prompt", 5)
     vars(exchange).update(due=10, begun=begun, sent=begun, ended=20, status=200, reads=reads)
-    traffic = serving.Traffic([exchange], [pause])
+    on_time = [(10 + pulse / 100,) * 2 for pulse in range(1000)]
+    pauses = sorted([pause, *(one for one in on_time if not pause[0] <= one[0] <= pause[1])])
+    traffic = serving.Traffic([exchange], [serving.Pause(*one) for one in pauses])
     server = serving.Server(client, 0, [])
     return serving_result.document(server, [Request(16, 5)], serving.Load(50), traffic, {})
 
 
 READS = [(10.2, text("a")), (10.3, text("b c d")), (10.6, text("e")), (11, text("", "length"))]
+
+
+def test_a_lone_pause_that_held_no_stamp_up_is_no_warning():
+    assert result_of([*READS, (12, usage(5))], pause=(10.05, 10.1))["batchlab"]["warnings"] == []
+
+
+def test_the_table_says_when_chunks_carry_several_tokens():
+    entry = probe_runs.entry({}, serving.Load(50), 0)
+    (warning,) = probe_runs.warnings({entry: result_of([*READS, (12, usage(5))])})
+    assert "several tokens" in warning
 
 
 def test_the_metrics_of_known_times():
@@ -185,7 +198,8 @@ def test_the_metrics_of_known_times():
     ("last", "delays", "warning"),
     [
         (usage(5), {"begun": 10.1}, "fell behind: it sent requests 100 ms late"),
-        (usage(5), {"pause": 0.05}, "fell behind: it waited 50 ms for a CPU"),
+        (usage(5), {"pause": (10.151, 10.201)}, "fell behind: it waited 50 ms for a CPU"),
+        (usage(5), {"pause": (10.549, 10.599)}, "fell behind: it waited 50 ms for a CPU"),
         (b"", {}, "reports no usage"),
         (usage(3), {}, "counted 3 output tokens, where 5"),
         (usage(5, 40), {}, "counted 40 prompt tokens, where 16"),

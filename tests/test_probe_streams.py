@@ -57,6 +57,10 @@ def test_each_event_is_read_as_it_comes(chunked):
         ([delta(content="a"), delta(content=""), delta("stop", content="")], [0, 1], None),
         ([text("a"), text("b c d", "length"), usage(4), DONE, text("late")], [0, 1], 4),
         ([text("a"), text(""), text("", "stop")], [0, 1], None),
+        # Blank events are tokens only as far as the usage has room for them.
+        ([text(""), text("a"), text("", "stop"), usage(2)], [0, 1], 2),
+        ([text(""), text("a"), text(""), text("b", "stop"), usage(3)], [1, 2, 3], 3),
+        ([delta(content="a"), delta(content=""), delta("stop"), usage(1)], [0], 1),
         ([b": ping\n\n", b"event: message\nid: 1\n" + text("a"), b"data:\n\n"], [1], None),
         ([b'data:{"choices":\ndata: [{"text": "a"}]}'], [0], None),
         ([delta(role="assistant"), delta("stop"), usage(1)], [1], 1),

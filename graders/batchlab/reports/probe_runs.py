@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 Runs = Mapping[Entry, Mapping[str, Any]]
 
 _LONGEST_PREFIX = 160
+_SEVERAL_TOKENS = "Chunks carry several tokens, so ITL is the gap between chunks. Compare TPOT."
 
 
 def entry(settings: Mapping[str, Scalar], load: "Load", seed: int) -> Entry:
@@ -64,5 +65,8 @@ def warnings(runs: Runs) -> Iterator[str]:
     for one, document in runs.items():
         for warning in document["batchlab"]["warnings"]:
             files[warning].append(one.file)
+        gaps = sum(map(len, document["itls"]))
+        if 0 < 1.02 * gaps < document["total_output_tokens"] - document["completed"]:
+            files[_SEVERAL_TOKENS].append(one.file)
     for warning, names in files.items():
         yield warning if len(names) == len(runs) else f"{', '.join(names)}: {warning}"

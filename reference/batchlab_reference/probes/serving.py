@@ -5,9 +5,11 @@ import math
 import sys
 import threading
 import time
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import NamedTuple
 
 from batchlab_reference.formats.text import InputError
@@ -21,7 +23,7 @@ MOST_AT_ONCE = 4096
 _TRIAL = Request(prompt_tokens=16, output_tokens=4)
 _LOADING_S = 30
 _RETRY_S = 0.5
-_PULSE_S = 0.02
+_PULSE_S = 0.01
 _TURN_S = 0.0005
 _HINTS = {
     401: f" Is the key in ${KEY_VARIABLE}?",
@@ -47,10 +49,22 @@ class Server(NamedTuple):
     warnings: list[str]
 
 
+class Pause(NamedTuple):
+    """By how much a short sleep overran. A read waits as long for its time stamp."""
+
+    due: float
+    woke: float
+
+
 class Traffic(NamedTuple):
     exchanges: list[Exchange]
-    pauses_s: list[float]
-    """By how much each short sleep overran. A read waits as long for its time stamp."""
+    pauses: list[Pause]
+
+    def pause_before(self, stamp: float) -> float:
+        """The longest that may have held a read up. After a pause, threads wake in any order."""
+        after = bisect_right(self.pauses, stamp, key=attrgetter("due"))
+        recent = self.pauses[max(after - 2, 0) : after]
+        return max((woke - due for due, woke in recent if woke > stamp - _PULSE_S), default=0)
 
 
 def greet(client: Client, on_wait: Callable[[], object] = lambda: None) -> Server:
@@ -100,14 +114,14 @@ def run(server: Server, requests: Sequence[Request], load: Load, seed: int) -> T
                 arrivals.poisson(count, load.rate, seed) if timed else arrivals.at_once(count)
             )
             driver = _started(_open_loop, client, exchanges, times_ms)
-        pauses_s = []
+        pauses, woke = [], time.perf_counter()
         while driver.is_alive():
-            before = time.perf_counter()
             time.sleep(_PULSE_S)
-            pauses_s.append(max(time.perf_counter() - before - _PULSE_S, 0))
+            due, woke = woke + _PULSE_S, time.perf_counter()
+            pauses.append(Pause(due, woke))
     if not all(exchange.ended for exchange in exchanges):
         raise RuntimeError("the client broke down before every request had ended.")
-    return Traffic(exchanges, pauses_s)
+    return Traffic(exchanges, pauses)
 
 
 @contextmanager

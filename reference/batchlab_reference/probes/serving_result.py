@@ -49,7 +49,11 @@ def document(
     delays = {
         "p99_send_delay_ms": _p99_ms([one.begun - one.due for one in exchanges]),
         "p99_connect_ms": _p99_ms([one.sent - one.begun for one in exchanges]),
-        "p99_pause_ms": _p99_ms(traffic.pauses_s),
+        # One pause is nothing in a long run's time, but may hold up many requests' stamps.
+        "p99_pause_ms": max(
+            _p99_ms([woke - due for due, woke in traffic.pauses]),
+            *(_p99_ms([traffic.pause_before(at[edge]) for at in times if at]) for edge in (0, -1)),
+        ),
     }
     warnings = [*_client_warnings(delays, load), *_count_warnings(server, requests, streams)]
     summary = {

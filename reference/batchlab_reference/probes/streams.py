@@ -32,6 +32,7 @@ class Stream:
 
 def parse_stream(reads: Iterable[Read]) -> Stream:
     stream, finished_at = Stream(), None
+    blanks: list[int] = []
     for time, name, text in _events(reads):
         if text == "[DONE]":
             break
@@ -50,12 +51,17 @@ def parse_stream(reads: Iterable[Read]) -> Stream:
         _take_counts(stream, event)
         choices = event.get("choices")
         choice = choices[0] if isinstance(choices, list) and choices else None
-        if _carries_tokens(choice, started=bool(stream.chunk_times)):
+        if _has_text(choice):
+            stream.chunk_times.append(time)
+        elif _may_be_a_token(choice, started=bool(stream.chunk_times)):
+            blanks.append(len(stream.chunk_times))
             stream.chunk_times.append(time)
         if reason := _inside(choice, "finish_reason"):
             stream.finish_reason, finished_at = str(reason), time
     if stream.finish_reason in ("abort", "error") and not stream.error:
         stream.error = f"the server gave up (finish_reason: {stream.finish_reason})"
+    if stream.output_tokens is not None:
+        stream.chunk_times = _without_padding(stream.chunk_times, blanks, stream.output_tokens)
     if finished_at is not None and stream.output_tokens and not stream.chunk_times:
         # Its tokens had no text, as an end of sequence has none.
         stream.chunk_times.append(finished_at)
@@ -104,10 +110,20 @@ def _lines(reads: Iterable[Read]) -> Iterator[tuple[float, str]]:
         yield time, rest.decode(errors="replace")
 
 
-def _carries_tokens(choice: Any, started: bool) -> bool:
+def _without_padding(times: list[float], blanks: list[int], tokens: int) -> list[float]:
+    """Blank events beyond the server's count are no tokens: those that open, then the latest."""
+    opening = [index for rank, index in enumerate(blanks) if index == rank]
+    suspects = [*opening, *reversed(blanks[len(opening) :])]
+    padding = set(suspects[: max(len(times) - tokens, 0)])
+    return [time for index, time in enumerate(times) if index not in padding]
+
+
+def _has_text(choice: Any) -> bool:
+    return bool(_inside(choice, "text")) or any(_inside(choice, "delta", key) for key in _CHAT_TEXT)
+
+
+def _may_be_a_token(choice: Any, started: bool) -> bool:
     """A special token has no text. Nor have the chunk that opens a chat and the one that closes."""
-    if _inside(choice, "text") or any(_inside(choice, "delta", key) for key in _CHAT_TEXT):
-        return True
     is_blank = _inside(choice, "text") == "" or (
         started and _inside(choice, "delta", "content") == ""
     )
