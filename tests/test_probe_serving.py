@@ -47,6 +47,13 @@ def lengths(result):
     return list(zip(result["input_lens"], result["output_lens"], strict=True))
 
 
+@pytest.mark.parametrize(("options", "code"), [((), 0), (("--api=completions",), 2)])
+def test_a_server_with_only_chat(probe, options, code):
+    with mock(lambda body: honest(body) if "messages" in body else refusal(404, "no")) as server:
+        assert probe(server.url, *options)[0] == code
+    assert server.seen[-1][0] == ("/v1/completions" if code else "/v1/chat/completions")
+
+
 def test_several_calls_build_one_sweep(probe, tmp_path):
     with mock() as server:
         for budget in (128, 1024):

@@ -7,6 +7,7 @@ from batchlab.casebook.figures import Figure, Trap
 from batchlab.casebook.lab import interview_lab
 from batchlab.casebook.questions import Level, Miss, Question
 from batchlab.casebook.units import Unit
+from batchlab.model import Failed, Rule
 
 __all__ = [
     "Asks",
@@ -15,12 +16,14 @@ __all__ = [
     "Claim",
     "Design",
     "Draw",
+    "Failed",
     "Figure",
     "Level",
     "Measures",
     "Miss",
     "Option",
     "Question",
+    "Rule",
     "Trap",
     "Unit",
     "Variation",

@@ -43,7 +43,12 @@ class Attempt(Work[C]):
         try:
             key = claim.key(self)
         except (Failed, InputError):
-            raise Blocked("Your claims are judged against your data. Mend that first.") from None
+            for number, step in enumerate(self.paper.design.steps, start=1):
+                checks_data = isinstance(step, Measures) and step.rules
+                if checks_data and self.earlier.get(number, Status.PASSED) is not Status.PASSED:
+                    cause = f"Your claims are judged against the data of step {number}."
+                    raise Blocked(f"{cause} Mend that first.") from None
+            raise
         self._check(claim.name, key)
 
     def notes(self) -> list[str]:

@@ -37,7 +37,9 @@ def command(
     ],
     model: Annotated[str, typer.Option(metavar="NAME", help="As the server knows it.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the results and manifest.yaml.")],
-    api: Annotated[Api | None, typer.Option(help="Default: completions.")] = None,
+    api: Annotated[
+        Api | None, typer.Option(help="Default: completions, or chat if there are none.")
+    ] = None,
     rates: Annotated[
         str | None,
         typer.Option(

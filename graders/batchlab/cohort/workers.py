@@ -19,6 +19,7 @@ from batchlab.submission.uploads import Upload
 
 _WORK = pytest.StashKey[tuple[Plan, Sequence[Upload]]]()
 _PROPERTY = "graded"
+_RESTARTS_A_WORKER = 4
 
 
 def grade_all(
@@ -41,6 +42,8 @@ def grade_all(
         # One at a time, so that a slow upload does not hold up a queue of others.
         arguments += ["-p", "xdist.plugin", "--dist=load", "--maxschedchunk=1"]
         arguments += [f"--tx={spec}" for spec in workers]
+        # Without a limit, a worker that dies as it starts is replaced for ever.
+        arguments += [f"--max-worker-restart={_RESTARTS_A_WORKER * len(workers)}"]
     controller = _Controller(plan, uploads, on_graded)
     with tempfile.TemporaryFile("w+", errors="replace") as said:
         with contextlib.redirect_stdout(said):

@@ -48,6 +48,7 @@ class Client:
         self, url: str, model: str, api: str | None, timeout_s: float, key: str | None = None
     ) -> None:
         self.url, self.api = _endpoint(url, api)
+        self._may_turn_to_chat = api is None and self.url != url.strip().rstrip("/")
         self.model, self.timeout_s, self._key = model, timeout_s, (key or "").strip()
         self.extras: dict[str, Any] = {
             "ignore_eos": True,
@@ -69,6 +70,13 @@ class Client:
             self._route: Mapping[str, Any] = session.merge_environment_settings(
                 self.url, {}, True, None, None
             )
+
+    def turn_to_chat(self) -> bool:
+        """For a server that has no completions, unless the user asked for them."""
+        if not self._may_turn_to_chat or self.api == "chat":
+            return False
+        self.url, self.api = self.url.removesuffix(PATHS[self.api]) + PATHS["chat"], "chat"
+        return True
 
     def prepare(self, prompt: str, output_tokens: int) -> Exchange:
         chat = {"messages": [{"role": "user", "content": prompt}]}

@@ -82,7 +82,7 @@ def greet(client: Client, on_wait: Callable[[], object] = lambda: None) -> Serve
         elif trial.status in (400, 422) and client.extras:
             named = (key for key in client.extras if key in reply.error)
             del client.extras[next(named, next(iter(client.extras)))]
-        else:
+        elif trial.status not in (404, 405) or not client.turn_to_chat():
             break
     status = trial.status or 0
     # These would meet every request. Any other failure may be the server's state, and is measured.
