@@ -86,7 +86,7 @@ def test_a_rule_that_was_not_tried_is_no_pass(work):
         ([".", "--lab=nope"], "The labs are: batching"),
         ([".", "--rubric=easy"], "strict"),
         ([".", "--sandbox=none"], "choose auto"),
-        ([".", "--workload=static.txt"], "not valid JSON"),
+        ([".", "--workload=static.txt"], "this is no workload"),
         ([".", "--course=."], "batchlab init"),
         ([".", "--script-timeout=0"], "seconds"),
         ([".", "--report=static.py"], "not overwritten"),

@@ -161,6 +161,8 @@ def test_ssh_worker_gives_the_same_report(tmp_path, ssh_worker):
     grade_cohort(uploads, tmp_path / "there", f"--tx={ssh_worker}", LOOSE)
     assert len({(tmp_path / out / "report.json").read_text() for out in ("here", "there")}) == 1
 
+    assert not (tmp_path / "_pytest").exists()
+
     (tmp_path / "python").write_text(f'#!/bin/sh\nexec "{sys.executable}" -IS "$@"\n')
     run = batchlab("grade", uploads, "--lab=batching", f"--out={tmp_path}/x", f"--tx={ssh_worker}")
     assert (run.returncode, "Install batchlab there" in run.stderr) == (2, True)

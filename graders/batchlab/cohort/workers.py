@@ -29,12 +29,12 @@ def grade_all(
     on_graded: Callable[[Graded], None],
 ) -> str:
     """`workers` are execnet specs; with none, this process grades. Returns pytest's last words."""
-    os.environ.update(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTHONSAFEPATH="1")
+    os.environ["PYTHONSAFEPATH"] = "1"
     for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(variable, None)
     # No path is an argument, and no configuration is read: remote workers have neither.
     arguments = [f"--config-file={os.devnull}", f"--rootdir={os.sep}", "--noconftest", "-s"]
-    arguments += ["--assert=plain"]
+    arguments += ["--assert=plain", "--disable-plugin-autoload"]
     arguments += ["-p", __name__, "-qq", "--tb=no", "-rN", "--pyargs", "batchlab.cohort"]
     for unused in ("cacheprovider", "logging", "warnings", "faulthandler", "junitxml", "doctest"):
         arguments += ["-p", f"no:{unused}"]
@@ -67,6 +67,12 @@ class _Controller:
 
     def pytest_configure(self, config: pytest.Config) -> None:
         config.stash[_WORK] = self.work
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_setupnodes(self, config: pytest.Config) -> None:
+        # xdist would copy our pytest over a remote worker's, which has all that it needs.
+        session: Any = config.pluginmanager.get_plugin("dsession")
+        session.nodemanager.roots.clear()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
