@@ -117,9 +117,12 @@ def test_a_number_where_a_list_belongs(wanted, kind):
     assert malformed({"x": 1}, {"x": wanted}).endswith(kind)
 
 
-def test_results_printed_as_one_object_a_line():
-    run = Run("a.py", 0, stdout=b'{"a": {"x": 1}}\n{"b": {"x": 2}}')
-    assert results_of(run, {"a": 0, "b": 0}) == {"a": {"x": 1}, "b": {"x": 2}}
+@pytest.mark.parametrize(
+    "said", [b'{"a": {"x": 1}}\n{"b": {"x": 2}}', b'{"a": {"x": 1, "ok": true}, "b": {"x": 2}}']
+)
+def test_results_as_one_object_or_one_a_line(said):
+    found = results_of(Run("a.py", 0, stdout=said), {"a": 0, "b": 0})
+    assert {name: result["x"] for name, result in found.items()} == {"a": 1, "b": 2}
 
 
 def test_a_rare_slip_gets_a_hidden_scenario_of_its_own(tmp_path):
@@ -192,6 +195,10 @@ def test_a_wrong_answer_does_not_block_a_script():
 
 def sheet_only(sheet, name="answers.yaml", student=None):
     return result_of(LAB, {name: sheet}, student)
+
+
+def test_a_missing_sheet_is_named():
+    assert sheet_only(b"x", "notes.md").steps[0].message == "answers.yaml: the file is missing."
 
 
 def test_a_sheet_may_end_in_yml_and_hold_notes():

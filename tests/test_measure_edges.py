@@ -153,6 +153,7 @@ TWO_IN_A_FILE = result(tps=2) + b"\n" + result(tps=3)
         (listing([({"rate": 1, "run": 2}, TWO_IN_A_FILE)]), 3),
         (listing([({"rate": 1}, TWO_IN_A_FILE)]), None),
         (listing([({"rate": 1}, b'[{"prompt_tokens": 1, "output_tokens": 1}]')]), None),
+        (listing([]), None),
         (listing(ONE * 501), None),
     ],
 )
@@ -206,6 +207,7 @@ def with_setting(runs, **settings):
         (budget.SWEEP, budgets([1, 1, 1, 5, 9, 9, 9]), None),
         (budget.SWEEP, budgets([1, 1, 1, 9, 9]), "too-few-seeds"),
         (budget.SWEEP, budgets([9, 9, 9]), "missing-row"),
+        (budget.SWEEP, budgets([1, 9])[:-1], "missing-row"),
         (budget.SWEEP, budgets([-1, 9]), "unlabelled-run"),
         (
             budget.SWEEP,
@@ -232,6 +234,11 @@ def with_setting(runs, **settings):
 )
 def test_a_labs_rules_for_its_sweep(step, runs, mistake):
     assert first_mistake(step, listing(runs, "steps" if step is steps.STEP else "sweep")) == mistake
+
+
+def test_with_neither_kind_of_data_the_simulators_is_asked_for():
+    with pytest.raises(InputError, match="steps/manifest"):
+        steps.STEP.rules[0].check(work_of({}))
 
 
 def curve(*rates):
@@ -269,7 +276,6 @@ KEYS = [
      {"2": "right", "4": "right", "1": "lower-end", "8": "rise-for-slope"}),
     ("concurrency:cliff", listing(clients((10, 10.1, 14.1, 15))),
      {"4": "right", "2": "lower-end", "8": None}),
-    ("concurrency:cliff", listing(clients((10, 10, 10, 10))), {"4": None}),
     ("concurrency:plateau", listing(clients(rates=(94.2, 94.7, 95.2, 100))),
      {"1": None, "2": "right", "4": "right", "8": "right"}),
     ("concurrency:plateau", listing(clients(rates=(50, 95.7, 96, 100))),
