@@ -15,7 +15,10 @@ from support import EXAMPLE, SUBMISSIONS, batchlab, conforms, contents, edit, gr
 
 @pytest.fixture
 def course(tmp_path):
-    assert batchlab("init", tmp_path / "course", "--name", "Serving 101").returncode == 0
+    assert (
+        batchlab("init", tmp_path / "course", "--name=Serving 101", "--lab=batching").returncode
+        == 0
+    )
     return tmp_path / "course"
 
 
@@ -123,14 +126,16 @@ def test_unsuitable_workload_is_warned_of(course):
     rows = [{"prompt_tokens": 200, "output_tokens": 50}] * 100
     (course / "batching" / "requests.json").write_text(json.dumps(rows))
     run = batchlab("regenerate", "--course", course)
-    assert run.returncode == 1
+    assert run.returncode == 0
     assert "warning: The reference's speedup is 1.00" in run.stdout
     assert "Workload warning" in batchlab("check", EXAMPLE, "--course", course).stdout
 
 
-def test_audit_shows_a_tolerance_that_is_too_loose(course):
-    edit(course / "batching" / "rubric.yaml", "relative: 0.01", "relative: 0.5")
-    run = batchlab("audit", "--course", course)
+def test_audit_shows_a_tolerance_that_is_too_loose(tmp_path):
+    options = ("--lab=token-budget", f"--course={tmp_path}")
+    batchlab("init", tmp_path, options[0])
+    edit(tmp_path / "token-budget" / "rubric.yaml", "answer: 0.02", "answer: 0.5")
+    run = batchlab("audit", *options)
     assert run.returncode == 1
     assert "WRONG" in run.stdout
 

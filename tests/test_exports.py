@@ -115,7 +115,7 @@ def container():
 
 def test_graders_run_in_replicas_of_the_platforms(container, tmp_path):
     root, course = container, tmp_path / "course"
-    batchlab("init", course)
+    batchlab("init", course, "--lab=batching")
     options = ("--lab=batching", f"--course={course}", "--variants")
     batchlab("export", "gradescope", *options, f"--out={tmp_path}/g.zip")
     batchlab("export", "prairielearn", *options, f"--out={root}/grade")

@@ -138,7 +138,9 @@ def test_the_cases_commands_make_data_that_passes(name, tmp_path):
         assert batchlab(*shlex.split(command), *quick, cwd=tmp_path).returncode == 0
     made = {p.relative_to(tmp_path).as_posix(): p.read_bytes() for p in tmp_path.rglob("*.json")}
     for path, data in made.items():
-        assert path == "probe.json" or solved(name, "ada").get(path, data) == data
+        assert path == "probe.json" or json.loads(
+            solved(name, "ada").get(path, data)
+        ) == json.loads(data)
     run = python("-m", "pytest", "checks/", f"--submission={tmp_path}", "-v")
     assert run.returncode == 1
     assert re.search(r"every (figure|copy).* PASSED", run.stdout)

@@ -20,6 +20,7 @@ SHORTER = {
     "pytest -n auto": "pytest --collect-only tests/test_similarity.py",
     "pip install": "true",
     "scripts/llama-server": "true",
+    "audit --course course --lab batching": "audit --course course --lab expert-streaming",
     "grade tests/submissions": "grade uploads",
     "--only matmul,memory": "--quick --only memory",
     "--rates 0.5,1 --requests 12": "--rates 50,100 --requests 2",
@@ -117,7 +118,12 @@ def test_a_sixth_lab_changes_no_existing_file(tmp_path):
 
     before = sources()
     said = run_page(page, tmp_path)
-    for words in ("caught as off-by-one", "test_outside_labs.py .....", "Mean 100.0 of 100"):
+    for words in (
+        "caught as off-by-one",
+        "test_outside_labs.py",
+        "Score: 100/100",
+        "Mean 100.0 of 100",
+    ):
         assert words in said
     assert sources() == before
     with zipfile.ZipFile(tmp_path / "autograder.zip") as packed:

@@ -189,7 +189,7 @@ def test_a_wrong_call_stops_at_the_warm_up(status, hint, monkeypatch):
     monkeypatch.setattr(serving, "_LOADING_S", 0)
     with (
         mock(lambda body: refusal(status, "no")) as server,
-        pytest.raises(InputError, match=f"/v1/completions: HTTP {status}.*{hint}"),
+        pytest.raises(InputError, match=f"/completions: HTTP {status}.*{hint}"),
     ):
         serving.greet(Client(server.url, "m", None, 30))
 

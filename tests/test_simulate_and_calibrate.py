@@ -152,8 +152,8 @@ def test_the_default_profile_fits_its_schema():
 def test_a_check_does_not_import_the_heavy_packages():
     code = "import sys, batchlab.cli as c, batchlab.labs.batching; c.build(); print(*sys.modules)"
     loaded = set(python("-c", code).stdout.split())
-    assert "batchlab_reference.simulator.engine" in loaded
-    assert not loaded & {"numpy", "matplotlib"}
+    assert "batchlab.labs.batching" in loaded
+    assert not loaded & {"numpy", "matplotlib", "batchlab_reference.simulator.engine"}
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import importlib.util
 import json
 import marshal
 import os
+import re
 import shlex
 import site
 import subprocess
@@ -30,6 +31,9 @@ TOTAL_TIME_FACTOR = 5
 
 _MAX_REPLY_BYTES = 64 * MIB
 _NOT_SCRIPTS = {"conftest.py", "setup.py", "__init__.py"}
+_SLOW_IMPORT = re.compile(
+    rb"^(?:import|from) (argparse|dataclasses|pathlib|statistics|typing)\b", re.MULTILINE
+)
 _ENVIRONMENT = {
     "LANG": "C.UTF-8",
     "MPLBACKEND": "Agg",
@@ -143,7 +147,16 @@ def _message(job: Job, place: Site) -> dict[str, object]:
         "isolated": bool(place.launcher),
         "user": place.user,
         "fork": job.fork,
+        "preload": _shared_imports(job),
     }
+
+
+def _shared_imports(job: Job) -> list[str]:
+    """Slow standard modules, which the driver imports once for all the scripts that it forks."""
+    sources = [data for name, data in job.files.items() if name.endswith(".py")]
+    if len(sources) - len(job.skip) < 2:
+        return []
+    return sorted({name.decode() for data in sources for name in _SLOW_IMPORT.findall(data)})
 
 
 def _runnable(name: str, job: Job, place: Site) -> bytes:

@@ -20,7 +20,7 @@ FOLDER = steps.SWEEP_FOLDER
 FEWEST_POINTS = 4
 
 # Answers that a table of three digits cannot tell apart.
-_NEARLY_AS_STEEP, _NEARLY_THERE = 0.9, 0.005
+_NEARLY_AS_STEEP, _NEARLY_THERE = 0.1, 0.005
 
 
 def grid(case: Case) -> grids.Grid:
@@ -92,7 +92,8 @@ def _cliff(work: Work[Case]) -> Figure:
     tpots = _medians(work, TPOT)
     slopes = rises(tpots)
     steepest = max(slopes, key=slopes.__getitem__)
-    close = [n for n, slope in slopes.items() if slope >= _NEARLY_AS_STEEP * slopes[steepest] > 0]
+    enough = slopes[steepest] - _NEARLY_AS_STEEP * abs(slopes[steepest])
+    close = [clients for clients, slope in slopes.items() if slope >= enough]
     gains = {high: tpots[high] - tpots[low] for low, high in pairwise(tpots)}
     traps = (
         Trap(max(n for n in tpots if n < steepest), "lower-end", "Give the higher of the two."),

@@ -135,6 +135,8 @@ def main() -> None:
     os.chdir(job["work"])
     limits.apply(job["limits"], job["own_processes"])
     driver = Driver(job)
+    for module in job["preload"]:
+        __import__(module)
     # Only the driver keeps its folder off the import path; a script's neighbours must be found.
     os.environ.pop("PYTHONSAFEPATH")
     print("started", flush=True)
