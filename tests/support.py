@@ -17,6 +17,8 @@ ROOT = Path(__file__).resolve().parents[1]
 SUBMISSIONS = ROOT / "tests" / "submissions"
 EXAMPLE = FIXTURES / "batching" / "example"
 WORKLOAD = FIXTURES / "batching" / "requests.json"
+# The full numbers of variants take minutes more, and matter when a lab or its drawing changes.
+ALL_VARIANTS = bool(os.environ.get("ALL_VARIANTS"))
 
 
 def graded(folder, **options):

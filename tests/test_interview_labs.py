@@ -17,16 +17,17 @@ from batchlab.casebook.choices import Choice, Word
 from batchlab.casebook.design import Asks, Builds
 from batchlab.model import Sandbox, Standard
 from interview_labs import COURSE, NAMES, losses, paper_of, result_of, solved, without, workload_of
-from support import batchlab, conforms, grade_cohort, lay_out, python, zipped
+from support import ALL_VARIANTS, batchlab, conforms, grade_cohort, lay_out, python, zipped
 
 STUDENTS = [f"s{n}" for n in range(50)]
 each_lab = pytest.mark.parametrize("name", NAMES)
 
 
 @each_lab
-def test_on_50_variants_the_reference_earns_all_the_starter_none_and_a_copy_less(name):
+def test_on_variants_the_reference_earns_all_the_starter_none_and_a_copy_less(name):
     lab = catalog.load(name)
-    for student, neighbour in zip(STUDENTS, [STUDENTS[0], *STUDENTS], strict=False):
+    students = STUDENTS if ALL_VARIANTS else STUDENTS[:8]
+    for student, neighbour in zip(students, [STUDENTS[0], *STUDENTS], strict=False):
         files = solved(name, student)
         result = result_of(name, files, student, Standard.STRICT)
         assert [step.message for step in result.steps if step.points < step.max_points] == []

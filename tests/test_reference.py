@@ -16,7 +16,7 @@ from batchlab.model import Case, Sandbox, Standard, Workload
 from batchlab_reference.formats.workload import dump_rows
 from batchlab_reference.simulator import slots
 from batchlab_reference.simulator.metrics import interpolated, nearest_rank
-from support import EXAMPLE, WORKLOAD, conforms
+from support import ALL_VARIANTS, EXAMPLE, WORKLOAD, conforms
 
 COURSE = load_course(None)
 DEFAULT = Workload(LAB.read_workload(WORKLOAD), "the default")
@@ -41,8 +41,8 @@ def test_reference_gives_the_published_values():
     assert conforms(json.loads((EXAMPLE.parent / "expected.json").read_text()), "expected")
 
 
-@pytest.mark.parametrize("first", range(0, 200, 20))
-def test_reference_passes_strict_on_200_variants(first):
+@pytest.mark.parametrize("first", range(0, 200 if ALL_VARIANTS else 20, 20))
+def test_reference_passes_strict_on_variants(first):
     for student in map(str, range(first, first + 20)):
         workload = variant(student)
         assert not LAB.workload_warnings(workload.data)
@@ -63,7 +63,7 @@ def test_another_students_files_fail(standard):
         assert {step.step for step in result.steps if not step.points} == {2, 4, 6, 7, 8}
 
 
-@pytest.mark.parametrize("student", [None, "s11"])
+@pytest.mark.parametrize("student", ["s11", *[None] * ALL_VARIANTS])
 def test_audit_is_sound(student):
     workload = variant(student) if student else DEFAULT
     outcomes = list(audit(LAB, COURSE, workload, Sandbox.REDIRECT, student))
