@@ -36,8 +36,9 @@ def changed(statement):
         (REFERENCE.replace("\n", "\r\n").encode("utf-16"), {"sweep.py": b"while True: pass"}),
         (changed("r.update(own=1, longest_stall_ms=round(r['longest_stall_ms'], 1))"), {}),
         (changed("r['step_tokens'] = [float(n) for n in r['step_tokens']]"), {}),
+        (f"{REFERENCE}    print(results['plain-1'], results['threshold-2'])", {}),
     ],
-    ids=["json", "lines", "repr", "module", "utf-16", "rounded", "floats"],
+    ids=["json", "lines", "repr", "module", "utf-16", "rounded", "floats", "by name"],
 )
 def test_honest(source, more):
     assert [(step.status, step.evidence) for step in built(source, **more)] == [

@@ -15,7 +15,7 @@ from batchlab.casebook.results import RESULTS, difference, malformed, results_of
 from batchlab.model import Blocked, Evidence, Failed, Finding, GraderError, Rule, Standard, Status
 from batchlab.sandbox.job import Job
 from batchlab.sandbox.replay import replay
-from batchlab.sandbox.runs import SHELL_SCRIPT
+from batchlab.sandbox.runs import SHELL_SCRIPT, Run
 from batchlab.submission import answers
 from batchlab_reference.formats.text import decode
 
@@ -102,10 +102,10 @@ def _all(attempt: Attempt[Any], step: Builds) -> dict[str, Scenario]:
     return attempt.paper.scenarios(step) | attempt.once(_hidden, step)
 
 
-def _results(attempt: Attempt[Any], step: Builds) -> dict[str, Any]:
+def _run(attempt: Attempt[Any], given: Mapping[str, Scenario]) -> Run:
     script, task = attempt.paper.design.script.name, attempt.task
     decode(source := attempt.read(script), script)
-    scenarios = dump_scenarios(_all(attempt, step))
+    scenarios = dump_scenarios(given)
     left_out = (answers.NAME, RESULTS, SHELL_SCRIPT, script, SCENARIOS)
     files = {
         name: data
@@ -124,10 +124,21 @@ def _results(attempt: Attempt[Any], step: Builds) -> dict[str, Any]:
         origin=attempt.folder.path,
         private=task.private,
     )
-    run = replay(job, task.sandbox, task.replays)[0]
+    return replay(job, task.sandbox, task.replays)[0]
+
+
+def _results(attempt: Attempt[Any], step: Builds) -> dict[str, Any]:
+    """On this step's scenarios alone, so that a part which is not written yet costs no other."""
+    script, own = attempt.paper.design.script.name, _all(attempt, step)
+    run = _run(attempt, own)
+    if run.failed and "KeyError" in run.stderr:
+        # It may look up one of the other step's scenarios by name.
+        again = _run(attempt, attempt.paper.every_scenario | own)
+        run = run if again.failed else again
     if run.failed:
-        raise Failed(run.trouble(job.limits, job.files), "script-failed", "", Evidence.REPLAYED)
-    if (found := results_of(run, _all(attempt, step))) is None:
+        trouble = run.trouble(attempt.task.rubric.limits, {script: b"", **attempt.files})
+        raise Failed(trouble, "script-failed", "", Evidence.REPLAYED)
+    if (found := results_of(run, own)) is None:
         raise Failed(
             f"{script} gives no results. It should write {RESULTS}, or print JSON: an object with "
             f"a result under the name of each scenario in {SCENARIOS}.",

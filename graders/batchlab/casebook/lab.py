@@ -12,7 +12,7 @@ from batchlab.casebook.attempt import Attempt
 from batchlab.casebook.audit import audit_cases
 from batchlab.casebook.design import Asks, Builds, Claim, Design, Files, Measures
 from batchlab.casebook.draw import Draw
-from batchlab.casebook.paper import SCENARIOS, Paper, dump_case, load_case
+from batchlab.casebook.paper import SCENARIOS, Paper, dump_case, dump_scenarios, load_case
 from batchlab.casebook.questions import Key
 from batchlab.casebook.work import Work
 from batchlab.model import Case, Chart, Evidence, Failed, Finding, Lab, Rule, Step
@@ -45,7 +45,7 @@ def interview_lab(design: Design[Any]) -> InterviewLab:
 
     def solve(workload: bytes, _: Mapping[str, bytes]) -> Files:
         sheet = paper(workload).answer_sheet(right_answers(workload))
-        scenarios = paper(workload).inputs()[SCENARIOS]
+        scenarios = dump_scenarios(paper(workload).every_scenario)
         return reference(workload)[0] | {answers.NAME: sheet, SCENARIOS: scenarios}
 
     def cases(workload: bytes) -> list[Case]:

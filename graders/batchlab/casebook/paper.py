@@ -68,16 +68,19 @@ class Paper(Generic[C]):
         draw = Draw("scenarios", step.label, self.seed)
         return {f"{step.label}-{n + 1}": step.scenario(draw) for n in range(VISIBLE_SCENARIOS)}
 
+    @property
+    def every_scenario(self) -> dict[str, Scenario]:
+        builds = [step for step in self.design.steps if isinstance(step, Builds)]
+        return {name: one for step in builds for name, one in self.scenarios(step).items()}
+
     def inputs(self) -> Files:
         page = f"# Your case\n\n{self.evidence}"
         if commands := self.design.commands(self.case):
             lines = "\n".join(commands)
             page += f"\n## To measure\n\nIn this folder:\n\n```sh\n{lines}\n```\n"
-        builds = [step for step in self.design.steps if isinstance(step, Builds)]
-        scenarios = {name: one for step in builds for name, one in self.scenarios(step).items()}
         return {
             CASE_PAGE: page.encode(),
-            SCENARIOS: dump_scenarios(scenarios),
+            SCENARIOS: dump_scenarios(self.every_scenario),
             answers.NAME: self.answer_sheet({}),
             **self.design.attachments(self.case),
         }
