@@ -13,10 +13,9 @@ from batchlab_reference.formats.recognition import read_any
 from batchlab_reference.formats.results import differences
 from batchlab_reference.probes import serving, serving_result
 from batchlab_reference.probes.client import Client
-from batchlab_reference.probes.prompts import draw_lengths
 from batchlab_reference.simulator import arrivals
 from batchlab_reference.simulator.requests import Request
-from batchlab_reference.simulator.sweep import Point, draw_requests
+from batchlab_reference.simulator.sweep import Point, draw_lengths, draw_requests
 from extras import missing
 from mock_server import Answer, honest, mock, refusal, refusing, text, usage
 from support import WORKLOAD, conforms, contents

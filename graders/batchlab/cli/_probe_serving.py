@@ -135,7 +135,7 @@ def _lengths(
     """Each seed's requests, and what a result records of where they came from."""
     from batchlab_reference.formats.source import Source
     from batchlab_reference.formats.traces import read_workload
-    from batchlab_reference.probes.prompts import draw_lengths
+    from batchlab_reference.simulator.sweep import draw_lengths
 
     origin: dict[str, Any]
     if workload:

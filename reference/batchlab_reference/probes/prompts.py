@@ -2,8 +2,6 @@
 
 import random
 
-from batchlab_reference.simulator.requests import Request
-
 # Words so common that tokenizers give each one token, with or without a space before it.
 _WORDS = """
 the of and to in is it for on with as at by from or an be this that not are was we you he they
@@ -15,15 +13,3 @@ home water room book word line side end name city car air light long high good f
 def text_of(tokens: int) -> str:
     """Never the same twice, whatever the seed: a server's prompt cache would fake a fast TTFT."""
     return " ".join(random.Random().choices(_WORDS, k=max(tokens, 1)))
-
-
-def draw_lengths(
-    count: int, prompt_tokens: tuple[int, int], output_tokens: tuple[int, int], seed: int
-) -> list[Request]:
-    """The lengths that a simulated sweep draws from this seed, so that the two can be compared."""
-    draw = random.Random(f"lengths {seed}").random
-    ranges = prompt_tokens, output_tokens
-    return [
-        Request(*(least + int(draw() * (most - least + 1)) for least, most in ranges))
-        for _ in range(count)
-    ]

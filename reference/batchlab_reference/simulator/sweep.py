@@ -55,18 +55,21 @@ class Point(NamedTuple):
         }
 
 
-def draw_requests(point: Point) -> list[Request]:
-    """A seed gives the same lengths at every load and setting, so that runs compare in pairs."""
+def draw_lengths(
+    count: int, prompt_tokens: tuple[int, int], output_tokens: tuple[int, int], seed: int
+) -> list[Request]:
+    """A seed gives the same lengths at every load and setting, simulated or real."""
     # A stream apart from the arrivals', or long prompts would follow long gaps.
-    draw = random.Random(f"lengths {point.seed}").random
+    draw = random.Random(f"lengths {seed}").random
 
     def length(least: int, most: int) -> int:
         return least + int(draw() * (most - least + 1))
 
-    return [
-        Request(length(*point.prompt_tokens), length(*point.output_tokens))
-        for _ in range(point.requests)
-    ]
+    return [Request(length(*prompt_tokens), length(*output_tokens)) for _ in range(count)]
+
+
+def draw_requests(point: Point) -> list[Request]:
+    return draw_lengths(point.requests, point.prompt_tokens, point.output_tokens, point.seed)
 
 
 def run_point(point: Point, *, detailed: bool = False) -> dict[str, Any]:
