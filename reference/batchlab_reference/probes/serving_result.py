@@ -56,13 +56,6 @@ def document(
         ),
     }
     warnings = [*_client_warnings(delays, load), *_count_warnings(server, requests, streams)]
-    summary = {
-        f"{statistic.replace('p50', 'median')}_{name}_ms": value
-        for name, latency in zip(
-            ("ttft", "tpot", "itl", "e2el"), metrics.latencies.values(), strict=True
-        )
-        for statistic, value in latency._asdict().items()
-    }
     return {
         "backend": PROBE_BACKEND,
         "batchlab": {
@@ -89,7 +82,7 @@ def document(
         "request_throughput": metrics.request_rps,
         "request_goodput": None,
         "output_throughput": metrics.output_tps,
-        **summary,
+        **metrics.vllm_latencies,
         "input_lens": prompts,
         "output_lens": outputs,
         "ttfts": ttfts,

@@ -64,6 +64,16 @@ class Metrics(NamedTuple):
     def latencies(self) -> dict[str, Latency]:
         return {"TTFT": self.ttft_ms, "TPOT": self.tpot_ms, "ITL": self.itl_ms, "E2E": self.e2e_ms}
 
+    @property
+    def vllm_latencies(self) -> dict[str, float | None]:
+        """Under the keys of vLLM's result files."""
+        named = zip(("ttft", "tpot", "itl", "e2el"), self.latencies.values(), strict=True)
+        return {
+            f"{statistic.replace('p50', 'median')}_{name}_ms": value
+            for name, latency in named
+            for statistic, value in latency._asdict().items()
+        }
+
 
 _PERCENTS = (50, 90, 95, 99)
 

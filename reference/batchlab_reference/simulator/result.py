@@ -48,12 +48,8 @@ def document(
         "request_throughput": metrics.request_rps,
         "request_goodput": metrics.goodput_rps,
         "output_throughput": metrics.output_tps,
+        **metrics.vllm_latencies,
     }
-    for name, latency in zip(
-        ("ttft", "tpot", "itl", "e2el"), metrics.latencies.values(), strict=True
-    ):
-        for statistic, value in latency._asdict().items():
-            result[f"{statistic.replace('p50', 'median')}_{name}_ms"] = value
     if tokens is None:
         return result
     return result | {
