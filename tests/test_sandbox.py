@@ -54,6 +54,17 @@ def test_script_finds_both_lab_paths(code, sandbox, fork):
     assert (run.code, run.files.get("out.txt")) == (0, b"[7]"), run.stderr
 
 
+def test_forked_script_starts_as_in_a_fresh_interpreter(sandbox):
+    code = """import gc, os, signal, sys, threading
+print({int(n): signal.getsignal(n) for n in signal.valid_signals()})
+print(signal.pthread_sigmask(signal.SIG_BLOCK, []), signal.alarm(0), gc.isenabled())
+print(__name__, __spec__, __package__, __cached__, __builtins__.__name__, sys.argv[1:])
+print(sorted(os.environ), threading.active_count(), sys.getrecursionlimit(), sys.stdin.read())
+"""
+    forked, fresh = (runs({"a.py": code}, sandbox, fork=fork)["a.py"] for fork in (True, False))
+    assert (forked.code, forked.stdout) == (0, fresh.stdout), forked.stderr
+
+
 def test_run_sh_finds_both_lab_paths(sandbox):
     shell = (
         f"#!/bin/bash\r\ncd /root/lb2\r\nPYTHONPATH=. python a.py < {INPUT} > /root/lb2/out.txt\r\n"

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import atexit
+import builtins
 import contextlib
 import gc
 import io
 import os
 import select
+import signal
 import sys
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
@@ -44,6 +46,8 @@ def _become(script: str, stdout: int, stderr: int) -> NoReturn:
     code = 1
     try:
         os.setsid()
+        # With the driver's handler, a Pool's workers may miss the signal that ends them.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         os.dup2(stdout, 1)
         os.dup2(stderr, 2)
         os.closerange(3, 256)
@@ -57,7 +61,8 @@ def _run_as_main(script: str) -> int:
     path = os.path.abspath(script)
     main = sys.modules["__main__"] = ModuleType("__main__")
     main.__file__, main.__loader__ = path, SourceFileLoader("__main__", path)
-    sys.argv = [script]
+    vars(main).update(__builtins__=builtins, __cached__=None)
+    sys.argv, sys.orig_argv = [script], [sys.executable, script]
     sys.path.insert(0, os.path.dirname(path))
     sys.modules["sitecustomize"].yield_to_neighbours()
     try:
