@@ -17,7 +17,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SHELL = re.compile(r"^```sh\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # The tests themselves, installs, and what .ci/run or a benchmark runs for longer.
 SHORTER = {
-    "pytest -n auto": "pytest --collect-only tests/test_similarity.py",
+    "pytest -n auto": "pytest --collect-only tests/cohort/test_similarity.py",
     "pip install": "true",
     "scripts/llama-server": "true",
     "audit --course course --lab batching": "audit --course course --lab expert-streaming",

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from batchlab import labs
-from batchlab.model import Lab
-from batchlab.submission.folder import Folder
-from batchlab_reference.formats.text import InputError
+from batchlab.core.folder import Folder
+from batchlab.core.model import Lab
+from batchlab_reference.errors import InputError
 
 OUTSIDE = "BATCHLAB_LABS"
 

@@ -1,13 +1,13 @@
 """All that an instructor's own lab imports. This module is public, and the others are not."""
 
-from batchlab.casebook.choices import Choice, Option, Word
-from batchlab.casebook.design import Asks, Builds, Claim, Design, Measures, Variation
-from batchlab.casebook.draw import Draw
-from batchlab.casebook.figures import Figure, Trap
-from batchlab.casebook.lab import interview_lab
-from batchlab.casebook.questions import Level, Miss, Question
-from batchlab.casebook.units import Unit
-from batchlab.model import Failed, Rule
+from batchlab.core.draw import Draw
+from batchlab.core.model import Failed, Rule
+from batchlab.steps.choices import Choice, Option, Word
+from batchlab.steps.design import Asks, Builds, Claim, Design, Measures, Variation
+from batchlab.steps.figures import Figure, Trap
+from batchlab.steps.lab import interview_lab
+from batchlab.steps.questions import Level, Miss, Question
+from batchlab.steps.units import Unit
 
 __all__ = [
     "Asks",

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pytest
 
 from batchlab import catalog
-from batchlab.assignment import Options, resolve
-from batchlab.grading import grade
-from batchlab.model import Result, Standard, Status
+from batchlab.core.grading import grade
+from batchlab.core.model import Result, Standard, Status
+from batchlab.core.storage import CHECKS
+from batchlab.course.assignment import Options, resolve
 from batchlab.reports import json_report, terminal
-from batchlab.storage import CHECKS
-from batchlab_reference.formats.text import InputError
+from batchlab_reference.errors import InputError
 
 if TYPE_CHECKING:
     from _pytest.mark import ParameterSet

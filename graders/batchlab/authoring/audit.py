@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from batchlab.authoring import materials
-from batchlab.course import Course
-from batchlab.grading import grade
-from batchlab.model import Case, Lab, Result, Sandbox, Standard, Status, Task, Workload
-from batchlab.storage import write_folder
+from batchlab.core.grading import grade
+from batchlab.core.model import AuditCase, Lab, Result, Sandbox, Standard, Status, Task, Workload
+from batchlab.core.storage import write_folder
+from batchlab.course.settings import Course
 
 
 class Outcome(NamedTuple):
-    case: Case
+    case: AuditCase
     sound: bool
     detail: str
 
@@ -54,7 +54,7 @@ def audit(
             yield _weigh(case, grade_files(lab, course, files, *settings))
 
 
-def _weigh(case: Case, result: Result) -> Outcome:
+def _weigh(case: AuditCase, result: Result) -> Outcome:
     lost = [step for step in result.steps if step.status is not Status.PASSED]
     loses = {step.step for step in lost} if case.loses is None else set(case.loses)
     for step in lost:

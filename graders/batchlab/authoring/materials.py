@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from batchlab import course as courses
-from batchlab.model import WORKLOAD, Edit, GraderError, Lab
-from batchlab.storage import files_in, write_atomically, write_folder
-from batchlab_reference.formats.text import InputError
+from batchlab.core.model import WORKLOAD, Edit, GraderError, Lab
+from batchlab.core.storage import files_in, write_atomically, write_folder
+from batchlab.course import settings as courses
+from batchlab_reference.errors import InputError
 
 HANDOUT = "handout.md"
 

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import batchlab_reference
-from batchlab import catalog, storage
-from batchlab import course as courses
-from batchlab.model import Lab, Standard
+from batchlab import catalog
+from batchlab.core import storage
+from batchlab.core.model import Lab, Standard
+from batchlab.core.storage import FIXTURES, files_in
+from batchlab.course import settings as courses
 from batchlab.reports.platforms import FAILED
-from batchlab.storage import FIXTURES, files_in
 
 _TEMPLATES = FIXTURES / "platforms"
 # What only the command line, a cohort or a probe needs.
@@ -88,7 +89,7 @@ def _grader(
         files[f"course/{courses.SECRET}"] = course.secret.encode()
     package = catalog.packages()[lab.name]
     for prefix, folder in (
-        ("batchlab", Path(storage.__file__).parent),
+        ("batchlab", storage.PACKAGE),
         ("batchlab_reference", Path(batchlab_reference.__file__).parent),
         ("batchlab/_suite/fixtures", FIXTURES),
         (f"batchlab/labs/{package.name}", package),

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from batchlab.assignment import course_workload
 from batchlab.authoring import materials
 from batchlab.authoring.audit import grade_files
-from batchlab.course import EXAMPLE, EXPECTED, Course
-from batchlab.model import Lab, Sandbox, Standard, Status
-from batchlab.storage import holds, write_folder
-from batchlab_reference.formats.text import MIB, InputError, parse_json, read_bytes
+from batchlab.core.model import Lab, Sandbox, Standard, Status
+from batchlab.core.storage import holds, write_folder
+from batchlab.course.assignment import course_workload
+from batchlab.course.settings import EXAMPLE, EXPECTED, Course
+from batchlab_reference.errors import InputError, check_format
+from batchlab_reference.formats.text import MIB, parse_json, read_bytes
 
 FORMAT = 1
 
@@ -99,9 +100,9 @@ def _previous(path: Path) -> dict[str, Any]:
     found = None
     with suppress(InputError):
         found = parse_json(read_bytes(path, MIB), str(path))
+    if isinstance(found, dict):
+        check_format(path, found.get("format"), FORMAT)
     match found:
-        case {"format": int(version)} if version > FORMAT:
-            raise InputError(path, f"format {version} needs a newer batchlab than this one.")
         case {"values": dict(values), "example_sha256": dict(digests)}:
             return {"values": values, "example_sha256": digests}
     return {}

@@ -1,39 +1,51 @@
-"""The `batchlab` command. Each subcommand is a module that imports what it needs when it runs."""
+"""The `batchlab` command. Each subcommand is a module with a `command`."""
 
 import importlib
 import io
 import pkgutil
 import sys
-from typing import TYPE_CHECKING
+from typing import Annotated
 
-from batchlab.cli._checks import run_checks
-from batchlab_reference.formats.text import InputError
+import typer
 
-if TYPE_CHECKING:
-    import typer
+from batchlab_reference.errors import InputError
 
 WRONG_CALL = 2
 OUR_FAULT = 3
 
 
-def build() -> "typer.Typer":
-    import typer
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
 
+        print("batchlab", version("batchlab"))
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Check, grade and write labs on LLM serving."""
+
+
+def build(wanted: str = "") -> typer.Typer:
+    """If `wanted` names a command, the others are not imported."""
     app = typer.Typer(
-        help="Assessment and grading for LLM serving.",
+        callback=_options,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    for found in pkgutil.iter_modules(__path__):
-        if not found.name.startswith("_"):
-            module = importlib.import_module(f"{__name__}.{found.name}")
-            if isinstance(module.command, typer.Typer):
-                app.add_typer(module.command, name=found.name)
-                continue
-            settings = getattr(module, "CONTEXT", None)
-            app.command(found.name, context_settings=settings)(module.command)
+    names = [found.name for found in pkgutil.iter_modules(__path__) if found.name[0] != "_"]
+    for name in [wanted] if wanted in names else names:
+        module = importlib.import_module(f"{__name__}.{name}")
+        if isinstance(module.command, typer.Typer):
+            app.add_typer(module.command, name=name)
+        else:
+            app.command(name, context_settings=getattr(module, "CONTEXT", None))(module.command)
     return app
 
 
@@ -42,12 +54,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        match sys.argv[1:]:
-            # Students run this again and again, and the parser would add a third to its time.
-            case ["check", *folder] if len(folder) < 2 and not "".join(folder).startswith("-"):
-                sys.exit(run_checks([f"--submission={name}" for name in folder]))
-            case _:
-                build()(prog_name="batchlab")
+        build(*sys.argv[1:2])(prog_name="batchlab")
     except InputError as error:
         print(f"batchlab: {error}", file=sys.stderr)
         sys.exit(WRONG_CALL)

@@ -2,7 +2,7 @@
 
 import os
 
-from batchlab.storage import CHECKS, SUITE
+from batchlab.core.storage import CHECKS, SUITE
 
 
 def run_checks(arguments: list[str]) -> int:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from batchlab_reference.formats.text import InputError
+from batchlab_reference.errors import InputError
 from batchlab_reference.simulator.settings import BOUNDS, Settings
 
 DEFAULT = Settings()

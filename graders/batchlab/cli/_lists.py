@@ -3,7 +3,7 @@
 import math
 import re
 
-from batchlab_reference.formats.text import InputError
+from batchlab_reference.errors import InputError
 from batchlab_reference.simulator.requests import MAX_TOKENS
 
 

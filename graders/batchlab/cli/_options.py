@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from batchlab.model import Standard
+from batchlab.core.model import Standard
 
 LabName = Annotated[str, typer.Argument(metavar="LAB", help="A name from `batchlab labs`.")]
 Destination = Annotated[Path, typer.Argument(metavar="DIR", help="The folder to write.")]

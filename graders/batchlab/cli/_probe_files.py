@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from batchlab.cli._engine import check_outputs
-from batchlab_reference.formats.text import InputError
+from batchlab_reference.errors import InputError
 
 Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the figures, as PNG or SVG.")]
 Force = Annotated[bool, typer.Option("--force", help="Overwrite files that exist.")]
@@ -22,7 +22,7 @@ def check(
     advice: str = "Choose another name",
 ) -> None:
     """Before minutes of measuring. Claims may rest on an earlier result, so even ours is kept."""
-    from batchlab.reports.probe_tables import is_plot
+    from batchlab.tools.probe_tables import is_plot
 
     if plot and plot.suffix.lower() not in (".png", ".svg"):
         raise InputError(plot, "a plot's name ends in .png or .svg.")

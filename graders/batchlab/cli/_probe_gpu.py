@@ -27,9 +27,9 @@ def command(
     force: files.Force = False,
 ) -> None:
     """Measure matrix products, memory, transfers and kernel launches."""
-    from batchlab.reports import probe_tables
-    from batchlab.sandbox.runs import printable
-    from batchlab.storage import write_atomically
+    from batchlab.core.storage import write_atomically
+    from batchlab.core.text import printable
+    from batchlab.tools import probe_tables
     from batchlab_reference.formats.gpu_probe import FAILED, dump_probe, parse_probe
     from batchlab_reference.probes.gpu import probe_gpu
 
@@ -48,7 +48,7 @@ def command(
     write_atomically(out, dump_probe(probe))
     print(f"\nWrote {out}.")
     if plot:
-        from batchlab.reports import probe_plots
+        from batchlab.tools import probe_plots
 
         write_atomically(plot, probe_plots.device_plot(probe, plot.suffix[1:].lower()))
         print(f"Wrote {plot}.")

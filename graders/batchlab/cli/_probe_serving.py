@@ -15,10 +15,10 @@ import typer
 from batchlab.cli import _lists as lists
 from batchlab.cli import _probe_files as files
 from batchlab.cli._engine import amount, count
-from batchlab_reference.formats.text import InputError
+from batchlab_reference.errors import InputError
 
 if TYPE_CHECKING:
-    from batchlab.submission.manifest import Scalar
+    from batchlab.readers.manifest import Scalar
     from batchlab_reference.probes.serving import Load
     from batchlab_reference.simulator.requests import Request
 
@@ -71,11 +71,11 @@ def command(
     force: files.Force = False,
 ) -> None:
     """Stream requests to an OpenAI-compatible server, and save each run."""
-    from batchlab.reports import probe_runs
-    from batchlab.sandbox.runs import printable
-    from batchlab.storage import write_atomically
-    from batchlab.submission import manifest
-    from batchlab.submission.sweep_files import result_json
+    from batchlab.core.storage import write_atomically
+    from batchlab.core.text import printable
+    from batchlab.measurements.sweep_files import result_json
+    from batchlab.readers import manifest
+    from batchlab.tools import probe_runs
     from batchlab_reference.probes import serving, serving_result
     from batchlab_reference.probes.client import KEY_VARIABLE, Client
 
@@ -110,7 +110,7 @@ def command(
         print(textwrap.fill(line, 100, subsequent_indent="  ", break_on_hyphens=False))
     print(f"\nSaved, and listed in {out / manifest.NAME}.")
     if plot:
-        from batchlab.reports import probe_plots
+        from batchlab.tools import probe_plots
 
         write_atomically(plot, probe_plots.serving_plot(runs, plot.suffix[1:].lower()))
         print(f"Wrote {plot}.")
@@ -155,7 +155,7 @@ def _lengths(
 
 def _settings(options: list[str]) -> dict[str, "Scalar"]:
     """Typed as the manifest will read them."""
-    from batchlab.submission import manifest
+    from batchlab.readers import manifest
 
     settings: dict[str, Any] = {}
     for option in options:

@@ -14,8 +14,8 @@ def command(
 ) -> None:
     """Show that honest readings pass, and that each known mistake is caught and named."""
     from batchlab import catalog
-    from batchlab.assignment import choose_sandbox, choose_workload, open_course
     from batchlab.authoring.audit import audit
+    from batchlab.course.assignment import choose_sandbox, choose_workload, open_course
 
     chosen, mode, verdicts = open_course(course), choose_sandbox(sandbox), []
     for one in [catalog.load(lab)] if lab else catalog.load_all():

@@ -8,7 +8,7 @@ import typer
 
 from batchlab.cli import _engine as engine
 from batchlab.cli._engine import DEFAULT, amount
-from batchlab_reference.formats.text import InputError
+from batchlab_reference.errors import InputError
 
 
 def command(
@@ -34,8 +34,8 @@ def command(
     force: engine.Force = False,
 ) -> None:
     """Fit a profile to a real run, and show the simulator's error with it."""
-    from batchlab.reports import simulation_profile, simulation_tables
-    from batchlab.storage import write_atomically
+    from batchlab.core.storage import write_atomically
+    from batchlab.tools import simulation_profile, simulation_tables
     from batchlab_reference.formats.source import Source
     from batchlab_reference.formats.traces import read_trace, read_workload
     from batchlab_reference.simulator.calibration import TooLittleData, TooMuchData, fit

@@ -44,7 +44,7 @@ def command(
     force: Force = False,
 ) -> None:
     """Write a grader for Gradescope or PrairieLearn, or a gradebook for Canvas or Moodle."""
-    from batchlab.storage import write_folder
+    from batchlab.core.storage import write_folder
 
     if platform in (Platform.CANVAS, Platform.MOODLE):
         if not report:
@@ -59,8 +59,8 @@ def command(
         return
 
     from batchlab import catalog
-    from batchlab.assignment import open_course
     from batchlab.authoring import packages
+    from batchlab.course.assignment import open_course
 
     if not lab:
         raise typer.BadParameter(f"{platform} needs --lab.")
@@ -76,8 +76,8 @@ def command(
 
 def _gradebook(path: Path, title: str | None, worksheet: Path | None, column: str | None) -> bytes:
     from batchlab.cohort import overrides
+    from batchlab.core.text import printable
     from batchlab.reports import gradebooks, json_report, moodle
-    from batchlab.sandbox.runs import printable
 
     path = path / "report.json" if path.is_dir() else path
     report = json_report.read(path)

@@ -58,10 +58,10 @@ def command(
 ) -> None:
     """Grade a cohort. Exits 0 when every upload got a result, whatever the scores."""
     from batchlab import catalog
-    from batchlab.assignment import choose_rubric, choose_workload, open_course
     from batchlab.cohort.plan import Plan
     from batchlab.cohort.run import Crew, grade_cohort
-    from batchlab.model import Sandbox
+    from batchlab.core.model import Sandbox
+    from batchlab.course.assignment import choose_rubric, choose_workload, open_course
 
     if variants and workload:
         raise typer.BadParameter("--variants and --workload exclude each other.")
@@ -83,7 +83,7 @@ def command(
     except KeyboardInterrupt:
         print("Stopped. Run the same command to go on from here.", file=sys.stderr)
         raise typer.Exit(130) from None
-    from batchlab.sandbox.runs import printable
+    from batchlab.core.text import printable
 
     for line in _summary(outcome, out):
         print(printable(line))

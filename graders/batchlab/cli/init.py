@@ -17,9 +17,9 @@ def command(
 ) -> None:
     """Make a course folder, with its own workloads, rubrics and secret."""
     from batchlab import catalog
-    from batchlab.assignment import choose_sandbox
     from batchlab.authoring import materials, regenerate
-    from batchlab.course import RUBRIC, SECRET, load_course
+    from batchlab.course.assignment import choose_sandbox
+    from batchlab.course.settings import RUBRIC, SECRET, load_course
 
     labs = [catalog.load(lab)] if lab else catalog.load_all()
     materials.create_course(folder, folder.resolve().name if name is None else name, labs)

@@ -14,8 +14,8 @@ def command(
     import json
     import textwrap
 
-    from batchlab.reports import inspection
-    from batchlab.sandbox.runs import printable
+    from batchlab.core.text import printable
+    from batchlab.tools import inspection
     from batchlab_reference.formats.recognition import read_any
 
     contents = read_any(file)

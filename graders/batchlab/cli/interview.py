@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from batchlab.cli._options import CourseFolder, LabFilter, Student
-from batchlab_reference.formats.text import InputError
+from batchlab_reference.errors import InputError
 
 
 def command(
@@ -28,13 +28,13 @@ def command(
     import re
 
     from batchlab import catalog
-    from batchlab.assignment import choose_workload, open_course
-    from batchlab.casebook.lab import InterviewLab
+    from batchlab.course.assignment import choose_workload, open_course
     from batchlab.interview import dialogue
     from batchlab.interview import sheet as sheets
     from batchlab.interview.part import Part
     from batchlab.interview.progress import Progress
     from batchlab.interview.scorecard import scorecard
+    from batchlab.steps.lab import InterviewLab
 
     chosen = open_course(course)
     parts = [

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from batchlab.cli._options import CourseFolder, Force, LabFilter, SandboxMode
-from batchlab_reference.formats.text import InputError
+from batchlab_reference.errors import InputError
 
 
 def command(
@@ -19,9 +19,9 @@ def command(
 ) -> None:
     """Make the expected values and worked examples again, and show what changed."""
     from batchlab import catalog
-    from batchlab.assignment import choose_sandbox, open_course
     from batchlab.authoring.regenerate import plan
-    from batchlab.storage import IS_CHECKOUT
+    from batchlab.core.storage import IS_CHECKOUT
+    from batchlab.course.assignment import choose_sandbox, open_course
 
     chosen, sound = open_course(course), True
     for one in [catalog.load(lab)] if lab else catalog.load_all():

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from batchlab.cli._options import CourseFolder, Student, WorkloadFile
-from batchlab_reference.formats.text import InputError
+from batchlab_reference.errors import InputError
 
 # All that follows the script's name is the script's.
 CONTEXT = {"allow_interspersed_args": False}
@@ -24,10 +24,10 @@ def command(
 ) -> None:
     """Run your script in its folder, with the lab's paths mapped to your files."""
     from batchlab import catalog
-    from batchlab.assignment import Options, resolve
+    from batchlab.core.folder import Folder
+    from batchlab.course.assignment import Options, resolve
+    from batchlab.readers import record
     from batchlab.sandbox.in_place import run_in_place
-    from batchlab.submission import record
-    from batchlab.submission.folder import Folder
 
     if not script.is_file():
         raise InputError(script, "there is no such script.")

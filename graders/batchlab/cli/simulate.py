@@ -8,7 +8,7 @@ import typer
 
 from batchlab.cli import _engine as engine
 from batchlab.cli._engine import DEFAULT, amount, count
-from batchlab_reference.formats.text import InputError
+from batchlab_reference.errors import InputError
 
 if TYPE_CHECKING:
     from batchlab_reference.formats.traces import Trace
@@ -58,10 +58,10 @@ def command(
     force: engine.Force = False,
 ) -> None:
     """Serve a workload on a model of vLLM's engine."""
-    from batchlab.reports import simulation_files as files
-    from batchlab.reports import simulation_profile, simulation_tables
-    from batchlab.storage import write_atomically
-    from batchlab.submission.sweep_files import result_json
+    from batchlab.core.storage import write_atomically
+    from batchlab.measurements.sweep_files import result_json
+    from batchlab.tools import simulation_files as files
+    from batchlab.tools import simulation_profile, simulation_tables
     from batchlab_reference.formats.source import Source
     from batchlab_reference.formats.traces import read_workload
     from batchlab_reference.simulator.engine import NeverFits, Watcher, simulate
@@ -96,7 +96,7 @@ def command(
 
     write_atomically(out, files.requests_csv(outcome.timings))
     if plot:
-        from batchlab.reports import simulation_plot
+        from batchlab.tools import simulation_plot
 
         kind = plot.suffix[1:].lower()
         write_atomically(

@@ -13,10 +13,10 @@ def command(
 ) -> None:
     """Write a complete submission, by running the reference solution."""
     from batchlab import catalog
-    from batchlab.assignment import choose_workload, open_course
     from batchlab.authoring import materials
-    from batchlab.storage import write_folder
-    from batchlab.submission import record
+    from batchlab.core.storage import write_folder
+    from batchlab.course.assignment import choose_workload, open_course
+    from batchlab.readers import record
 
     lab, chosen = catalog.load(name), open_course(course)
     used = choose_workload(lab, chosen, student, workload)

@@ -11,7 +11,7 @@ import typer
 from batchlab.cli import _engine as engine
 from batchlab.cli import _lists as lists
 from batchlab.cli._engine import DEFAULT, count
-from batchlab_reference.formats.text import InputError
+from batchlab_reference.errors import InputError
 from batchlab_reference.simulator.settings import BOUNDS
 
 _MOST_RUNS = 1000
@@ -56,11 +56,11 @@ def command(
     force: engine.Force = False,
 ) -> None:
     """Simulate a grid of settings, loads and seeds, and save each run."""
-    from batchlab.reports import simulation_profile
-    from batchlab.reports import simulation_sweep as sweep
-    from batchlab.storage import write_atomically
-    from batchlab.submission import manifest
-    from batchlab.submission.sweep_files import entry, file_name, result_json
+    from batchlab.core.storage import write_atomically
+    from batchlab.measurements.sweep_files import entry, file_name, result_json
+    from batchlab.readers import manifest
+    from batchlab.tools import simulation_profile
+    from batchlab.tools import simulation_sweep as sweep
     from batchlab_reference.simulator.result import MOST_DETAILED_TOKENS
     from batchlab_reference.simulator.sweep import Point, run_point
 
@@ -121,7 +121,7 @@ def _loads(rates: str | None, concurrency: str | None) -> list[tuple[float, int 
 
 
 def _varied(options: list[str]) -> dict[str, list[Any]]:
-    from batchlab.submission.manifest import setting_name
+    from batchlab.readers.manifest import setting_name
 
     varied: dict[str, list[Any]] = {}
     for option in options:

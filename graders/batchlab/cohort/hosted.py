@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from batchlab import catalog
-from batchlab.assignment import course_workload
 from batchlab.cohort.plan import Plan
-from batchlab.course import load_course
-from batchlab.model import GraderError, Sandbox, Standard
+from batchlab.core.model import GraderError, Sandbox, Standard
+from batchlab.core.storage import write_atomically
+from batchlab.course.assignment import course_workload
+from batchlab.course.settings import load_course
+from batchlab.intake.downloads import gradescope_id
+from batchlab.intake.uploads import Upload
 from batchlab.reports import platforms
 from batchlab.sandbox import bubblewrap
-from batchlab.storage import write_atomically
-from batchlab.submission.downloads import gradescope_id
-from batchlab.submission.uploads import Upload
 
 
 def main(platform: str, package: Path, root: Path) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from batchlab.cohort.plan import Graded
 from batchlab.cohort.store import Store
-from batchlab.model import Lab
+from batchlab.core.model import Lab
 from batchlab.reports import gradebooks, json_report, junit, pages
 from batchlab.reports.json_report import Report
 

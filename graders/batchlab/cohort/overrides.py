@@ -6,16 +6,17 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from batchlab.model import Rubric
+from batchlab.core.model import Rubric
+from batchlab.core.storage import holds, write_atomically
+from batchlab.core.text import near_miss
+from batchlab.readers.documents import read_document
+from batchlab.readers.plain_yaml import YamlLimits
 from batchlab.reports.json_report import Entry
-from batchlab.storage import holds, write_atomically
-from batchlab.submission.documents import read_document
-from batchlab.submission.pairs import near_miss
-from batchlab.submission.plain_yaml import Room
-from batchlab_reference.formats.text import MIB, InputError
+from batchlab_reference.errors import InputError
+from batchlab_reference.formats.text import MIB
 
 NAME = "overrides.yaml"
-ROOM = Room(size=32 * MIB, values=1_500_000)
+LIMITS = YamlLimits(size=32 * MIB, values=1_500_000)
 """For every step of 10,000 students."""
 
 Overrides = Mapping[str, Mapping[str, Mapping[str, Any]]]
@@ -63,7 +64,7 @@ def _by_student(path: Path, ids: Collection[str]) -> Overrides:
     spellings, found = defaultdict(list), {}
     for id in ids:
         spellings[id.casefold()].append(id)
-    for typed, steps in (read_document(path, "overrides", ROOM).get("overrides") or {}).items():
+    for typed, steps in (read_document(path, "overrides", LIMITS).get("overrides") or {}).items():
         folded = unicodedata.normalize("NFC", typed).casefold()
         meant = [typed] if typed in ids else spellings.get(folded, [])
         if len(meant) != 1:

@@ -9,17 +9,18 @@ from pathlib import Path
 from typing import Any
 
 import batchlab_reference
-from batchlab import catalog, storage
-from batchlab.assignment import choose_workload
+from batchlab import catalog
 from batchlab.cohort import similarity
-from batchlab.course import EXPECTED, Course
-from batchlab.grading import grade_attempt, ungraded
-from batchlab.model import GraderError, Rubric, Sandbox, Task, Workload
+from batchlab.core import storage
+from batchlab.core.folder import Folder
+from batchlab.core.grading import grade_attempt, ungraded
+from batchlab.core.model import GraderError, Rubric, Sandbox, Task, Workload
+from batchlab.course.assignment import choose_workload
+from batchlab.course.settings import EXPECTED, Course
+from batchlab.intake.expected_files import ExpectedFiles
+from batchlab.intake.uploads import Upload, opened
 from batchlab.reports.json_report import to_entry
 from batchlab.sandbox.identity import runtime
-from batchlab.submission.folder import Folder
-from batchlab.submission.shape import Shape
-from batchlab.submission.uploads import Upload, opened
 
 Graded = dict[str, Any]
 """One upload's report `entry`, with its `charts` and its scripts' `fingerprints`."""
@@ -27,19 +28,17 @@ Graded = dict[str, Any]
 
 @cache
 def code_digest() -> str:
-    ours = (
-        Path(package.__file__ or "").resolve().parent for package in (storage, batchlab_reference)
-    )
+    ours = (storage.PACKAGE, Path(batchlab_reference.__file__).resolve().parent)
     return storage.source_digest(*ours, *catalog.outside().values())
 
 
 @cache
-def shape_of(name: str) -> Shape:
+def expected_files(name: str) -> ExpectedFiles:
     lab, example = catalog.load(name), []
     # A lab from outside the package may have no worked example.
     with suppress(OSError, ValueError, KeyError):
         example = list(json.loads((lab.folder / EXPECTED).read_bytes())["example_sha256"])
-    return Shape(lab.files, {path.partition("/")[2] for path in example})
+    return ExpectedFiles(lab.files, {path.partition("/")[2] for path in example})
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ class Plan:
         if upload.afresh and task.replays:
             shutil.rmtree(task.replays, ignore_errors=True)
         try:
-            with opened(upload, shape_of(lab.name)) as (folder, notes):
+            with opened(upload, expected_files(lab.name)) as (folder, notes):
                 task = replace(task, folder=folder, notes=tuple(notes))
                 result, attempt = grade_attempt(lab, task)
                 charts = [asdict(chart) for chart in lab.charts(attempt)]

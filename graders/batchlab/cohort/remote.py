@@ -6,7 +6,7 @@ from pathlib import Path
 
 from batchlab.cohort.plan import code_digest
 from batchlab.sandbox import bubblewrap
-from batchlab_reference.formats.text import InputError
+from batchlab_reference.errors import InputError
 
 _ASK = """
 try:

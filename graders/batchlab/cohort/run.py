@@ -11,14 +11,14 @@ from batchlab import catalog
 from batchlab.cohort import outputs, overrides, remote, similarity, workers
 from batchlab.cohort.plan import Graded, Plan
 from batchlab.cohort.store import Store, opened_store
-from batchlab.model import Lab, Sandbox
+from batchlab.core.model import Lab, Sandbox
+from batchlab.core.storage import digest, files_in
+from batchlab.intake import archives
+from batchlab.intake.downloads import Download, find_uploads
+from batchlab.intake.uploads import Upload
 from batchlab.reports import gradebooks, json_report
 from batchlab.sandbox import bubblewrap
-from batchlab.storage import digest, files_in
-from batchlab.submission import archives
-from batchlab.submission.downloads import Download, find_uploads
-from batchlab.submission.uploads import Upload
-from batchlab_reference.formats.text import InputError
+from batchlab_reference.errors import InputError
 
 Progress = Callable[[int], AbstractContextManager[Callable[[], None]]]
 

@@ -16,7 +16,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from batchlab_reference.formats.text import InputError, decode
+from batchlab_reference.errors import InputError
+from batchlab_reference.formats.text import decode
 
 THRESHOLD = 0.7
 """The share of the smaller submission that the other must hold."""

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from batchlab.cohort.plan import Graded
-from batchlab.storage import digest, holds, write_atomically
-from batchlab_reference.formats.text import InputError
+from batchlab.core.storage import digest, holds, write_atomically
+from batchlab_reference.errors import InputError, check_format
 
 FORMAT = 1
 STATE = ".batchlab"
@@ -59,8 +59,7 @@ class Store:
         write_atomically(self._journal, b"".join(map(self._line, (*self.results.values(), *files))))
 
     def _take(self, record: dict[str, Any]) -> None:
-        if record["format"] > FORMAT:
-            raise InputError(self.out, "these results need a newer batchlab than this one.")
+        check_format(self.out, record["format"], FORMAT)
         if record["lab"] != self.lab:
             raise InputError(self.out, f"this holds results of {record['lab']}. Choose another.")
         if "file" in record:

@@ -15,7 +15,7 @@ from typing import Any
 import pytest
 
 from batchlab.cohort.plan import Graded, Plan
-from batchlab.submission.uploads import Upload
+from batchlab.intake.uploads import Upload
 
 _WORK = pytest.StashKey[tuple[Plan, Sequence[Upload]]]()
 _PROPERTY = "graded"

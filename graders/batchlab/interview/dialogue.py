@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import typer
 
-from batchlab.casebook.choices import Choice
-from batchlab.casebook.paper import wording, wrapped
-from batchlab.casebook.questions import Question, Unreadable
+from batchlab.core.text import printable
 from batchlab.interview.part import Part
 from batchlab.interview.progress import Progress
-from batchlab.sandbox.runs import printable
+from batchlab.steps.choices import Choice
+from batchlab.steps.paper import wording, wrapped
+from batchlab.steps.questions import Question, Unreadable
 
 _LONGEST_ANSWER = 400
 

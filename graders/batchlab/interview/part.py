@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from batchlab.casebook.paper import Paper
-from batchlab.casebook.questions import Miss, Question
+from batchlab.steps.paper import Paper
+from batchlab.steps.questions import Miss, Question
 
 
 class Part(NamedTuple):

@@ -5,10 +5,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from batchlab.casebook.paper import Paper
-from batchlab.storage import write_atomically
-from batchlab.submission.documents import validate
-from batchlab_reference.formats.text import MIB, InputError, parse_json, read_bytes
+from batchlab.core.storage import write_atomically
+from batchlab.readers.documents import validate
+from batchlab.steps.paper import Paper
+from batchlab_reference.errors import InputError
+from batchlab_reference.formats.text import MIB, parse_json, read_bytes
 
 FORMAT = 1
 _KIND = "interview"

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from batchlab.casebook.questions import Level, Question, Unreadable
+from batchlab.core.text import columns
 from batchlab.interview.part import Part
 from batchlab.interview.progress import Progress
-from batchlab.reports.simulation_tables import columns
+from batchlab.steps.questions import Level, Question, Unreadable
 
 
 def scorecard(parts: Sequence[Part], progress: Progress) -> Iterator[str]:

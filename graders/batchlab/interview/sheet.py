@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from batchlab.casebook.paper import wording
-from batchlab.casebook.questions import Question
 from batchlab.interview.dialogue import right_answer
 from batchlab.interview.part import Part
+from batchlab.steps.paper import wording
+from batchlab.steps.questions import Question
 
 
 def sheet(parts: Sequence[Part], student: str | None) -> Iterator[str]:

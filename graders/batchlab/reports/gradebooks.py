@@ -5,8 +5,8 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
+from batchlab.core.text import printable
 from batchlab.reports.json_report import Entry, Report, first_error, mark, upload_problem
-from batchlab.sandbox.runs import printable
 
 _SECOND_UPLOAD = re.compile(r"(.+) #\d+")
 

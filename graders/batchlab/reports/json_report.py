@@ -6,10 +6,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from batchlab.model import BROKEN_UPLOAD, Evidence, Result, Sandbox, Standard, Status, StepResult
-from batchlab.storage import write_atomically
+from batchlab.core.model import (
+    BROKEN_UPLOAD,
+    Evidence,
+    Result,
+    Sandbox,
+    Standard,
+    Status,
+    StepResult,
+)
+from batchlab.core.storage import write_atomically
+from batchlab_reference.errors import InputError
 from batchlab_reference.formats import limits
-from batchlab_reference.formats.text import InputError, decode, parse_json, read_bytes
+from batchlab_reference.formats.text import decode, parse_json, read_bytes
 
 FORMAT = 1
 
@@ -70,7 +79,7 @@ def upload_problem(entry: Entry) -> str:
 
 
 def read(path: Path) -> Report:
-    from batchlab.submission.documents import validate
+    from batchlab.readers.documents import validate
 
     name, data = str(path), read_bytes(path, limits.MAX_BYTES)
     limits.check_json(decode(data, name), name)

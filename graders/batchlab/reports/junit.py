@@ -2,8 +2,8 @@
 
 from html import escape
 
+from batchlab.core.text import printable
 from batchlab.reports.json_report import Entry, Report
-from batchlab.sandbox.runs import printable
 
 # A blocked step earns nothing, so it must not look like a harmless skip.
 _ELEMENTS = {"failed": "failure", "blocked": "failure", "error": "error"}

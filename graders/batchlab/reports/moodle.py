@@ -10,7 +10,8 @@ from itertools import dropwhile
 from pathlib import Path
 
 from batchlab.reports.json_report import Entry
-from batchlab_reference.formats.text import MIB, InputError, decode, read_bytes
+from batchlab_reference.errors import InputError
+from batchlab_reference.formats.text import MIB, decode, read_bytes
 
 MAX_BYTES = 64 * MIB
 MAX_SEPARATORS = 4_000_000

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import jinja2
 
+from batchlab.core.storage import digest
+from batchlab.core.text import printable
 from batchlab.reports.gradebooks import remarks
 from batchlab.reports.json_report import Entry, Report, has_error, mark, upload_problem
-from batchlab.sandbox.runs import printable
-from batchlab.storage import digest
 
 _BINS = 10
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from batchlab.core.text import printable
 from batchlab.reports.json_report import Entry, first_error, upload_problem
-from batchlab.sandbox.runs import printable
 
 NO_GRADE = (
     "The grader could not finish. This is not your grade, and says nothing about your work. "

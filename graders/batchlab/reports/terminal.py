@@ -3,8 +3,8 @@
 import textwrap
 from collections.abc import Iterator
 
-from batchlab.model import Evidence, Result, Sandbox, Status, StepResult
-from batchlab.sandbox.runs import printable
+from batchlab.core.model import Evidence, Result, Sandbox, Status, StepResult
+from batchlab.core.text import printable
 
 Line = tuple[str, str | None]
 """Text, and its colour if it has one."""

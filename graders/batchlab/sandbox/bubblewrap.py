@@ -10,8 +10,8 @@ from functools import cache
 from pathlib import Path
 
 import batchlab_reference
+from batchlab.core.storage import CHECKS, FIXTURES
 from batchlab.sandbox.paths import INSIDE
-from batchlab.storage import CHECKS, FIXTURES
 
 DRIVER = "/run/batchlab-driver"
 

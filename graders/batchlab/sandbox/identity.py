@@ -5,10 +5,10 @@ import site
 import sys
 from functools import cache
 
-from batchlab.model import Sandbox
+from batchlab.core.model import Sandbox
+from batchlab.core.storage import digest, source_digest
 from batchlab.sandbox.job import Job
 from batchlab.sandbox.paths import INSIDE
-from batchlab.storage import digest, source_digest
 
 
 def replay_key(job: Job, sandbox: Sandbox) -> str:

@@ -8,9 +8,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from batchlab.model import Lab, Task
+from batchlab.core.model import Lab, Task
 from batchlab.sandbox.paths import INSIDE, redirection, rewrite, shell_for
-from batchlab_reference.formats.text import MIB, InputError, decode, read_bytes
+from batchlab_reference.errors import InputError
+from batchlab_reference.formats.text import MIB, decode, read_bytes
 
 
 def run_in_place(lab: Lab[Any], task: Task, script: Path, arguments: Sequence[str]) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from batchlab.model import Limits
+from batchlab.core.model import Limits
 
 
 @dataclass(frozen=True)

@@ -16,14 +16,15 @@ from dataclasses import asdict
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from batchlab.model import GraderError, Sandbox
+from batchlab.core.model import GraderError, Sandbox
+from batchlab.core.storage import write_atomically
 from batchlab.sandbox.identity import replay_key
 from batchlab.sandbox.job import Job
 from batchlab.sandbox.paths import INSIDE, rewrite, shell_for
-from batchlab.sandbox.runs import SHELL_SCRIPT, Run
+from batchlab.sandbox.runs import SHELL_SCRIPT, ScriptRun
 from batchlab.sandbox.sites import Site, site_for
-from batchlab.storage import write_atomically
-from batchlab_reference.formats.text import MIB, InputError, decode
+from batchlab_reference.errors import InputError
+from batchlab_reference.formats.text import MIB, decode
 
 MAX_SCRIPTS = 30
 TOTAL_TIME_FACTOR = 5
@@ -50,7 +51,7 @@ _ENVIRONMENT = {
 _INHERITED = ("LD_LIBRARY_PATH", "SYSTEMROOT")
 
 
-def replay(job: Job, sandbox: Sandbox, kept_in: Path | None = None) -> list[Run]:
+def replay(job: Job, sandbox: Sandbox, kept_in: Path | None = None) -> list[ScriptRun]:
     """With `kept_in`, a replay that has been made before is not made again."""
     kept = kept_in / f"{replay_key(job, sandbox)}.jsonl" if kept_in else None
     if kept:
@@ -79,7 +80,7 @@ def _compile_driver() -> None:
                 py_compile.compile(str(source))
 
 
-def _runs(reply: bytes) -> list[Run]:
+def _runs(reply: bytes) -> list[ScriptRun]:
     lines = reply.splitlines()
     if lines[:1] != [b"started"] or lines[-1] != b"finished":
         raise GraderError("the replay stopped early.")
@@ -199,10 +200,10 @@ def _environment(place: Site) -> dict[str, str]:
     }
 
 
-def _run(line: bytes) -> Run:
+def _run(line: bytes) -> ScriptRun:
     try:
         sent = json.loads(line)
-        return Run(
+        return ScriptRun(
             script=str(sent["script"])[:200],
             code=int(sent["code"]),
             limit=str(sent["limit"]),

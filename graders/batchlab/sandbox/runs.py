@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from batchlab.model import Limits
+from batchlab.core.model import Limits
+from batchlab.core.text import printable
 
 SHELL_SCRIPT = "run.sh"
 
@@ -17,7 +18,7 @@ _WANTS_ARGUMENTS = re.compile(
 
 
 @dataclass(frozen=True)
-class Run:
+class ScriptRun:
     script: str
     code: int
     limit: str = ""
@@ -90,10 +91,3 @@ class Run:
         else:
             cause = f"exited with status {self.code}" + (f": {last.rstrip('.')}." if last else ".")
         return f"{printable(self.script)} {cause}"
-
-
-def printable(text: str) -> str:
-    """Text from a student cannot move the cursor or break a report."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in text)

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from batchlab.model import Sandbox
+from batchlab.core.model import Sandbox
 from batchlab.sandbox import bubblewrap
 from batchlab.sandbox.job import Job
 from batchlab.sandbox.paths import INSIDE, redirection

@@ -4,7 +4,7 @@ Its "inter-token latency" is a mean for each request, which is our TPOT. Its "in
 pools the gaps, which is our ITL.
 """
 
-from batchlab_reference.formats.results import Benchmark, Fields, Run
+from batchlab_reference.formats.results import Benchmark, BenchmarkRun, Fields
 from batchlab_reference.formats.source import Source
 from batchlab_reference.simulator.metrics import Latency, Metrics
 
@@ -19,7 +19,7 @@ def read_aiperf(source: Source) -> Benchmark | None:
     return Benchmark("AIPerf", runs)
 
 
-def _run(fields: Fields) -> Run:
+def _run(fields: Fields) -> BenchmarkRun:
     def latency(name: str) -> Latency:
         metric = fields.inside(name)
         if not metric.values:
@@ -35,7 +35,7 @@ def _run(fields: Fields) -> Run:
     if not fields.values.keys() & {"request_count", "error_request_count"}:
         raise fields.error("request_count", "is missing, so this is not AIPerf's summary of a run")
     duration_ms = latency("benchmark_duration").mean
-    run = Run(
+    run = BenchmarkRun(
         Metrics(
             completed=requests("request_count"),
             duration_s=duration_ms and duration_ms / 1000,

@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
+from batchlab_reference.errors import check_format
 from batchlab_reference.formats.results import Fields
 from batchlab_reference.formats.source import Source, is_number, shown
 
@@ -162,8 +163,7 @@ def read_gpu_probe(source: Source) -> Probe | None:
     if others:
         raise source.error("this holds several runs of the probe. Keep one in a file.")
     fields = Fields(record, source, None)
-    if (version := _whole(fields, "format")) > FORMAT:
-        raise source.error(f"format {version} needs a newer batchlab than this one.")
+    check_format(source.name, _whole(fields, "format"), FORMAT)
     if "measurements" not in record:
         raise fields.error("measurements", "is missing")
     return Probe(

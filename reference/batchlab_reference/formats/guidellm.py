@@ -8,9 +8,9 @@ from batchlab_reference.formats.limits import check_runs
 from batchlab_reference.formats.results import (
     TOLERANCE,
     Benchmark,
+    BenchmarkRun,
     Difference,
     Fields,
-    Run,
     differences,
     explain,
     unexplained,
@@ -30,7 +30,7 @@ def read_guidellm(source: Source) -> Benchmark | None:
     return Benchmark("GuideLLM", runs)
 
 
-def _run(benchmark: Fields) -> Run:
+def _run(benchmark: Fields) -> BenchmarkRun:
     metrics = benchmark.inside("metrics")
     if "output_tokens_per_second" not in metrics.values:
         raise metrics.error("output_tokens_per_second", "is missing, so this is not GuideLLM's")
@@ -44,7 +44,7 @@ def _run(benchmark: Fields) -> Run:
 
     totals = (metrics if "request_totals" in metrics.values else benchmark).inside("request_totals")
     config = benchmark.inside("config" if "config" in benchmark.values else "args")
-    run = Run(
+    run = BenchmarkRun(
         Metrics(
             completed=totals.count("successful"),
             duration_s=benchmark.number("duration"),
@@ -73,7 +73,7 @@ def _run(benchmark: Fields) -> Run:
     return run
 
 
-def _recompute(run: Run, requests: list[Fields]) -> None:
+def _recompute(run: BenchmarkRun, requests: list[Fields]) -> None:
     replies, starts, ends = [], [], []
     for request in requests:
         ttft, tokens = request.number("time_to_first_token_ms"), request.count("output_tokens")

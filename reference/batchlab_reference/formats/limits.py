@@ -4,7 +4,8 @@ import re
 from array import array
 from itertools import accumulate
 
-from batchlab_reference.formats.text import MIB, InputError
+from batchlab_reference.errors import InputError
+from batchlab_reference.formats.text import MIB
 
 MAX_BYTES = 256 * MIB
 MAX_LINES = 5_000_000

@@ -13,7 +13,7 @@ _FEW_FOR_A_P99 = 100
 
 
 @dataclass
-class Run:
+class BenchmarkRun:
     saved: Metrics
     """The file's own summary, under our names."""
     recomputed: Metrics | None = None
@@ -27,7 +27,7 @@ class Run:
 
 class Benchmark(NamedTuple):
     tool: str
-    runs: list[Run]
+    runs: list[BenchmarkRun]
 
 
 class Fields:
@@ -118,7 +118,7 @@ def unexplained(found: list[Difference]) -> list[str]:
     )
 
 
-def general_warnings(run: Run) -> Iterator[str]:
+def general_warnings(run: BenchmarkRun) -> Iterator[str]:
     saved = run.saved
     if run.model and "mock" in run.model.lower():
         yield "The model's name suggests a mock server, so this is probably no measurement."

@@ -6,8 +6,8 @@ from typing import Any
 
 from batchlab_reference.formats.results import (
     Benchmark,
+    BenchmarkRun,
     Fields,
-    Run,
     differences,
     explain,
     unexplained,
@@ -34,7 +34,7 @@ def tool_of(record: dict[str, Any]) -> str:
     return "SGLang" if _SGLANG_KEYS & record.keys() else "vLLM"
 
 
-def read_run(fields: Fields) -> Run:
+def read_run(fields: Fields) -> BenchmarkRun:
     if "output_throughput" not in fields.values:
         raise fields.error("output_throughput", "is missing, so this is not a run like the first")
     saved = Metrics(
@@ -52,7 +52,7 @@ def read_run(fields: Fields) -> Run:
     failed, sent, cap = fields.count("failed"), fields.count("num_prompts"), "max_concurrency"
     if failed is None and sent is not None and saved.completed is not None:
         failed = max(sent - saved.completed, 0)
-    run = Run(
+    run = BenchmarkRun(
         saved,
         failed=failed,
         model=fields.text("model_id"),
@@ -72,7 +72,7 @@ def _latency(fields: Fields, *names: str) -> Latency:
     return Latency(figure("mean"), figure("median", "p50"), *map(figure, ("p90", "p95", "p99")))
 
 
-def _summary_warnings(run: Run, fields: Fields) -> Iterator[str]:
+def _summary_warnings(run: BenchmarkRun, fields: Fields) -> Iterator[str]:
     saved = run.saved
     if fields.text("backend") == SIMULATOR_BACKEND:
         yield "These figures were simulated, not measured."
@@ -97,7 +97,7 @@ def _summary_warnings(run: Run, fields: Fields) -> Iterator[str]:
         )
 
 
-def _recompute(run: Run, fields: Fields) -> None:
+def _recompute(run: BenchmarkRun, fields: Fields) -> None:
     ttfts, itls, lengths = (fields.items(key) for key in ("ttfts", "itls", "output_lens"))
     errors = fields.items("errors") or [""] * len(ttfts)
     if not itls or not lengths:

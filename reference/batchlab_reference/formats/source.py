@@ -10,8 +10,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from batchlab_reference.errors import InputError
 from batchlab_reference.formats import limits
-from batchlab_reference.formats.text import InputError, decode, json_values, read_bytes
+from batchlab_reference.formats.text import decode, json_values, read_bytes
 
 MAX_BYTES = limits.MAX_BYTES
 

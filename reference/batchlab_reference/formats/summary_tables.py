@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from batchlab_reference.formats.limits import check_runs
-from batchlab_reference.formats.results import Benchmark, Fields, Run
+from batchlab_reference.formats.results import Benchmark, BenchmarkRun, Fields
 from batchlab_reference.formats.serving_results import read_run, tool_of
 from batchlab_reference.formats.source import Source
 
@@ -80,7 +80,7 @@ def _key(row: re.Match[str]) -> str:
     return f"{row['statistic']}_{row['metric'].replace(' ', '_')}_ms"
 
 
-def _run(source: Source, line: int, values: dict[str, Any], closed: bool) -> Run:
+def _run(source: Source, line: int, values: dict[str, Any], closed: bool) -> BenchmarkRun:
     # People often leave out the closing rule, so a table that reaches the ITL's p99 will do.
     if "output_throughput" not in values or not (closed or "p99_itl_ms" in values):
         raise source.error("the table is cut short. Paste it down to its last line of =.", line)

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from batchlab_reference.errors import InputError
+
 MIB = 1 << 20
 
 # UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
@@ -28,13 +30,6 @@ _OTHER_FORMATS = {
     b"{\\rtf": "rich text",
     b"\x1f\x8b": "compressed with gzip",
 }
-
-
-class InputError(Exception):
-    """Input that cannot be used. The message names the file, the line if known, and the cause."""
-
-    def __init__(self, source: object, cause: str, line: int | None = None) -> None:
-        super().__init__(f"{source}, line {line}: {cause}" if line else f"{source}: {cause}")
 
 
 def read_bytes(path: Path, limit: int, name: str | None = None) -> bytes:

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from batchlab_reference.errors import InputError
 from batchlab_reference.formats.limits import MAX_LINES
 from batchlab_reference.formats.source import Source, Table, cell_number, is_number, shown
-from batchlab_reference.formats.text import InputError
 from batchlab_reference.simulator.requests import MAX_TOKENS, Prefixes, Request
 from batchlab_reference.simulator.timings import Timings
 

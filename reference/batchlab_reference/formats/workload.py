@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from batchlab_reference.errors import InputError
 from batchlab_reference.formats.limits import check_json
-from batchlab_reference.formats.text import MIB, InputError, decode, parse_json, read_bytes
+from batchlab_reference.formats.text import MIB, decode, parse_json, read_bytes
 from batchlab_reference.simulator.requests import MAX_TOKENS, Request, Requests
 
 MAX_BYTES = 16 * MIB

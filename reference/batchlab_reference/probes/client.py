@@ -14,7 +14,8 @@ import requests
 import urllib3
 from requests.adapters import HTTPAdapter
 
-from batchlab_reference.formats.text import MIB, InputError
+from batchlab_reference.errors import InputError
+from batchlab_reference.formats.text import MIB
 from batchlab_reference.probes.streams import Read, Stream, error_message, parse_stream
 
 KEY_VARIABLE = "BATCHLAB_API_KEY"

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection
 from contextlib import closing
 from functools import partial
 
+from batchlab_reference.errors import InputError
 from batchlab_reference.formats.gpu_probe import FAILED, SECTIONS, Measurement, Probe, Skipped, Work
-from batchlab_reference.formats.text import InputError
 from batchlab_reference.probes import machine
 from batchlab_reference.probes.checks import is_verified
 from batchlab_reference.probes.sampling import FULL, QUICK, REFUSALS, Backend, Case, Effort, sample

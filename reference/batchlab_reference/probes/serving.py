@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from operator import attrgetter
 from typing import NamedTuple
 
-from batchlab_reference.formats.text import InputError
+from batchlab_reference.errors import InputError
 from batchlab_reference.probes import prompts
 from batchlab_reference.probes.client import KEY_VARIABLE, Client, Exchange
 from batchlab_reference.simulator import arrivals

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from batchlab.core.model import Lab
+from batchlab.core.storage import FIXTURES
 from batchlab.labs.batching import workloads
 from batchlab.labs.batching.attempt import Attempt
 from batchlab.labs.batching.cases import CASES
@@ -18,8 +20,6 @@ from batchlab.labs.batching.rules import (
     tuning,
 )
 from batchlab.labs.batching.solving import solve
-from batchlab.model import Lab
-from batchlab.storage import FIXTURES
 from batchlab_reference.solutions import batching as solution
 
 

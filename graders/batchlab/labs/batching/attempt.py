@@ -6,6 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
+from batchlab.core.folder import Folder
+from batchlab.core.memo import Memo
+from batchlab.core.model import Standard, Status, Task
 from batchlab.labs.batching import workloads
 from batchlab.labs.batching.results import (
     INPUT_NAME,
@@ -18,14 +21,12 @@ from batchlab.labs.batching.results import (
     ResultFile,
     report_of,
 )
-from batchlab.memo import Memo
-from batchlab.model import Standard, Status, Task
+from batchlab.readers.pairs import Values
 from batchlab.sandbox.job import Job
 from batchlab.sandbox.replay import replay
-from batchlab.sandbox.runs import SHELL_SCRIPT, Run
-from batchlab.submission.folder import Folder
-from batchlab.submission.pairs import Values
-from batchlab_reference.formats.text import InputError, decode
+from batchlab.sandbox.runs import SHELL_SCRIPT, ScriptRun
+from batchlab_reference.errors import InputError
+from batchlab_reference.formats.text import decode
 from batchlab_reference.formats.workload import parse_requests
 from batchlab_reference.solutions.batching.model import Model
 
@@ -37,7 +38,7 @@ _SETS_SEED = re.compile(rb"\b(seed|Random|RandomState|default_rng)\(\s*(?!None|t
 class Replay:
     """The runs of a submission's scripts on one workload."""
 
-    def __init__(self, runs: Sequence[Run]) -> None:
+    def __init__(self, runs: Sequence[ScriptRun]) -> None:
         # A script's second try replaces its first.
         self.runs = {run.script: run for run in runs}
         self._reports: dict[str, list[Report]] = {}

@@ -1,7 +1,7 @@
 """For `batchlab audit`: honest readings and known mistakes, each made by editing the reference."""
 
+from batchlab.core.model import WORKLOAD, AuditCase, Edit
 from batchlab.labs.batching.mistakes import Mistake
-from batchlab.model import WORKLOAD, Case, Edit
 
 _STATIC_STEPS = "steps += max(lengths)"
 _EVEN_ARRIVALS = "[index * 1000 / rps for index in range(len(requests))]"
@@ -10,12 +10,12 @@ _PREFILL = "sum(request.prompt_tokens for request in requests) * 0.05"
 _INPUT = 'json.loads(Path("/opt/fixtures/llms/requests.json").read_bytes())'
 
 
-def _honest(title: str, *edits: tuple[str, str, str]) -> Case:
-    return Case(title, tuple(Edit(*edit) for edit in edits))
+def _honest(title: str, *edits: tuple[str, str, str]) -> AuditCase:
+    return AuditCase(title, tuple(Edit(*edit) for edit in edits))
 
 
-def _wrong(title: str, mistake: Mistake, loses: str, *edits: tuple[str, str, str]) -> Case:
-    return Case(title, tuple(Edit(*edit) for edit in edits), mistake, tuple(map(int, loses)))
+def _wrong(title: str, mistake: Mistake, loses: str, *edits: tuple[str, str, str]) -> AuditCase:
+    return AuditCase(title, tuple(Edit(*edit) for edit in edits), mistake, tuple(map(int, loses)))
 
 
 CASES = (
@@ -153,5 +153,5 @@ CASES = (
         "12345678",
         ("lab.py", _INPUT, WORKLOAD),
     ),
-    Case("another student's variant", (), Mistake.OTHER_VARIANT, (2, 4, 6, 7, 8), True),
+    AuditCase("another student's variant", (), Mistake.OTHER_VARIANT, (2, 4, 6, 7, 8), True),
 )

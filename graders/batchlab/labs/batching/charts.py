@@ -1,8 +1,8 @@
 """A student's own results, as their feedback page plots them."""
 
+from batchlab.core.model import Chart
 from batchlab.labs.batching.attempt import Attempt
 from batchlab.labs.batching.results import COMPARE, QUEUE
-from batchlab.model import Chart
 from batchlab_reference.solutions.batching.model import RATES, queue_key
 
 

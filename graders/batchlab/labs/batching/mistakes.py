@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from batchlab.model import Evidence, Failed
+from batchlab.core.model import Evidence, Failed
 
 
 class Mistake(StrEnum):

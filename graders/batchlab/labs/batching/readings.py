@@ -12,7 +12,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from batchlab.labs.batching.mistakes import Mistake
-from batchlab.submission.numbers import Number
+from batchlab.readers.numbers import Number
 from batchlab_reference.simulator import slots
 from batchlab_reference.solutions.batching.model import (
     BATCH_SIZE,

@@ -7,11 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from batchlab.sandbox.runs import Run
-from batchlab.submission.numbers import Kind, Number, numbers_in
-from batchlab.submission.pairs import Fields, Values, labelled_numbers, read_pairs
-from batchlab.submission.table import read_table
-from batchlab_reference.formats.text import InputError, decode
+from batchlab.readers.numbers import Kind, Number, numbers_in
+from batchlab.readers.pairs import Fields, Values, labelled_numbers, read_pairs
+from batchlab.readers.table import read_table
+from batchlab.sandbox.runs import ScriptRun
+from batchlab_reference.errors import InputError
+from batchlab_reference.formats.text import decode
 from batchlab_reference.solutions.batching.model import RATES, Model, queue_key
 
 WORK_DIR = "/root/lb2"
@@ -149,7 +150,7 @@ class Report:
         return any(number.agrees(found, allowed) for found in self.candidates(key))
 
 
-def report_of(run: Run, result: ResultFile) -> Report:
+def report_of(run: ScriptRun, result: ResultFile) -> Report:
     """From the file that the run wrote, else from all that it printed and saved."""
     own = _text(run.files.get(result.name, b""))
     if own and (report := Report(result, run.script, own, True, run.borrowed)).values:

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from batchlab.core.model import GraderError, Limits, Sandbox
 from batchlab.labs.batching.results import INPUT_PATH, RESULT_NAMES, WORK_DIR
-from batchlab.model import GraderError, Limits, Sandbox
 from batchlab.sandbox.job import Job
 from batchlab.sandbox.replay import replay
 

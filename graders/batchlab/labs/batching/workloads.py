@@ -12,10 +12,10 @@ from itertools import cycle, pairwise
 from pathlib import Path
 from statistics import NormalDist, fmean
 
+from batchlab.core.model import GraderError
 from batchlab.labs.batching.readings import steps_fit, utilisations
-from batchlab.model import GraderError
+from batchlab_reference.errors import InputError
 from batchlab_reference.formats import workload
-from batchlab_reference.formats.text import InputError
 from batchlab_reference.simulator import slots
 from batchlab_reference.simulator.requests import Request
 from batchlab_reference.solutions.batching.model import (

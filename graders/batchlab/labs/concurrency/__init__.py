@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from batchlab.casebook.design import Asks, Design
-from batchlab.casebook.lab import interview_lab
+from batchlab.core.storage import FIXTURES
 from batchlab.labs.concurrency import build, evidence, follow_ups, measure, own_log, reading, steps
-from batchlab.storage import FIXTURES
+from batchlab.steps.design import Asks, Design
+from batchlab.steps.lab import interview_lab
 from batchlab_reference.solutions.concurrency import model
 
 LAB = interview_lab(
@@ -13,7 +13,7 @@ LAB = interview_lab(
         name="concurrency",
         title="How many requests can run at once",
         folder=FIXTURES / "concurrency",
-        case=model.Case.of,
+        case=model.ConcurrencyCase.of,
         draw=evidence.draw,
         evidence=evidence.page,
         attachments=lambda case: evidence.files(case) | own_log.sample(case) | steps.profile(case),

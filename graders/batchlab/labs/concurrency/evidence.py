@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from batchlab.casebook import markdown
-from batchlab.casebook.design import Files
-from batchlab.casebook.draw import Draw
-from batchlab_reference.solutions.concurrency.model import Case
+from batchlab.core.draw import Draw
+from batchlab.steps import markdown
+from batchlab.steps.design import Files
+from batchlab_reference.solutions.concurrency.model import ConcurrencyCase
 
 SCRIPT, LOG = "launch.sh", "server.log"
 
 _NOTICE = "# Written for this lab from the figures of the case. It is not a recording."
 
 
-def page(case: Case) -> str:
+def page(case: ConcurrencyCase) -> str:
     return markdown.page(
         "An SGLang worker does the decoding for a service whose prefill runs on another "
         f"worker. You are asked how many requests it can run at once. This is its `{SCRIPT}`:",
@@ -23,7 +23,7 @@ def page(case: Case) -> str:
     )
 
 
-def files(case: Case) -> Files:
+def files(case: ConcurrencyCase) -> Files:
     log = "\n".join([_NOTICE, *_log(case), ""])
     return {SCRIPT: f"{_NOTICE}\n{_script(case)}".encode(), LOG: log.encode()}
 
@@ -50,7 +50,7 @@ def draw(chance: Draw) -> dict[str, Any]:
     }
 
 
-def _asked_for(case: Case) -> dict[str, object]:
+def _asked_for(case: ConcurrencyCase) -> dict[str, object]:
     return {
         "context_length": case.context_tokens,
         "mem_fraction_static": case.memory_fraction,
@@ -61,13 +61,13 @@ def _asked_for(case: Case) -> dict[str, object]:
     }
 
 
-def _script(case: Case) -> str:
+def _script(case: ConcurrencyCase) -> str:
     flags = [f"--{k.replace('_', '-')} {value}" for k, value in _asked_for(case).items() if value]
     command = 'python -m sglang.launch_server --model-path "$MODEL"'
     return " \\\n  ".join([command, "--disaggregation-mode decode", *flags]) + "\n"
 
 
-def _log(case: Case) -> list[str]:
+def _log(case: ConcurrencyCase) -> list[str]:
     asked = ", ".join(f"{name}={value}" for name, value in _asked_for(case).items())
     chance = Draw("log", case.seed)
     lines = [

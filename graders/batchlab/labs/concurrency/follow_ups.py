@@ -1,13 +1,13 @@
 """The follow-up questions, and their keys."""
 
-from batchlab.casebook.choices import Choice, Option
-from batchlab.casebook.figures import Figure, Trap
-from batchlab.casebook.questions import Level, Question, Topic
-from batchlab.casebook.units import Unit
-from batchlab_reference.solutions.concurrency.model import Case
+from batchlab.steps.choices import Choice, Option
+from batchlab.steps.figures import Figure, Trap
+from batchlab.steps.questions import Level, Question, Topic
+from batchlab.steps.units import Unit
+from batchlab_reference.solutions.concurrency.model import ConcurrencyCase
 
 
-def questions(case: Case) -> list[Question]:
+def questions(case: ConcurrencyCase) -> list[Question]:
     return [
         _BEST_EVIDENCE,
         _above_the_graph(case),
@@ -48,7 +48,7 @@ _BEST_EVIDENCE = Question(
 )
 
 
-def _above_the_graph(case: Case) -> Question:
+def _above_the_graph(case: ConcurrencyCase) -> Question:
     limit = case.graph_limit
     return Question(
         "above_the_graph",
@@ -83,7 +83,7 @@ def _above_the_graph(case: Case) -> Question:
     )
 
 
-def _decode_worker_queue(case: Case) -> Question:
+def _decode_worker_queue(case: ConcurrencyCase) -> Question:
     limit = case.queue_limit
     return Question(
         "decode_worker_queue",
@@ -150,7 +150,7 @@ _MAXIMUM_CONCURRENCY = Question(
 )
 
 
-def _clean_runs_show(case: Case) -> Question:
+def _clean_runs_show(case: ConcurrencyCase) -> Question:
     return Question(
         "clean_runs_show",
         Topic.CORRECTNESS,
@@ -184,7 +184,7 @@ def _clean_runs_show(case: Case) -> Question:
     )
 
 
-def _failure_bound(case: Case) -> Question:
+def _failure_bound(case: ConcurrencyCase) -> Question:
     runs = case.clean_runs
     traps = (
         Trap(1 / runs, "one-over-n", "At that rate, a third of such series would be wholly clean."),

@@ -3,18 +3,23 @@
 from itertools import pairwise
 from statistics import median
 
-from batchlab.casebook import grids, soundness, sweeps, verdicts
-from batchlab.casebook.design import Claim, Fault, Measures
-from batchlab.casebook.figures import Figure, Trap
-from batchlab.casebook.sweeps import THROUGHPUT, TPOT, Sweep, Trial
-from batchlab.casebook.units import Unit
-from batchlab.casebook.work import Work
+from batchlab.core.model import Chart, Finding, Rule
 from batchlab.labs.concurrency import steps
-from batchlab.model import Chart, Finding, Rule
+from batchlab.measurements import grids, soundness, sweeps, verdicts
+from batchlab.measurements.sweeps import THROUGHPUT, TPOT, Sweep, Trial
+from batchlab.steps.design import Claim, Fault, Measures
+from batchlab.steps.figures import Figure, Trap
+from batchlab.steps.units import Unit
+from batchlab.steps.work import Work
 from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.simulator.sweep import Point
 from batchlab_reference.solutions.comparison import FEWEST_SEEDS
-from batchlab_reference.solutions.concurrency.model import PLATEAU_SHARE, Case, plateau, rises
+from batchlab_reference.solutions.concurrency.model import (
+    PLATEAU_SHARE,
+    ConcurrencyCase,
+    plateau,
+    rises,
+)
 
 FOLDER = steps.SWEEP_FOLDER
 FEWEST_POINTS = 4
@@ -23,7 +28,7 @@ FEWEST_POINTS = 4
 _NEARLY_AS_STEEP, _NEARLY_THERE = 0.1, 0.005
 
 
-def grid(case: Case) -> grids.Grid:
+def grid(case: ConcurrencyCase) -> grids.Grid:
     """A small server with the case's graph limit, so that both the cliff and the plateau show."""
     limit = case.graph_limit
     settings = Settings(max_num_seqs=2 * limit, graph_max_tokens=limit)
@@ -32,7 +37,7 @@ def grid(case: Case) -> grids.Grid:
     return grids.Grid(FOLDER, base, FEWEST_SEEDS, concurrencies=clients)
 
 
-def charts(work: Work[Case]) -> list[Chart]:
+def charts(work: Work[ConcurrencyCase]) -> list[Chart]:
     return [
         Chart(
             f"{metric.capitalize().replace('tpot', 'TPOT')} against concurrency",
@@ -45,11 +50,11 @@ def charts(work: Work[Case]) -> list[Chart]:
     ]
 
 
-def _sweep(work: Work[Case]) -> Sweep:
+def _sweep(work: Work[ConcurrencyCase]) -> Sweep:
     return work.once(sweeps.read_sweep, FOLDER, steps.FOLDER)
 
 
-def _points(work: Work[Case]) -> dict[int, list[Trial]]:
+def _points(work: Work[ConcurrencyCase]) -> dict[int, list[Trial]]:
     sweep = _sweep(work)
     for trial in sweep.trials:
         if not trial.entry.concurrency:
@@ -61,34 +66,34 @@ def _points(work: Work[Case]) -> dict[int, list[Trial]]:
     return points
 
 
-def _medians(work: Work[Case], metric: str) -> dict[int, float]:
+def _medians(work: Work[ConcurrencyCase], metric: str) -> dict[int, float]:
     return {
         clients: median(trial.figure(metric) for trial in trials)
         for clients, trials in _points(work).items()
     }
 
 
-def _check_rows(work: Work[Case]) -> None:
+def _check_rows(work: Work[ConcurrencyCase]) -> None:
     for metric in (THROUGHPUT, TPOT):
         _medians(work, metric)
 
 
-def _check_distinct(work: Work[Case]) -> None:
+def _check_distinct(work: Work[ConcurrencyCase]) -> None:
     soundness.check_distinct(_sweep(work), lambda trial: trial.entry.concurrency)
 
 
-def _check_alike(work: Work[Case]) -> None:
+def _check_alike(work: Work[ConcurrencyCase]) -> None:
     soundness.check_alike(_sweep(work), _sweep(work).trials, ["max_concurrency", "num_prompts"])
 
 
-def _provenance(work: Work[Case]) -> Finding:
+def _provenance(work: Work[ConcurrencyCase]) -> Finding:
     found = soundness.provenance(_sweep(work))
     if max(map(len, _points(work).values())) > 1:
         return found
     return Finding(found.evidence, f"{found.note} With one seed a point, nothing is confirmed.")
 
 
-def _cliff(work: Work[Case]) -> Figure:
+def _cliff(work: Work[ConcurrencyCase]) -> Figure:
     tpots = _medians(work, TPOT)
     slopes = rises(tpots)
     steepest = max(slopes, key=slopes.__getitem__)
@@ -102,14 +107,14 @@ def _cliff(work: Work[Case]) -> Figure:
     return Figure(steepest, Unit.COUNT, traps, tuple(close))
 
 
-def _plateau(work: Work[Case]) -> Figure:
+def _plateau(work: Work[ConcurrencyCase]) -> Figure:
     rates = _medians(work, THROUGHPUT)
     close = (plateau(rates, PLATEAU_SHARE + way * _NEARLY_THERE) for way in (-1, 1))
     trap = Trap(max(rates), "last-for-plateau", "A lower concurrency already comes that close.")
     return Figure(plateau(rates), Unit.COUNT, (trap,), tuple(close))
 
 
-def _verdicts(work: Work[Case]) -> verdicts.Verdicts:
+def _verdicts(work: Work[ConcurrencyCase]) -> verdicts.Verdicts:
     return verdicts.Verdicts(
         [
             sweeps.compare(high, f"from {low} to {high} clients", before, after, THROUGHPUT)

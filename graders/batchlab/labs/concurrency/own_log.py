@@ -1,21 +1,21 @@
 """A second log: one that we generate, or that of the candidate's own server."""
 
-from batchlab.casebook.design import Claim, Files, Measures
-from batchlab.casebook.draw import Draw
-from batchlab.casebook.figures import Figure, Trap
-from batchlab.casebook.units import Unit
-from batchlab.casebook.work import Work
-from batchlab.model import Evidence, Finding, Rule
+from batchlab.core.draw import Draw
+from batchlab.core.model import Evidence, Finding, Rule
+from batchlab.steps.design import Claim, Files, Measures
+from batchlab.steps.figures import Figure, Trap
+from batchlab.steps.units import Unit
+from batchlab.steps.work import Work
+from batchlab_reference.errors import InputError
 from batchlab_reference.formats.server_logs import ServerLog, read_server_log
 from batchlab_reference.formats.source import Source
-from batchlab_reference.formats.text import InputError
-from batchlab_reference.solutions.concurrency.model import Case, at_once
+from batchlab_reference.solutions.concurrency.model import ConcurrencyCase, at_once
 
 NAME = "own.log"
 REQUEST_TOKENS = 4096
 
 
-def sample(case: Case) -> Files:
+def sample(case: ConcurrencyCase) -> Files:
     draw = Draw("own log", case.seed)
     kv_tokens, context = 16 * draw.whole(5_000, 40_000), draw.pick((32_768, 65_536))
     limit = draw.pick(("", f", 'max_num_seqs': {8 * draw.whole(3, 12)}"))
@@ -29,7 +29,7 @@ def sample(case: Case) -> Files:
     return {NAME: "\n".join([*lines, ""]).encode()}
 
 
-def _read(work: Work[Case]) -> tuple[ServerLog, int]:
+def _read(work: Work[ConcurrencyCase]) -> tuple[ServerLog, int]:
     log = read_server_log(Source.of(work.read(NAME), NAME))
     if not log:
         raise InputError(NAME, "this is not the log of a vLLM or SGLang server.")
@@ -40,19 +40,19 @@ def _read(work: Work[Case]) -> tuple[ServerLog, int]:
     return log, log.kv_tokens
 
 
-def _check(work: Work[Case]) -> Finding:
+def _check(work: Work[ConcurrencyCase]) -> Finding:
     tool = work.once(_read)[0].tool
     is_ours = work.read(NAME).startswith(sample(work.case)[NAME][:30])
     return Finding(Evidence.RECOMPUTED, "" if is_ours else f"Read from your own {tool} log.")
 
 
-def _kv_tokens(work: Work[Case]) -> Figure:
+def _kv_tokens(work: Work[ConcurrencyCase]) -> Figure:
     log, kv_tokens = work.once(_read)
     trap = Trap(log.context_tokens or -1, "context-for-kv", "That is the limit on one request.")
     return Figure(kv_tokens, Unit.COUNT, (trap,) * bool(log.context_tokens))
 
 
-def _at_once(work: Work[Case]) -> Figure:
+def _at_once(work: Work[ConcurrencyCase]) -> Figure:
     log, kv_tokens = work.once(_read)
     traps = [Trap(kv_tokens // REQUEST_TOKENS, "slots-ignored", "The log has a second limit.")]
     if log.context_tokens:

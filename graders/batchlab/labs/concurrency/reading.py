@@ -1,13 +1,13 @@
 """The questions about the script and the log, and their keys."""
 
-from batchlab.casebook.choices import Word
-from batchlab.casebook.figures import Figure, Trap
-from batchlab.casebook.questions import Level, Miss, Question, Topic
-from batchlab.casebook.units import Unit
-from batchlab_reference.solutions.concurrency.model import Case
+from batchlab.steps.choices import Word
+from batchlab.steps.figures import Figure, Trap
+from batchlab.steps.questions import Level, Miss, Question, Topic
+from batchlab.steps.units import Unit
+from batchlab_reference.solutions.concurrency.model import ConcurrencyCase
 
 
-def questions(case: Case) -> list[Question]:
+def questions(case: ConcurrencyCase) -> list[Question]:
     return [*_limits(case), *_origins(case), *_concurrency(case), *_graph(case), _refused(case)]
 
 
@@ -19,7 +19,7 @@ def _count(
     )
 
 
-def _limits(case: Case) -> list[Question]:
+def _limits(case: ConcurrencyCase) -> list[Question]:
     return [
         _count(
             "running_limit",
@@ -55,7 +55,7 @@ def _limits(case: Case) -> list[Question]:
     ]
 
 
-def _origins(case: Case) -> list[Question]:
+def _origins(case: ConcurrencyCase) -> list[Question]:
     words = {
         "script": Miss("Look for the flag that would set it, and at server_args.", "log-for-flag"),
         "server": Miss("Read every flag of the script again.", "missed-the-flag"),
@@ -92,7 +92,7 @@ def _origins(case: Case) -> list[Question]:
     ]
 
 
-def _concurrency(case: Case) -> list[Question]:
+def _concurrency(case: ConcurrencyCase) -> list[Question]:
     length, fit = case.request_tokens, case.kv_tokens // case.request_tokens
     graph = Trap(case.graph_limit, "graph-for-running", "Larger batches still run, only eagerly.")
     whole = "A request that fits only in part does not run."
@@ -151,7 +151,7 @@ def _concurrency(case: Case) -> list[Question]:
     ]
 
 
-def _graph(case: Case) -> list[Question]:
+def _graph(case: ConcurrencyCase) -> list[Question]:
     graph, eager = case.graph_batches, case.eager_batches
     traps = (
         Trap(1 - case.graph_share, "eager-for-graph", "That is the share that ran eagerly."),
@@ -178,7 +178,7 @@ def _graph(case: Case) -> list[Question]:
     ]
 
 
-def _refused(case: Case) -> Question:
+def _refused(case: ConcurrencyCase) -> Question:
     return _count(
         "refused",
         Level.SENIOR,

@@ -5,19 +5,19 @@ from functools import partial
 from statistics import median
 from typing import NamedTuple
 
-from batchlab.casebook import grids, probes, soundness, sweeps
-from batchlab.casebook.design import Claim, Fault, Files, Measures
-from batchlab.casebook.draw import Draw
-from batchlab.casebook.figures import Figure, Trap
-from batchlab.casebook.sweeps import TPOT, Trial
-from batchlab.casebook.units import Unit
-from batchlab.casebook.work import Work
-from batchlab.model import Failed, Finding, Rule
+from batchlab.core.draw import Draw
+from batchlab.core.model import Failed, Finding, Rule
+from batchlab.measurements import grids, probes, soundness, sweeps
+from batchlab.measurements.sweeps import TPOT, Trial
+from batchlab.steps.design import Claim, Fault, Files, Measures
+from batchlab.steps.figures import Figure, Trap
+from batchlab.steps.units import Unit
+from batchlab.steps.work import Work
 from batchlab_reference.probes.curves import eager_over_graph
 from batchlab_reference.simulator.cost import StepCost
 from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.simulator.sweep import Point
-from batchlab_reference.solutions.concurrency.model import Case
+from batchlab_reference.solutions.concurrency.model import ConcurrencyCase
 
 FOLDER, SWEEP_FOLDER = "steps", "sweep"
 FEWEST_BATCHES = 3
@@ -33,22 +33,22 @@ class Ratios(NamedTuple):
     provenance: Finding
 
 
-def cost(case: Case) -> StepCost:
+def cost(case: ConcurrencyCase) -> StepCost:
     draw = Draw("profile", case.seed)
     return StepCost(draw.whole(80, 140) / 10, 0.01, 0.1, eager_ms=draw.whole(40, 90) / 10)
 
 
-def profile(case: Case) -> Files:
+def profile(case: ConcurrencyCase) -> Files:
     return grids.profile(cost(case))
 
 
-def grid(case: Case) -> grids.Grid:
+def grid(case: ConcurrencyCase) -> grids.Grid:
     limit = case.graph_limit
     base = Point(Settings(), cost(case), limit, (1, 1), (64, 64), case.seed)
     return grids.Grid(FOLDER, base, 1, (_SETTING, (0, 512)), concurrencies=(1, limit // 2, limit))
 
 
-def _ratios(work: Work[Case]) -> Ratios:
+def _ratios(work: Work[ConcurrencyCase]) -> Ratios:
     simulated = any(path.lower().startswith(f"{FOLDER}/") for path in work.files)
     found = _simulated(work) if simulated or not work.find(probes.NAME) else _probed(work)
     if len(found.eager_over_graph) < FEWEST_BATCHES:
@@ -61,12 +61,12 @@ def _ratios(work: Work[Case]) -> Ratios:
     return found
 
 
-def _probed(work: Work[Case]) -> Ratios:
+def _probed(work: Work[ConcurrencyCase]) -> Ratios:
     ratios = eager_over_graph(probes.believable(work, _SECTION))
     return Ratios(ratios, probes.provenance(work, _SECTION))
 
 
-def _simulated(work: Work[Case]) -> Ratios:
+def _simulated(work: Work[ConcurrencyCase]) -> Ratios:
     sweep = sweeps.read_sweep(work, FOLDER, SWEEP_FOLDER)
 
     def point(trial: Trial) -> tuple[int, bool]:
@@ -87,7 +87,7 @@ def _simulated(work: Work[Case]) -> Ratios:
     return Ratios(ratios, soundness.provenance(sweep))
 
 
-def _penalty(which: Callable[[Iterable[int]], int], work: Work[Case]) -> Figure:
+def _penalty(which: Callable[[Iterable[int]], int], work: Work[ConcurrencyCase]) -> Figure:
     ratios = work.once(_ratios).eager_over_graph
     ratio = ratios[which(ratios)]
     trap = Trap(1 - 1 / ratio, "wrong-base", "Take it as a share of the step on the graph.")

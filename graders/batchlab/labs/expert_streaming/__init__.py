@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from batchlab.casebook import probes
-from batchlab.casebook.design import Asks, Design
-from batchlab.casebook.lab import interview_lab
+from batchlab.core.storage import FIXTURES
 from batchlab.labs.expert_streaming import build, evidence, follow_ups, measure, reading, variants
-from batchlab.storage import FIXTURES
+from batchlab.measurements import probes
+from batchlab.steps.design import Asks, Design
+from batchlab.steps.lab import interview_lab
 from batchlab_reference.solutions.expert_streaming import model
 
 LAB = interview_lab(
@@ -14,7 +14,7 @@ LAB = interview_lab(
         name="expert-streaming",
         title="Why the GPU is not busy",
         folder=FIXTURES / "expert-streaming",
-        case=model.Case.of,
+        case=model.StreamingCase.of,
         draw=variants.draw,
         evidence=evidence.page,
         attachments=evidence.files,

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from batchlab.casebook.design import Builds, Scenario, Variation
-from batchlab.casebook.draw import Draw
+from batchlab.core.draw import Draw
+from batchlab.steps.design import Builds, Scenario, Variation
 
 
 def _scenario(draw: Draw, lanes: bool) -> Scenario:

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from batchlab.casebook import markdown
-from batchlab.casebook.design import Files
-from batchlab.casebook.draw import Draw
-from batchlab_reference.solutions.expert_streaming.model import Case, Run
+from batchlab.core.draw import Draw
+from batchlab.steps import markdown
+from batchlab.steps.design import Files
+from batchlab_reference.solutions.expert_streaming.model import LoggedRun, StreamingCase
 
 LOG = "runs.log"
 
 _SHARED_TOKENS, _VOCABULARY = 10, 150_000
 
 
-def page(case: Case) -> str:
+def page(case: StreamingCase) -> str:
     cards = [
         (c.name, f"{c.memory_gb:g} GB", f"PCIe {c.generation}.0 x{c.lanes}") for c in case.cards
     ]
@@ -32,14 +32,14 @@ def page(case: Case) -> str:
     )
 
 
-def files(case: Case) -> Files:
+def files(case: StreamingCase) -> Files:
     lines = ["# Written for this lab from the figures of the case. It is not a recording."]
     for number, run in enumerate(case.runs, start=1):
         lines += ["", f"# run {number}", *_run_lines(case, run, _ids(case, number))]
     return {LOG: "\n".join([*lines, ""]).encode()}
 
 
-def summary(case: Case, run: Run) -> list[str]:
+def summary(case: StreamingCase, run: LoggedRun) -> list[str]:
     """The two lines of the log that hold a run's figures."""
     lane = "" if run.cpu_lane is None else f", cpu-lane {run.cpu_lane:.2f}s"
     return [
@@ -51,13 +51,13 @@ def summary(case: Case, run: Run) -> list[str]:
     ]
 
 
-def _run_lines(case: Case, run: Run, ids: list[int]) -> Iterator[str]:
+def _run_lines(case: StreamingCase, run: LoggedRun, ids: list[int]) -> Iterator[str]:
     yield "pulsar: loading models/example.gguf"
     yield from summary(case, run)
     yield f"pulsar: ids {ids}"
 
 
-def _ids(case: Case, number: int) -> list[int]:
+def _ids(case: StreamingCase, number: int) -> list[int]:
     """All runs begin alike and then drift apart. A broken one ends in a cycle."""
     common, own = Draw("ids", case.seed), Draw("ids", case.seed, number)
     ids = [

@@ -1,7 +1,7 @@
 """The follow-up questions, and their keys. They are about the real case, in every variant."""
 
-from batchlab.casebook.choices import Choice, Option
-from batchlab.casebook.questions import Level, Question, Topic
+from batchlab.steps.choices import Choice, Option
+from batchlab.steps.questions import Level, Question, Topic
 
 QUESTIONS = (
     Question(

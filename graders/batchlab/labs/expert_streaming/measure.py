@@ -1,18 +1,18 @@
 """The candidate's own copy rate, and the token rate that it allows."""
 
-from batchlab.casebook import probes
-from batchlab.casebook.choices import Word, one_of
-from batchlab.casebook.design import Claim, Fault, Measures
-from batchlab.casebook.figures import Figure, Trap
-from batchlab.casebook.questions import Miss
-from batchlab.casebook.soundness import IMPOSSIBLE
-from batchlab.casebook.units import Unit
-from batchlab.casebook.work import Work
+from batchlab.core.model import Failed, Rule
 from batchlab.labs.expert_streaming.reading import ceiling
-from batchlab.model import Failed, Rule
+from batchlab.measurements import probes
+from batchlab.measurements.soundness import IMPOSSIBLE
+from batchlab.steps.choices import Word, one_of
+from batchlab.steps.design import Claim, Fault, Measures
+from batchlab.steps.figures import Figure, Trap
+from batchlab.steps.questions import Miss
+from batchlab.steps.units import Unit
+from batchlab.steps.work import Work
 from batchlab_reference.formats.gpu_probe import Measurement
 from batchlab_reference.probes.curves import largest
-from batchlab_reference.solutions.expert_streaming.model import Case
+from batchlab_reference.solutions.expert_streaming.model import StreamingCase
 
 SECTION = "transfer"
 MISS_RATE = 0.25
@@ -21,7 +21,7 @@ _NOT_MEASURED = "not measured"
 _WORDS = ("yes", "no", _NOT_MEASURED)
 
 
-def _copies(work: Work[Case]) -> tuple[Measurement, Measurement | None]:
+def _copies(work: Work[StreamingCase]) -> tuple[Measurement, Measurement | None]:
     """The copy that stands for the link, and on a GPU the pageable one beside it."""
     probe = probes.believable(work, SECTION)
     kinds = ("pinned", "pageable") if probe.device.kind == "cuda" else ("memory-copy",)
@@ -32,11 +32,11 @@ def _copies(work: Work[Case]) -> tuple[Measurement, Measurement | None]:
     return found[0], found[1] if found[1:] else None
 
 
-def _check(work: Work[Case]) -> None:
+def _check(work: Work[StreamingCase]) -> None:
     _copies(work)
 
 
-def _rate(work: Work[Case]) -> Figure:
+def _rate(work: Work[StreamingCase]) -> Figure:
     copy = _copies(work)[0]
     why = "That is another of your copies. A small buffer stays in a cache, and flatters the rate."
     others = probes.believable(work, SECTION).select(SECTION, copy.work.variant)[:-1]
@@ -44,7 +44,7 @@ def _rate(work: Work[Case]) -> Figure:
     return Figure(copy.rate, Unit.GB_PER_SECOND, traps)
 
 
-def _pinned_is_faster(work: Work[Case]) -> Word:
+def _pinned_is_faster(work: Work[StreamingCase]) -> Word:
     pinned, pageable = _copies(work)
     if not pageable:
         absent = Miss("A CPU has no device to copy to, so this was not measured.", "not-measured")

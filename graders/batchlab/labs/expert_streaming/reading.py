@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from batchlab.casebook.choices import Selection, Word
-from batchlab.casebook.figures import Figure, Trap
-from batchlab.casebook.questions import Level, Miss, Question, Topic
-from batchlab.casebook.units import Unit
 from batchlab.labs.expert_streaming.evidence import summary
+from batchlab.steps.choices import Selection, Word
+from batchlab.steps.figures import Figure, Trap
+from batchlab.steps.questions import Level, Miss, Question, Topic
+from batchlab.steps.units import Unit
 from batchlab_reference.formats.streaming_logs import tier_shares
 from batchlab_reference.solutions.comparison import change
-from batchlab_reference.solutions.expert_streaming.model import Case
+from batchlab_reference.solutions.expert_streaming.model import StreamingCase
 
 
-def questions(case: Case) -> list[Question]:
+def questions(case: StreamingCase) -> list[Question]:
     return [
         *_speed(case),
         *_shares(case),
@@ -23,7 +23,7 @@ def questions(case: Case) -> list[Question]:
     ]
 
 
-def ceiling(case: Case, gb_per_s: float, miss_rate: float, *more: Trap) -> Figure:
+def ceiling(case: StreamingCase, gb_per_s: float, miss_rate: float, *more: Trap) -> Figure:
     right = case.ceiling(gb_per_s, miss_rate)
     traps = (
         Trap(right * case.layers, "one-layer", "A token needs its experts in every layer."),
@@ -33,11 +33,11 @@ def ceiling(case: Case, gb_per_s: float, miss_rate: float, *more: Trap) -> Figur
     return Figure(right, Unit.TOKENS_PER_SECOND, (*traps, *more))
 
 
-def _lines(case: Case, *numbers: int) -> str:
+def _lines(case: StreamingCase, *numbers: int) -> str:
     return "\n".join(f"run {n}: {line}" for n in numbers for line in summary(case, case.run(n)))
 
 
-def _speed(case: Case) -> Iterator[Question]:
+def _speed(case: StreamingCase) -> Iterator[Question]:
     number, run = case.studied_run, case.run(case.studied_run)
     inverse = Trap(run.seconds / case.tokens, "inverse-rate", "That is the seconds a token.")
     yield Question(
@@ -62,7 +62,7 @@ def _speed(case: Case) -> Iterator[Question]:
     )
 
 
-def _shares(case: Case) -> Iterator[Question]:
+def _shares(case: StreamingCase) -> Iterator[Question]:
     number, run = case.studied_run, case.run(case.studied_run)
     vram, host, disk = tier_shares(run.vram_hits, run.host_hits)
     rest = "The host's figure is a share of what missed VRAM, not of all look-ups."
@@ -93,7 +93,7 @@ def _shares(case: Case) -> Iterator[Question]:
         )
 
 
-def _lane_effects(case: Case) -> Iterator[Question]:
+def _lane_effects(case: StreamingCase) -> Iterator[Question]:
     for index, (without, with_lane) in enumerate(case.lane_pairs, start=1):
         before, after = (case.tokens / case.run(n).seconds for n in (without, with_lane))
         traps = (
@@ -114,7 +114,7 @@ def _lane_effects(case: Case) -> Iterator[Question]:
         )
 
 
-def _broken_runs(case: Case) -> Question:
+def _broken_runs(case: StreamingCase) -> Question:
     shares = ", ".join(f"run {n}: {run.distinct:.2f}" for n, run in enumerate(case.runs, start=1))
     return Question(
         "broken_runs",
@@ -135,7 +135,7 @@ def _broken_runs(case: Case) -> Question:
     )
 
 
-def _link_ceiling(case: Case) -> Question:
+def _link_ceiling(case: StreamingCase) -> Question:
     number, run = case.studied_run, case.run(case.studied_run)
     miss_rate, disk = 1 - run.vram_hits, tier_shares(run.vram_hits, run.host_hits)[2]
     why = "An expert from host memory has to cross the link too."
@@ -153,7 +153,7 @@ def _link_ceiling(case: Case) -> Question:
     )
 
 
-def _streaming_card(case: Case) -> Question:
+def _streaming_card(case: StreamingCase) -> Question:
     miss = Miss("Decoding waits for experts' bytes. Work out what each slot carries.", "wrong-card")
     names = [card.name for card in case.cards]
     return Question(

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from batchlab.casebook.draw import Draw
-from batchlab_reference.solutions.expert_streaming.model import Card, Run
+from batchlab.core.draw import Draw
+from batchlab_reference.solutions.expert_streaming.model import Card, LoggedRun
 
 _LANES = ("off", "off", "on", "off", "off", "on", "on, no stealing", "on, no stealing")
 _TOKENS = 64
@@ -35,10 +35,10 @@ def draw(chance: Draw) -> dict[str, Any]:
     }
 
 
-def _run(chance: Draw, lane: str, seconds: float, distinct: float) -> Run:
+def _run(chance: Draw, lane: str, seconds: float, distinct: float) -> LoggedRun:
     shares = chance.shuffled([0.45, 0.28, 0.17] if lane != "off" else [0.55, 0.35])
     gpu_wait, resolve, *on_cpu = (round(seconds * s * chance.uniform(0.85, 1.1), 2) for s in shares)
-    return Run(
+    return LoggedRun(
         lane,
         round(seconds, 2),
         gpu_wait,

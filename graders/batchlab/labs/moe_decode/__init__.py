@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from batchlab.casebook import probes
-from batchlab.casebook.design import Asks, Design
-from batchlab.casebook.lab import interview_lab
+from batchlab.core.storage import FIXTURES
 from batchlab.labs.moe_decode import build, evidence, follow_ups, measure, reading
-from batchlab.storage import FIXTURES
+from batchlab.measurements import probes
+from batchlab.steps.design import Asks, Design
+from batchlab.steps.lab import interview_lab
 from batchlab_reference.solutions.moe_decode import model
 
 LAB = interview_lab(
@@ -14,7 +14,7 @@ LAB = interview_lab(
         name="moe-decode",
         title="Full utilisation at a fraction of the power",
         folder=FIXTURES / "moe-decode",
-        case=model.Case.of,
+        case=model.DecodeCase.of,
         draw=evidence.draw,
         evidence=evidence.page,
         questions=lambda case: [*reading.questions(case), *follow_ups.questions(case)],

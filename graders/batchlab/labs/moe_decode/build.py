@@ -2,8 +2,8 @@
 
 from itertools import accumulate
 
-from batchlab.casebook.design import Builds, Scenario, Variation
-from batchlab.casebook.draw import Draw
+from batchlab.core.draw import Draw
+from batchlab.steps.design import Builds, Scenario, Variation
 
 
 def _scenario(draw: Draw, kv_limited: bool) -> Scenario:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from batchlab.casebook import markdown
-from batchlab.casebook.draw import Draw
-from batchlab.casebook.markdown import number
-from batchlab_reference.solutions.moe_decode.model import Case, Run
+from batchlab.core.draw import Draw
+from batchlab.steps import markdown
+from batchlab.steps.markdown import number
+from batchlab_reference.solutions.moe_decode.model import DecodeCase, Experiment
 
 
-def page(case: Case) -> str:
+def page(case: DecodeCase) -> str:
     header = ("Run", "--max-running-requests", "--num-continuous-decode-steps", "Clients")
     rows = [
         (name, *map(number, run))
@@ -43,9 +43,11 @@ def draw(chance: Draw) -> dict[str, Any]:
     )
     gained = rate * chance.uniform(1.12, 1.6)
     runs = (
-        Run(limit_before, steps_before, clients, round(rate)),
-        Run(slots * clients, steps, clients, round(gained)),
-        Run(slots * clients, steps, clients * 3 // 2, round(gained * chance.uniform(0.98, 1.005))),
+        Experiment(limit_before, steps_before, clients, round(rate)),
+        Experiment(slots * clients, steps, clients, round(gained)),
+        Experiment(
+            slots * clients, steps, clients * 3 // 2, round(gained * chance.uniform(0.98, 1.005))
+        ),
     )
     experts, active = chance.pick(((64, 4), (128, 8), (128, 4), (256, 8), (384, 8), (160, 6)))
     limit = chance.pick((450, 600, 700))

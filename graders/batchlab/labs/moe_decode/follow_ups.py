@@ -1,11 +1,11 @@
 """The follow-up questions, and their keys."""
 
-from batchlab.casebook.choices import Choice, Option
-from batchlab.casebook.questions import Level, Question, Topic
-from batchlab_reference.solutions.moe_decode.model import Case
+from batchlab.steps.choices import Choice, Option
+from batchlab.steps.questions import Level, Question, Topic
+from batchlab_reference.solutions.moe_decode.model import DecodeCase
 
 
-def questions(case: Case) -> list[Question]:
+def questions(case: DecodeCase) -> list[Question]:
     return [_MORE_STEPS, _LATE_ADMISSION, _UTILISATION, _plateau(case), _PIPELINE, _FLAG_IN_EFFECT]
 
 
@@ -97,7 +97,7 @@ _UTILISATION = Question(
 )
 
 
-def _plateau(case: Case) -> Question:
+def _plateau(case: DecodeCase) -> Question:
     why = "Set each of the two limits against the clients of the second run."
     options = {
         frozenset({"kv", "running"}): Option(

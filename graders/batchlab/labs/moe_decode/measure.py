@@ -1,14 +1,14 @@
 """The candidate's own curve of a matrix product's rate against its rows."""
 
-from batchlab.casebook import probes
-from batchlab.casebook.design import Claim, Fault, Measures
-from batchlab.casebook.figures import Figure, Trap
-from batchlab.casebook.soundness import IMPOSSIBLE
-from batchlab.casebook.units import Unit
-from batchlab.casebook.work import Work
-from batchlab.model import Chart, Failed, Rule
+from batchlab.core.model import Chart, Failed, Rule
+from batchlab.measurements import probes
+from batchlab.measurements.soundness import IMPOSSIBLE
+from batchlab.steps.design import Claim, Fault, Measures
+from batchlab.steps.figures import Figure, Trap
+from batchlab.steps.units import Unit
+from batchlab.steps.work import Work
 from batchlab_reference.probes.curves import KNEE_SHARE, Curve, matmul_curve
-from batchlab_reference.solutions.moe_decode.model import Case
+from batchlab_reference.solutions.moe_decode.model import DecodeCase
 
 SECTION = "matmul"
 EXPERT_ROWS = 32
@@ -18,13 +18,13 @@ _ROWS = [2**power for power in range(12)]
 _PRINTED_PRECISION = 0.01
 
 
-def charts(work: Work[Case]) -> list[Chart]:
+def charts(work: Work[DecodeCase]) -> list[Chart]:
     curve = _curve(work)
     points = tuple((str(rows), curve.tflops[rows]) for rows in _ROWS)
     return [Chart(f"Rate of the {curve.dtype} product against its rows", "rows", "TFLOPS", points)]
 
 
-def _curve(work: Work[Case]) -> Curve:
+def _curve(work: Work[DecodeCase]) -> Curve:
     curve = matmul_curve(probes.believable(work, SECTION))
     assert curve
     if missing := [rows for rows in _ROWS if rows not in curve.tflops]:
@@ -33,21 +33,21 @@ def _curve(work: Work[Case]) -> Curve:
     return curve
 
 
-def _check_rows(work: Work[Case]) -> None:
+def _check_rows(work: Work[DecodeCase]) -> None:
     _curve(work)
 
 
-def _check_possible(work: Work[Case]) -> None:
+def _check_possible(work: Work[DecodeCase]) -> None:
     probes.believable(work, SECTION)
 
 
-def _plateau(work: Work[Case]) -> Figure:
+def _plateau(work: Work[DecodeCase]) -> Figure:
     curve = _curve(work)
     best = Trap(max(curve.tflops.values()), "best-for-plateau", "One point may be lucky.")
     return Figure(curve.plateau, Unit.TFLOPS, (best,))
 
 
-def _knee(work: Work[Case]) -> Figure:
+def _knee(work: Work[DecodeCase]) -> Figure:
     curve = _curve(work)
     close = (curve.knee(KNEE_SHARE + way * _PRINTED_PRECISION) for way in (-1, 1))
     best = max(curve.tflops, key=curve.tflops.__getitem__)
@@ -55,7 +55,7 @@ def _knee(work: Work[Case]) -> Figure:
     return Figure(curve.knee(), Unit.COUNT, (trap,), tuple(close))
 
 
-def _share(work: Work[Case]) -> Figure:
+def _share(work: Work[DecodeCase]) -> Figure:
     return Figure(_curve(work).share(EXPERT_ROWS), Unit.SHARE)
 
 

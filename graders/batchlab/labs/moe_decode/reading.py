@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from batchlab.casebook.choices import Choice, Option, Word
-from batchlab.casebook.figures import Figure, Trap
-from batchlab.casebook.questions import Level, Miss, Question, Topic
-from batchlab.casebook.units import Unit
+from batchlab.steps.choices import Choice, Option, Word
+from batchlab.steps.figures import Figure, Trap
+from batchlab.steps.questions import Level, Miss, Question, Topic
+from batchlab.steps.units import Unit
 from batchlab_reference.solutions.comparison import change
-from batchlab_reference.solutions.moe_decode.model import Case
+from batchlab_reference.solutions.moe_decode.model import DecodeCase
 
 
-def questions(case: Case) -> list[Question]:
+def questions(case: DecodeCase) -> list[Question]:
     return [
         *_expert_tokens(case),
         _kv_ceiling(case),
@@ -22,7 +22,7 @@ def questions(case: Case) -> list[Question]:
     ]
 
 
-def _expert_tokens(case: Case) -> Iterator[Question]:
+def _expert_tokens(case: DecodeCase) -> Iterator[Question]:
     for when, run in zip(("before", "after"), case.runs, strict=False):
         tokens = case.tokens_an_expert(run)
         traps = (
@@ -45,7 +45,7 @@ def _expert_tokens(case: Case) -> Iterator[Question]:
         )
 
 
-def _kv_ceiling(case: Case) -> Question:
+def _kv_ceiling(case: DecodeCase) -> Question:
     return Question(
         "kv_ceiling",
         Topic.CAPACITY,
@@ -56,7 +56,7 @@ def _kv_ceiling(case: Case) -> Question:
     )
 
 
-def _gain(case: Case) -> Question:
+def _gain(case: DecodeCase) -> Question:
     before, after, _ = (run.tokens_per_s for run in case.runs)
     base = Trap(1 - before / after, "wrong-base", "A change is a share of the figure before it.")
     return Question(
@@ -69,7 +69,7 @@ def _gain(case: Case) -> Question:
     )
 
 
-def _power_share(case: Case) -> Question:
+def _power_share(case: DecodeCase) -> Question:
     return Question(
         "power_share",
         Topic.HARDWARE,
@@ -81,7 +81,7 @@ def _power_share(case: Case) -> Question:
     )
 
 
-def _peak_shares(case: Case) -> Iterator[Question]:
+def _peak_shares(case: DecodeCase) -> Iterator[Question]:
     for end, tflops in zip(("low", "high"), case.decode_tflops, strict=True):
         share = tflops / case.dense_peak_tflops
         traps = (
@@ -106,7 +106,7 @@ def _peak_shares(case: Case) -> Iterator[Question]:
         )
 
 
-def _credit(case: Case) -> Question:
+def _credit(case: DecodeCase) -> Question:
     flag = Miss("Look at everything that differs between the first two runs.", "credits-one-flag")
     neither = Miss("Count the flags that differ between the first two runs.", "sees-a-confound")
     return Question(
@@ -129,7 +129,7 @@ def _credit(case: Case) -> Question:
     )
 
 
-def _next_experiment(case: Case) -> Question:
+def _next_experiment(case: DecodeCase) -> Question:
     steps = case.runs[1].decode_steps
     return Question(
         "next_experiment",

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from batchlab.casebook.design import Asks, Design
-from batchlab.casebook.lab import interview_lab
+from batchlab.core.storage import FIXTURES
 from batchlab.labs.token_budget import build, evidence, measure, questions
-from batchlab.storage import FIXTURES
+from batchlab.steps.design import Asks, Design
+from batchlab.steps.lab import interview_lab
 from batchlab_reference.solutions.token_budget import model
 
 LAB = interview_lab(
@@ -13,7 +13,7 @@ LAB = interview_lab(
         name="token-budget",
         title="What a bigger prefill chunk costs",
         folder=FIXTURES / "token-budget",
-        case=model.Case.of,
+        case=model.BudgetCase.of,
         draw=evidence.draw,
         evidence=evidence.page,
         attachments=measure.profile,

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from batchlab.casebook import markdown
-from batchlab.casebook.draw import Draw
-from batchlab.casebook.markdown import number
-from batchlab_reference.solutions.token_budget.model import Bounds, Case, SlowStart
+from batchlab.core.draw import Draw
+from batchlab.steps import markdown
+from batchlab.steps.markdown import number
+from batchlab_reference.solutions.token_budget.model import Bounds, BudgetCase, SlowStart
 
 
-def page(case: Case) -> str:
+def page(case: BudgetCase) -> str:
     small, large = map(number, case.budgets)
     cells = [
         (row.rate, budget, cell)
@@ -96,7 +96,7 @@ def _overlap(chance: Draw, metric: str, stretched: dict[str, Any], into: dict[st
     stretched[f"{metric}_range"][1] = round(reach)
 
 
-def _what_is_known(case: Case) -> Iterator[str]:
+def _what_is_known(case: BudgetCase) -> Iterator[str]:
     """Of the seeds, where their ranges are not in the table."""
     names = {"ttft": "TTFT", "itl": "ITL"}
     for row in case.rows:

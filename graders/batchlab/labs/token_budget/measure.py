@@ -4,16 +4,16 @@ from dataclasses import replace
 from functools import partial
 from statistics import median
 
-from batchlab.casebook import grids, soundness, sweeps, verdicts
-from batchlab.casebook.design import Claim, Fault, Files, Measures
-from batchlab.casebook.sweeps import ITL, TPOT, TTFT, Sweep, Trial
-from batchlab.casebook.work import Work
-from batchlab.model import Chart, Finding, Rule
+from batchlab.core.model import Chart, Finding, Rule
+from batchlab.measurements import grids, soundness, sweeps, verdicts
+from batchlab.measurements.sweeps import ITL, TPOT, TTFT, Sweep, Trial
+from batchlab.steps.design import Claim, Fault, Files, Measures
+from batchlab.steps.work import Work
 from batchlab_reference.simulator.cost import StepCost
 from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.simulator.sweep import Point
 from batchlab_reference.solutions.comparison import FEWEST_SEEDS
-from batchlab_reference.solutions.token_budget.model import Case
+from batchlab_reference.solutions.token_budget.model import BudgetCase
 
 FOLDER = "sweep"
 FEWEST_RATES = 3
@@ -26,17 +26,17 @@ Grid = dict[float, tuple[list[Trial], list[Trial]]]
 """At each rate, from the lowest, the runs of the smallest budget and those of the largest."""
 
 
-def grid(case: Case) -> grids.Grid:
+def grid(case: BudgetCase) -> grids.Grid:
     base = Point(Settings(), _cost(case), 60, case.prompt_tokens, case.output_tokens, case.seed)
     vary = ("max_num_batched_tokens", case.budgets)
     return grids.Grid(FOLDER, base, FEWEST_SEEDS, vary, [row.rate for row in case.rows])
 
 
-def profile(case: Case) -> Files:
+def profile(case: BudgetCase) -> Files:
     return grids.profile(_cost(case))
 
 
-def charts(work: Work[Case]) -> list[Chart]:
+def charts(work: Work[BudgetCase]) -> list[Chart]:
     return [
         Chart(
             f"{metric} by rate and budget",
@@ -52,13 +52,13 @@ def charts(work: Work[Case]) -> list[Chart]:
     ]
 
 
-def _cost(case: Case) -> StepCost:
+def _cost(case: BudgetCase) -> StepCost:
     """Under half the time goes on prefill, and over 1% of the steps, so that a p99 sees them."""
     prefill_ms = 450 / case.rows[-1].rate / (sum(case.prompt_tokens) / 2)
     return StepCost(float(f"{25 / case.rows[0].rate:.2g}"), float(f"{prefill_ms:.2g}"), 0.8)
 
 
-def _sweep(work: Work[Case]) -> Sweep:
+def _sweep(work: Work[BudgetCase]) -> Sweep:
     return work.once(sweeps.read_sweep, FOLDER)
 
 
@@ -67,7 +67,7 @@ def _budget(trial: Trial) -> int | None:
     return next((value for value in given if type(value) is int and value > 0), None)
 
 
-def _grid(work: Work[Case]) -> Grid:
+def _grid(work: Work[BudgetCase]) -> Grid:
     """The sweep, once it has every point and can be believed."""
     sweep = _sweep(work)
     for trial in sweep.trials:
@@ -90,26 +90,26 @@ def _grid(work: Work[Case]) -> Grid:
     return found
 
 
-def _check_rows(work: Work[Case]) -> None:
+def _check_rows(work: Work[BudgetCase]) -> None:
     for trial in (trial for sides in _grid(work).values() for side in sides for trial in side):
         for metric in (TTFT, TPOT, ITL):
             trial.figure(metric)
 
 
-def _check_possible(work: Work[Case]) -> None:
+def _check_possible(work: Work[BudgetCase]) -> None:
     soundness.check_possible(_sweep(work))
 
 
-def _check_distinct(work: Work[Case]) -> None:
+def _check_distinct(work: Work[BudgetCase]) -> None:
     soundness.check_distinct(_sweep(work), lambda trial: (trial.entry.rate, _budget(trial)))
 
 
-def _check_alike(work: Work[Case]) -> None:
+def _check_alike(work: Work[BudgetCase]) -> None:
     for small, large in _grid(work).values():
         soundness.check_alike(_sweep(work), [*small, *large], _BUDGET + _GOES_WITH_THE_BUDGET)
 
 
-def _check_seeds(work: Work[Case]) -> None:
+def _check_seeds(work: Work[BudgetCase]) -> None:
     for rate, sides in _grid(work).items():
         if len(fewest := min(sides, key=len)) < FEWEST_SEEDS:
             has = "one seed" if len(fewest) == 1 else f"{len(fewest)} seeds"
@@ -118,17 +118,17 @@ def _check_seeds(work: Work[Case]) -> None:
             raise _sweep(work).failure(f"{cause} {advice}", "too-few-seeds")
 
 
-def _check_clock(work: Work[Case]) -> None:
+def _check_clock(work: Work[BudgetCase]) -> None:
     for rate, (small, large) in _grid(work).items():
         if flaw := sweeps.clock_flaw([*small, *large]):
             raise _sweep(work).failure(f"at {rate:g} requests/s, {flaw.why}", "clock-moved")
 
 
-def _provenance(work: Work[Case]) -> Finding:
+def _provenance(work: Work[BudgetCase]) -> Finding:
     return soundness.provenance(_sweep(work))
 
 
-def _verdicts(metric: str, work: Work[Case]) -> verdicts.Verdicts:
+def _verdicts(metric: str, work: Work[BudgetCase]) -> verdicts.Verdicts:
     """Few seeds or a moving clock still leave a right verdict: that nothing is confirmed."""
     for check in (_check_rows, _check_possible, _check_distinct, _check_alike, _provenance):
         work.once(check)

@@ -1,14 +1,14 @@
 """The read and follow-up questions, and their keys."""
 
-from batchlab.casebook.choices import Choice, Option, Word
-from batchlab.casebook.figures import Figure, Trap
-from batchlab.casebook.questions import Level, Miss, Question, Topic
-from batchlab.casebook.units import Unit
+from batchlab.steps.choices import Choice, Option, Word
+from batchlab.steps.figures import Figure, Trap
+from batchlab.steps.questions import Level, Miss, Question, Topic
+from batchlab.steps.units import Unit
 from batchlab_reference.solutions.comparison import chance_of_no_overlap, change
-from batchlab_reference.solutions.token_budget.model import Case, SlowStart
+from batchlab_reference.solutions.token_budget.model import BudgetCase, SlowStart
 
 
-def questions(case: Case) -> list[Question]:
+def questions(case: BudgetCase) -> list[Question]:
     return [
         _change(case, "itl", "p99 ITL", "A larger chunk is a longer step, and every stream waits."),
         _change(case, "ttft", "median TTFT", "A prompt takes fewer steps."),
@@ -24,7 +24,7 @@ def questions(case: Case) -> list[Question]:
     ]
 
 
-def _change(case: Case, metric: str, name: str, mechanism: str) -> Question:
+def _change(case: BudgetCase, metric: str, name: str, mechanism: str) -> Question:
     row = case.rows[0]
     before, after = getattr(row.small, metric), getattr(row.large, metric)
     base = Trap(1 - before / after, "wrong-base", "A change is a share of the figure before it.")
@@ -39,7 +39,7 @@ def _change(case: Case, metric: str, name: str, mechanism: str) -> Question:
     )
 
 
-def _confirmed(case: Case) -> Question:
+def _confirmed(case: BudgetCase) -> Question:
     row = case.rows[0]
     sets = {"neither": set(), "ttft": {"ttft"}, "itl": {"itl"}, "both": {"ttft", "itl"}}
     real = {metric for metric in sets["both"] if row.confirms(metric)}
@@ -72,7 +72,7 @@ def _confirmed(case: Case) -> Question:
     )
 
 
-def _clock(case: Case) -> Question:
+def _clock(case: BudgetCase) -> Question:
     return Question(
         "clock_explains",
         Topic.EVIDENCE,
@@ -90,7 +90,7 @@ def _clock(case: Case) -> Question:
     )
 
 
-def _slow_first_token(case: Case) -> Question:
+def _slow_first_token(case: BudgetCase) -> Question:
     lowest, next_up = case.rows[:2]
     options = {
         SlowStart.OPEN: Option(
@@ -127,7 +127,7 @@ def _slow_first_token(case: Case) -> Question:
     )
 
 
-def _stream_share(case: Case) -> Question:
+def _stream_share(case: BudgetCase) -> Question:
     row, streams = case.rows[-1], case.running_streams
     share, reply = streams / case.budgets[0], sum(case.output_tokens) / 2
     traps = (
@@ -182,7 +182,7 @@ _SPARE_COMPUTE = Question(
 )
 
 
-def _tuning(case: Case) -> Question:
+def _tuning(case: BudgetCase) -> Question:
     stalls = case.seed % 2 == 1
     complaint = (
         "replies freeze for a moment whenever someone sends a long prompt. TTFT has slack"
@@ -250,7 +250,7 @@ _ONE_VALUE = Question(
 )
 
 
-def _fading(case: Case) -> Question:
+def _fading(case: BudgetCase) -> Question:
     return Question(
         "fading",
         Topic.EVIDENCE,
@@ -285,7 +285,7 @@ def _fading(case: Case) -> Question:
     )
 
 
-def _false_confirmation(case: Case) -> Question:
+def _false_confirmation(case: BudgetCase) -> Question:
     seeds = (5, 3, 4)[case.seed % 3]
     chance = chance_of_no_overlap(seeds)
     traps = (

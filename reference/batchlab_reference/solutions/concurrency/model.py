@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 PLATEAU_SHARE = 0.95
 
 
-class Case(NamedTuple):
+class ConcurrencyCase(NamedTuple):
     seed: int
     running_limit: int
     running_limit_from: str
@@ -26,7 +26,7 @@ class Case(NamedTuple):
     clean_runs: int
 
     @classmethod
-    def of(cls, values: Mapping[str, Any]) -> "Case":
+    def of(cls, values: Mapping[str, Any]) -> "ConcurrencyCase":
         case = cls._make(values[name] for name in cls._fields)
         if not case.request_tokens <= case.context_tokens <= case.kv_tokens:
             raise ValueError("request_tokens must fit in context_tokens, and that in kv_tokens.")

@@ -18,7 +18,7 @@ class Card(NamedTuple):
         return LANE_GBPS[self.generation] * self.lanes
 
 
-class Run(NamedTuple):
+class LoggedRun(NamedTuple):
     """Times are in seconds."""
 
     lane: str
@@ -38,7 +38,7 @@ class Run(NamedTuple):
         return {"gpu-wait": self.gpu_wait, "resolve": self.resolve, "cpu-lane": self.cpu_lane or 0}
 
 
-class Case(NamedTuple):
+class StreamingCase(NamedTuple):
     seed: int
     layers: int
     experts: int
@@ -47,7 +47,7 @@ class Case(NamedTuple):
     link_gb_per_s: float
     tokens: int
     cards: tuple[Card, ...]
-    runs: tuple[Run, ...]
+    runs: tuple[LoggedRun, ...]
     studied_run: int
     """From 1, as in `lane_pairs`."""
     lane_pairs: tuple[tuple[int, int], ...]
@@ -55,9 +55,9 @@ class Case(NamedTuple):
     remarks: str
 
     @classmethod
-    def of(cls, values: Mapping[str, Any]) -> "Case":
+    def of(cls, values: Mapping[str, Any]) -> "StreamingCase":
         cards = tuple(Card(**card) for card in values["cards"])
-        runs = tuple(Run(**run) for run in values["runs"])
+        runs = tuple(LoggedRun(**run) for run in values["runs"])
         given = {"remarks": "", **values, "cards": cards, "runs": runs}
         case = cls._make(given[name] for name in cls._fields)
         if max(case.studied_run, *(n for pair in case.lane_pairs for n in pair)) > len(runs):
@@ -66,7 +66,7 @@ class Case(NamedTuple):
             raise ValueError("the two cards need different names, and links of different speeds.")
         return case
 
-    def run(self, number: int) -> Run:
+    def run(self, number: int) -> LoggedRun:
         return self.runs[number - 1]
 
     @property

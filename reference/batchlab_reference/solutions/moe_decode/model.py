@@ -7,21 +7,21 @@ from typing import Any, NamedTuple
 _REACHED = 1.05
 
 
-class Run(NamedTuple):
+class Experiment(NamedTuple):
     running_limit: int
     decode_steps: int
     concurrency: int
     tokens_per_s: float
 
 
-class Case(NamedTuple):
+class DecodeCase(NamedTuple):
     seed: int
     server: str
     experts: int
     active: int
     kv_tokens: int
     request_tokens: int
-    runs: tuple[Run, Run, Run]
+    runs: tuple[Experiment, Experiment, Experiment]
     """Before the change, after it, and after it with more clients."""
     power_w: float
     power_limit_w: float
@@ -32,8 +32,8 @@ class Case(NamedTuple):
     decode_rows: tuple[int, int]
 
     @classmethod
-    def of(cls, values: Mapping[str, Any]) -> "Case":
-        before, after, busier = (Run(**run) for run in values["runs"])
+    def of(cls, values: Mapping[str, Any]) -> "DecodeCase":
+        before, after, busier = (Experiment(**run) for run in values["runs"])
         case = cls._make(values[name] for name in cls._fields)._replace(
             runs=(before, after, busier)
         )
@@ -45,7 +45,7 @@ class Case(NamedTuple):
             raise ValueError("active is more than experts.")
         return case
 
-    def tokens_an_expert(self, run: Run) -> float:
+    def tokens_an_expert(self, run: Experiment) -> float:
         """With every slot filled: each request's token goes to `active` of the experts."""
         return run.running_limit * self.active / self.experts
 

@@ -46,7 +46,7 @@ class SlowStart(StrEnum):
     CLOCK = "clock"
 
 
-class Case(NamedTuple):
+class BudgetCase(NamedTuple):
     seed: int
     server: str
     budgets: tuple[int, int]
@@ -57,7 +57,7 @@ class Case(NamedTuple):
     rows: tuple[Row, ...]
 
     @classmethod
-    def of(cls, values: Mapping[str, Any]) -> "Case":
+    def of(cls, values: Mapping[str, Any]) -> "BudgetCase":
         rows = tuple(
             Row(row["rate"], Cell(**row["small"]), Cell(**row["large"]), row.get("apart", ()))
             for row in values["rows"]

@@ -1,5 +1,6 @@
 """Step 3: whether continuous.py is right, under any reading, on both workloads."""
 
+from batchlab.core.model import Evidence, Finding, Step
 from batchlab.labs.batching import readings
 from batchlab.labs.batching.attempt import Attempt
 from batchlab.labs.batching.mistakes import Mistake
@@ -8,8 +9,7 @@ from batchlab.labs.batching.results import COMPARE, Report
 from batchlab.labs.batching.rules import scripts
 from batchlab.labs.batching.rules.scripts import Proof
 from batchlab.labs.batching.rules.static import own_step_ms, typed_step_ms
-from batchlab.model import Evidence, Finding, Step
-from batchlab.submission.pairs import Values
+from batchlab.readers.pairs import Values
 from batchlab_reference.solutions.batching.model import STEP_MS, Model
 
 HOW = (

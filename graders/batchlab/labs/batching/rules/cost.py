@@ -1,13 +1,13 @@
 """Step 7: the split between prefill and decode."""
 
+from batchlab.core.model import Rule, Step
 from batchlab.labs.batching.attempt import Attempt
 from batchlab.labs.batching.mistakes import Mistake
 from batchlab.labs.batching.results import COST
 from batchlab.labs.batching.rules import files, scripts
 from batchlab.labs.batching.rules.scripts import Proof
-from batchlab.model import Rule, Step
-from batchlab.submission.numbers import Number
-from batchlab.submission.pairs import Values
+from batchlab.readers.numbers import Number
+from batchlab.readers.pairs import Values
 from batchlab_reference.solutions.batching.model import PREFILL_MS_PER_TOKEN, STEP_MS, Model
 
 _PREFILL, _DECODE, _SHARE = COST.fields

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
+from batchlab.core.model import Failed, Rule
 from batchlab.labs.batching.attempt import Attempt
 from batchlab.labs.batching.mistakes import Mistake, failure
 from batchlab.labs.batching.results import ResultFile
-from batchlab.model import Failed, Rule
-from batchlab.submission.pairs import Values
+from batchlab.readers.pairs import Values
 
 
 def readable(result: ResultFile) -> Rule[Attempt]:

@@ -4,16 +4,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from batchlab.core.model import Blocked, Evidence, Failed, Finding, GraderError, Status
+from batchlab.core.text import printable
 from batchlab.labs.batching.attempt import Attempt
 from batchlab.labs.batching.mistakes import Mistake, failure
 from batchlab.labs.batching.results import COMPARE, Report, ResultFile
 from batchlab.labs.batching.rules import continuous, scripts
 from batchlab.labs.batching.rules.files import shown
 from batchlab.labs.batching.rules.scripts import REPLAYED
-from batchlab.model import Blocked, Evidence, Failed, Finding, GraderError, Status
-from batchlab.sandbox.runs import SHELL_SCRIPT, printable
-from batchlab.submission.pairs import Values
-from batchlab_reference.formats.text import InputError
+from batchlab.readers.pairs import Values
+from batchlab.sandbox.runs import SHELL_SCRIPT
+from batchlab_reference.errors import InputError
 from batchlab_reference.solutions.batching.model import Model
 
 _CHANCE_DIFFERENCE = 0.15

@@ -6,13 +6,13 @@ from functools import partial
 from itertools import accumulate, pairwise
 from statistics import fmean
 
+from batchlab.core.model import Failed, Finding, Rule, Step
 from batchlab.labs.batching.attempt import Attempt
 from batchlab.labs.batching.mistakes import Mistake
 from batchlab.labs.batching.results import QUEUE
 from batchlab.labs.batching.rules import files, provenance
 from batchlab.labs.batching.rules.static import own_step_ms
-from batchlab.model import Failed, Finding, Rule, Step
-from batchlab.submission.pairs import Values
+from batchlab.readers.pairs import Values
 from batchlab_reference.simulator.metrics import interpolated
 from batchlab_reference.solutions.batching.model import (
     RATES,

@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from batchlab.core.folder import MAX_FILE_BYTES
+from batchlab.core.model import Blocked, Evidence, Failed, Finding, Rule
 from batchlab.labs.batching.attempt import Attempt
 from batchlab.labs.batching.mistakes import Mistake, failure
 from batchlab.labs.batching.results import SCRIPTS, Report, ResultFile
 from batchlab.labs.batching.rules.files import shown
-from batchlab.model import Blocked, Evidence, Failed, Finding, Rule
-from batchlab.sandbox.runs import SHELL_SCRIPT, Run
-from batchlab.submission.folder import MAX_FILE_BYTES
-from batchlab_reference.formats.text import InputError, decode
+from batchlab.sandbox.runs import SHELL_SCRIPT, ScriptRun
+from batchlab_reference.errors import InputError
+from batchlab_reference.formats.text import decode
 
 REPLAYED = Finding(Evidence.REPLAYED)
 
@@ -54,7 +55,7 @@ def right_on_hidden(result: ResultFile, prover: Prover) -> Rule[Attempt]:
     return Rule(label, lambda attempt: attempt.once(prover).finding)
 
 
-def trouble(attempt: Attempt, run: Run) -> str:
+def trouble(attempt: Attempt, run: ScriptRun) -> str:
     return run.trouble(attempt.task.rubric.limits, attempt.code)
 
 

@@ -1,11 +1,11 @@
 """Step 5: the limit on running requests."""
 
+from batchlab.core.model import Evidence, Failed, Finding, Rule, Step
 from batchlab.labs.batching.attempt import Attempt
 from batchlab.labs.batching.mistakes import Mistake, failure
 from batchlab.labs.batching.results import MAXSEQS
 from batchlab.labs.batching.rules import files, provenance
-from batchlab.model import Evidence, Failed, Finding, Rule, Step
-from batchlab.submission.pairs import Values
+from batchlab.readers.pairs import Values
 from batchlab_reference.solutions.batching.model import MAX_NUM_SEQS, Model
 
 

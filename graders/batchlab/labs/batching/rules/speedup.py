@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from batchlab.core.model import Blocked, Evidence, Failed, Finding, Rule, Step
 from batchlab.labs.batching import readings
 from batchlab.labs.batching.attempt import Attempt
 from batchlab.labs.batching.mistakes import Mistake, failure
@@ -10,8 +11,7 @@ from batchlab.labs.batching.results import COMPARE, STATIC
 from batchlab.labs.batching.rules import files, scripts
 from batchlab.labs.batching.rules.continuous import HOW, NEAR_A_READING, prove
 from batchlab.labs.batching.rules.static import PLAUSIBLE_STEP_MS
-from batchlab.model import Blocked, Evidence, Failed, Finding, Rule, Step
-from batchlab_reference.formats.text import InputError
+from batchlab_reference.errors import InputError
 
 MIN_SPEEDUP = 1.8
 

@@ -2,6 +2,7 @@
 
 import math
 
+from batchlab.core.model import Evidence, Finding, Rule, Step
 from batchlab.labs.batching import readings
 from batchlab.labs.batching.attempt import Attempt
 from batchlab.labs.batching.mistakes import Mistake, failure
@@ -9,8 +10,7 @@ from batchlab.labs.batching.readings import Span, Work
 from batchlab.labs.batching.results import STATIC, Report
 from batchlab.labs.batching.rules import files, scripts
 from batchlab.labs.batching.rules.scripts import REPLAYED, Proof
-from batchlab.model import Evidence, Finding, Rule, Step
-from batchlab.submission.numbers import Number
+from batchlab.readers.numbers import Number
 from batchlab_reference.solutions.batching.model import BATCH_SIZE, STEP_MS, Model
 
 MAX_SLOT_UTIL = 0.7

@@ -2,14 +2,14 @@
 
 from functools import partial
 
+from batchlab.core.model import Evidence, Failed, Finding, Rule, Step
 from batchlab.labs.batching.attempt import Attempt
 from batchlab.labs.batching.concurrency import Models
 from batchlab.labs.batching.mistakes import Mistake, failure
 from batchlab.labs.batching.results import TUNE
 from batchlab.labs.batching.rules import files, provenance
 from batchlab.labs.batching.rules.static import own_step_ms
-from batchlab.model import Evidence, Failed, Finding, Rule, Step
-from batchlab.submission.pairs import Values
+from batchlab.readers.pairs import Values
 from batchlab_reference.solutions.batching.model import STEP_MS, TARGET_TTFT_MS, Model
 
 _TARGET, _CLIENTS, _THROUGHPUT = TUNE.fields

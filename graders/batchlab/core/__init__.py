@@ -1,0 +1,1 @@
+"""What a lab is, and the loop that judges its rules."""

@@ -1,0 +1,1 @@
+"""A course's folder and seeds, and the one place that makes a `Task`."""

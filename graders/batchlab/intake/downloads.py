@@ -1,0 +1,199 @@
+"""A cohort's uploads: a plain folder of them, or a download from Gradescope, Canvas or Moodle."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice, zip_longest
+from pathlib import Path
+
+from batchlab.core.folder import is_litter
+from batchlab.intake import archives
+from batchlab.intake.expected_files import numbered
+from batchlab.intake.uploads import Upload
+from batchlab.readers import plain_yaml
+from batchlab.readers.plain_yaml import YamlLimits
+from batchlab_reference.errors import InputError
+from batchlab_reference.formats.text import MIB, decode, read_bytes
+
+_METADATA = "submission_metadata.yml"
+_MAX_METADATA_BYTES = 512 * MIB
+_MAX_RECORDS = 100_000
+_RECORD = re.compile(r"""^["']?(submission_\d{1,20})["']? *+:""", re.MULTILINE)
+_SUBMITTERS = re.compile(
+    r"""^( ++)["']?:?submitters["']? *+:.*+(?:\n(?:\1[ -].*+| *+#.*+| *+$))*+""", re.MULTILINE
+)
+_CANVAS = re.compile(r"(.+?)(_LATE|_late)?_(\d+)_(?:(\d+)_(.+)|((?:text|link)\.html))")
+_MOODLE = re.compile(r"(.*)_(\d+)_assignsubmission_[a-z]+_?(.*)")
+
+
+@dataclass(frozen=True)
+class Download:
+    layout: str
+    uploads: list[Upload]
+    ignored: list[str]
+
+
+def find_uploads(folder: Path, expected: Collection[str], out: Path) -> Download:
+    entries = _entries(folder, out)
+    if any(entry.name.lower() in expected for entry in entries) and not any(
+        map(_is_upload, entries)
+    ):
+        raise InputError(
+            folder, "this is one submission. Give its parent, or use `batchlab check`."
+        )
+    # A download may sit in parent folders. A lone student's folder is no such parent.
+    inner = entries
+    while len(only := list(filter(_is_upload, inner))) == 1 and _is_folder(only[0]):
+        if _platform(inner):
+            break
+        inner = _entries(only[0], out)
+        if any(entry.name.lower() in expected for entry in inner):
+            break
+        if _platform(inner) or sum(map(_is_upload, inner)) > 1:
+            entries = inner
+    layout, uploads = _platform(entries) or ("folders", _plain(entries))
+    if not uploads:
+        raise InputError(folder, "there is no student's folder or archive here.")
+    used = {path for upload in uploads for _, path in upload.parts}
+    strays = [entry for entry in entries if entry not in used and entry.name != _METADATA]
+    if layout != "folders":
+        uploads += _plain(strays)
+    ignored = [_clean(entry.name) for entry in strays if not _is_upload(entry)]
+    return Download(layout, _with_distinct_ids(uploads), ignored)
+
+
+def _entries(folder: Path, out: Path) -> list[Path]:
+    try:
+        return sorted(p for p in folder.iterdir() if not is_litter(p.name) and p != out)
+    except OSError as error:
+        raise InputError(folder, f"the folder cannot be read ({error.strerror}).") from None
+
+
+def _is_folder(entry: Path) -> bool:
+    return entry.is_dir() and not entry.is_symlink()
+
+
+def _is_upload(entry: Path) -> bool:
+    return entry.is_symlink() or entry.is_dir() or bool(archives.SUFFIX.search(entry.name))
+
+
+def _clean(text: str) -> str:
+    text = unicodedata.normalize("NFC", text.encode(errors="backslashreplace").decode())
+    return "".join(c if c.isprintable() else "?" for c in text).strip() or "?"
+
+
+def _plain(entries: list[Path]) -> list[Upload]:
+    uploads = []
+    for entry in filter(_is_upload, entries):
+        student = _clean(entry.name if entry.is_dir() else archives.SUFFIX.sub("", entry.name))
+        uploads.append(Upload(student, ((entry.name, entry),), student))
+    return uploads
+
+
+def _platform(entries: list[Path]) -> tuple[str, list[Upload]] | None:
+    for layout, reader in (("gradescope", _gradescope), ("moodle", _moodle), ("canvas", _canvas)):
+        if uploads := reader(entries):
+            return layout, uploads
+    return None
+
+
+def _moodle(entries: list[Path]) -> list[Upload]:
+    parts, names = defaultdict(list), {}
+    for entry in entries:
+        if match := _MOODLE.fullmatch(entry.name):
+            parts[match[2]].append((match[3] or entry.name, entry))
+            names[match[2]] = _clean(match[1])
+    return [Upload(id, tuple(found), id, names[id]) for id, found in parts.items()]
+
+
+def _canvas(entries: list[Path]) -> list[Upload]:
+    found = [(m, e) for e in entries if not e.is_dir() and (m := _CANVAS.fullmatch(e.name))]
+    attachments = [match[4] for match, _ in found if match[4]]
+    people = {(match[3], match[1]) for match, _ in found}
+    # ada_2026_01_lab.zip and bo_2026_01_lab.zip have the shape, but those are not ids.
+    if len(set(attachments)) < len(attachments) or len(people) > len(dict(people)):
+        return []
+    if 2 * len(found) < len(entries):
+        return []
+    parts, notes, names = defaultdict(list), {}, dict(people)
+    for match, entry in sorted(found, key=lambda pair: int(pair[0][4] or 0)):
+        parts[match[3]].append((match[5] or match[6], entry))
+        if match[2]:
+            notes[match[3]] = ("Canvas marks it late.",)
+    return [
+        Upload(id, _newest(files), id, _clean(names[id]), notes.get(id, ()), dated=True)
+        for id, files in parts.items()
+    ]
+
+
+def _newest(files: list[tuple[str, Path]]) -> tuple[tuple[str, Path], ...]:
+    """Canvas calls a resubmitted lab.zip lab-1.zip. If both are there, the later one counts."""
+    kept: dict[str, tuple[str, Path]] = {}
+    for name, path in files:
+        key = numbered(name)[0] if archives.SUFFIX.search(name) else name
+        kept.pop(key, None)
+        kept[key] = name, path
+    return tuple(kept.values())
+
+
+def _gradescope(entries: list[Path]) -> list[Upload]:
+    by_name = {entry.name: entry for entry in entries}
+    if _METADATA not in by_name:
+        return []
+    path, uploads = by_name[_METADATA], []
+    text = decode(read_bytes(path, _MAX_METADATA_BYTES), str(path))
+    starts = list(islice(_RECORD.finditer(text), _MAX_RECORDS + 1))
+    if len(starts) > _MAX_RECORDS:
+        raise InputError(path, f"the file lists over {_MAX_RECORDS:,} submissions.")
+    # Each record is parsed alone, as the file holds every past result and can be huge.
+    for start, after in zip_longest(starts, starts[1:]):
+        folder = start[1]
+        people = _submitters(text[start.end() : after and after.start()], path, folder)
+        ids = [_clean(gradescope_id(person) or folder) for person in people]
+        parts = ((folder, by_name[folder]),) if folder in by_name else ()
+        notes, first = (f"A group's upload: {', '.join(sorted(ids))}.",) * (len(ids) > 1), min(ids)
+        for student, person in zip(ids, people, strict=True):
+            uploads.append(
+                Upload(student, parts, first, _clean(person.get("name") or student), notes)
+            )
+    if not uploads:
+        raise InputError(path, "the file lists no submission.")
+    return uploads
+
+
+def gradescope_id(person: dict[str, str]) -> str:
+    return str(person.get("sid") or person.get("email") or person.get("name") or "")
+
+
+def _submitters(record: str, path: Path, folder: str) -> list[dict[str, str]]:
+    block = _SUBMITTERS.search(record)
+    people = None
+    if block and len(block[0]) <= MIB:
+        with suppress(InputError, AttributeError, ValueError):
+            # Every value stays text, so an id of 007 stays 007.
+            (people,) = plain_yaml.load(block[0], folder, YamlLimits(), typed=False)[0].values()
+            people = people or [{}]
+    # The folder's name is no stand-in: it would pick another variant, and match no gradebook.
+    if not isinstance(people, list) or not all(isinstance(person, dict) for person in people):
+        raise InputError(path, f"the submitters of {folder} cannot be read.")
+    return [
+        {key.lstrip(":"): value for key, value in person.items() if isinstance(value, str)}
+        for person in people
+    ]
+
+
+def _with_distinct_ids(uploads: list[Upload]) -> list[Upload]:
+    """Two uploads with one id are both graded: it is not for us to choose between them."""
+    total, seen, distinct = Counter(upload.id for upload in uploads), Counter[str](), []
+    for upload in uploads:
+        seen[upload.id] += 1
+        if total[upload.id] > 1:
+            source = _clean(upload.parts[0][0]) if upload.parts else "an empty upload"
+            note = f"{upload.id} has {total[upload.id]} uploads. This one is {source}."
+            id = upload.id if seen[upload.id] == 1 else f"{upload.id} #{seen[upload.id]}"
+            upload = replace(upload, id=id, notes=(*upload.notes, note))
+        distinct.append(upload)
+    return sorted(distinct, key=lambda upload: upload.id)

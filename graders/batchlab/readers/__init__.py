@@ -1,0 +1,1 @@
+"""Numbers, tables, answers and settings, read as people type them."""

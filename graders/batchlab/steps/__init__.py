@@ -1,0 +1,1 @@
+"""Ready-made rules: questions about a case, scripts on scenarios, and claims about data."""

@@ -1,1 +1,0 @@
-"""Reading what people hand in, as they save it."""

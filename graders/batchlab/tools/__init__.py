@@ -1,0 +1,1 @@
+"""What `simulate`, `sweep`, `calibrate`, `probe` and `inspect` print, plot and save."""

@@ -1,0 +1,160 @@
+"""What `batchlab inspect` says of a file, as JSON and as text."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from batchlab.core.text import columns
+from batchlab.tools import probe_tables
+from batchlab.tools.simulation_tables import figure, metric_lines
+from batchlab_reference.formats.gpu_probe import Probe, as_document
+from batchlab_reference.formats.nvidia_smi import GpuLog
+from batchlab_reference.formats.recognition import Contents
+from batchlab_reference.formats.results import Benchmark, BenchmarkRun
+from batchlab_reference.formats.server_logs import ServerLog
+from batchlab_reference.formats.streaming_logs import StreamingLog
+from batchlab_reference.formats.traces import Trace
+from batchlab_reference.simulator.metrics import Latency, Metrics
+
+FORMAT = 1
+
+_LOG_LABELS = {
+    "kv_tokens": "KV cache, tokens",
+    "max_running_requests": "Running requests, limit",
+    "max_queued_requests": "Queued requests, limit",
+    "context_tokens": "Context, tokens",
+    "token_budget": "Token budget",
+    "peak_running": "Running requests, most seen",
+    "peak_waiting": "Queued requests, most seen",
+    "graph_batches": "Decode batches on a graph",
+    "eager_batches": "Decode batches run eagerly",
+}
+
+
+def as_json(contents: Contents) -> dict[str, Any]:
+    found: dict[str, Any]
+    match contents:
+        case Trace(tool, requests, arrivals, prefixes, timings, warnings):
+            found = {
+                "kind": "trace",
+                "tool": tool,
+                "requests": len(requests),
+                "prompt_tokens": sum(request.prompt_tokens for request in requests),
+                "output_tokens": sum(request.output_tokens for request in requests),
+                "span_s": (max(arrivals) - min(arrivals)) / 1000 if arrivals else None,
+                "has_prefixes": prefixes is not None,
+                "measured": _metrics(timings.metrics()) if timings else None,
+                "warnings": warnings,
+            }
+        case Benchmark(tool, runs):
+            warnings = list(dict.fromkeys(warning for run in runs for warning in run.warnings))
+            entries = [_run(run) for run in runs]
+            found = {"kind": "benchmark", "tool": tool, "runs": entries, "warnings": warnings}
+        case ServerLog():
+            found = {"kind": "server-log", **contents._asdict()}
+        case StreamingLog():
+            found = {"kind": "streaming-log", "tool": "pulsar", "warnings": contents.warnings}
+            found["runs"] = [run._asdict() for run in contents.runs]
+        case Probe():
+            found = as_document(contents) | {"format": FORMAT, "tool": "batchlab"}
+            found["warnings"] = probe_tables.warnings(contents)
+        case GpuLog():
+            found = {"kind": "gpu-log", "tool": "nvidia-smi", **contents._asdict()}
+            found["columns"] = [column._asdict() for column in contents.columns]
+    return {"format": FORMAT, **found}
+
+
+def as_text(contents: Contents) -> Iterator[str]:
+    match contents:
+        case Benchmark(tool, runs):
+            yield f"Benchmark result: {tool}"
+            for position, run in enumerate(runs, start=1):
+                yield from _run_lines(run, f"Run {position} of {len(runs)}")
+            return
+        case Probe():
+            yield from probe_tables.device_lines(contents)
+            return
+        case Trace():
+            yield from _trace_lines(contents)
+        case ServerLog():
+            yield from _log_lines(contents)
+        case StreamingLog():
+            yield from _streaming_lines(contents)
+        case GpuLog(samples, found):
+            yield from (f"GPU log: nvidia-smi, {samples:,} samples", "")
+            rows = [
+                (name if gpu is None else f"GPU {gpu} {name}", unit or "", *map(figure, values))
+                for name, gpu, unit, *values in found
+            ]
+            yield from columns([("", "unit", "mean", "min", "max"), *rows])
+    yield from _warnings(contents.warnings)
+
+
+def _metrics(metrics: Metrics) -> dict[str, Any]:
+    return {
+        key: value._asdict() if isinstance(value, Latency) else value
+        for key, value in metrics._asdict().items()
+    }
+
+
+def _run(run: BenchmarkRun) -> dict[str, Any]:
+    return {
+        **_metrics(run.saved),
+        "failed": run.failed,
+        "model": run.model,
+        "request_rate": run.request_rate,
+        "max_concurrency": run.max_concurrency,
+        "recomputed": _metrics(run.recomputed) if run.recomputed else None,
+        "warnings": run.warnings,
+    }
+
+
+def _run_lines(run: BenchmarkRun, title: str) -> Iterator[str]:
+    rate = run.request_rate and f"{run.request_rate:g} requests/s offered"
+    cap = run.max_concurrency and f"at most {run.max_concurrency} at once"
+    yield from ("", ", ".join(part for part in (title, run.model, rate, cap) if part))
+    yield from metric_lines(run.saved)
+    if run.recomputed:
+        yield from ("", "Recomputed from the requests")
+        yield from metric_lines(run.recomputed)
+    yield from _warnings(run.warnings)
+
+
+def _trace_lines(trace: Trace) -> Iterator[str]:
+    yield from (f"Trace: {trace.tool}", "")
+    prompts, outputs = zip(*trace.requests, strict=True)
+    rows = [
+        (label, *map(figure, (sum(lengths), sum(lengths) / len(lengths), max(lengths))))
+        for label, lengths in (("Prompt tokens", prompts), ("Output tokens", outputs))
+    ]
+    span_s = (max(trace.arrivals_ms) - min(trace.arrivals_ms)) / 1000 if trace.arrivals_ms else None
+    when = "with no arrival times" if span_s is None else f"arriving over {figure(span_s)} s"
+    yield f"{len(prompts):,} requests, {when}" + ", with prefix ids" * bool(trace.prefixes)
+    yield from columns([("", "total", "mean", "max"), *rows])
+    if trace.timings:
+        yield ""
+        yield from metric_lines(trace.timings.metrics())
+
+
+def _log_lines(log: ServerLog) -> Iterator[str]:
+    yield from (f"Server log: {log.tool}", "")
+    values = log._asdict()
+    yield from columns([(label, figure(values[key])) for key, label in _LOG_LABELS.items()])
+    if log.max_running_was_set is not None:
+        who = "set at launch" if log.max_running_was_set else "left to the server"
+        yield f"The limit on running requests was {who}."
+
+
+def _streaming_lines(log: StreamingLog) -> Iterator[str]:
+    rows = [["Run", "tokens", "tok/s", "largest cost", "VRAM", "host", "disk", "repetition"]]
+    for number, run in enumerate(log.runs, start=1):
+        largest = max(run.profile_s, key=run.profile_s.__getitem__, default="-")
+        shares = (run.vram_share, run.host_share, run.disk_share)
+        tiers = ("-" if share is None else f"{share:.1%}" for share in shares)
+        speed = (f"{run.tokens:,}", f"{run.tokens_per_s:.2f}")
+        rows.append([str(number), *speed, largest, *tiers, run.repetition or "-"])
+    yield from ("Streaming log: pulsar. VRAM, host and disk are shares of all look-ups.", "")
+    yield from columns(rows)
+
+
+def _warnings(warnings: list[str]) -> list[str]:
+    return [""] * bool(warnings) + [f"Warning: {warning}" for warning in warnings]

@@ -1,0 +1,138 @@
+"""A device's measurements as text."""
+
+from collections.abc import Iterator
+
+from batchlab.core.text import columns
+from batchlab_reference.formats.gpu_probe import (
+    SECTIONS,
+    TIME_LIMIT,
+    UNITS,
+    Measurement,
+    Probe,
+    Telemetry,
+)
+from batchlab_reference.formats.text import MIB
+from batchlab_reference.probes import checks, curves, hardware
+
+PLOT_MARK = "batchlab probe"
+
+_TITLES = {
+    "matmul": "Matrix product",
+    "memory": "Memory bandwidth, counting bytes read and written",
+    "transfer": "Host to device, counting each byte once",
+    "launch": "A decode-like step",
+}
+_SIZES = {"matmul": "rows", "memory": "MiB", "transfer": "MiB", "launch": "batch"}
+_NOISY = 0.25
+
+
+def is_plot(data: bytes) -> bool:
+    return PLOT_MARK.encode() in data
+
+
+def title(probe: Probe) -> str:
+    device = probe.device
+    if device.kind == "cuda":
+        limit = f", limited to {device.power_limit_w:,.0f} W" if device.power_limit_w else ""
+        return f"GPU: {device.name}{limit}"
+    threads = f", {device.threads} thread{'s' * (device.threads > 1)}" if device.threads else ""
+    return f"CPU, not a GPU: {device.name}{threads}, with {device.backend}"
+
+
+def device_lines(probe: Probe) -> Iterator[str]:
+    yield title(probe) + ", quick run" * probe.quick
+    yield from probe.notes
+    for section in SECTIONS:
+        yield from _section_lines(probe, section)
+    if probe.measurements:
+        yield from ("", "Spread: the interquartile range over the median time.")
+    if any(one.time.stopped == TIME_LIMIT for one in probe.measurements):
+        yield "* Time ran out before the median was steady."
+    yield from (f"Warning: {warning}" for warning in warnings(probe))
+
+
+def warnings(probe: Probe) -> list[str]:
+    found = checks.problems(probe)
+    if noisy := sum(one.time.spread > _NOISY for one in probe.measurements):
+        found.append(f"Figures with a spread above {_NOISY:.0%}: {noisy}. Was the machine busy?")
+    return found
+
+
+def comparison_lines(probe: Probe, baseline: Probe) -> Iterator[str]:
+    changes = checks.compare(probe, baseline)
+    differing = [change for change in changes if change.differs]
+    yield from ("", f"Baseline of {baseline.created}. {title(baseline)}")
+    if changes:
+        yield f"{len(changes) - len(differing)} of {len(changes)} figures agree with it."
+    else:
+        yield "It measured none of the same work, so nothing can be compared."
+    yield from map(str, differing)
+
+
+def _section_lines(probe: Probe, section: str) -> Iterator[str]:
+    found = [one for kind in probe.variants(section) for one in probe.select(section, kind)]
+    skipped = [one for one in probe.skipped if one.section == section]
+    if not found and not skipped:
+        return
+    yield from ("", _TITLES[section] + _shape(found[0]) if found else _TITLES[section])
+    if found:
+        watched = any(one.telemetry for one in found)
+        header = ["", _SIZES[section], UNITS[section], "median ms", "spread", "samples"]
+        header += ["busy %", "W", "SM MHz", "held by"] * watched
+        rows = [_cells(one) + _telemetry_cells(one.telemetry) * watched for one in found]
+        yield from map(str.rstrip, columns([header, *rows]))
+        yield from _findings(probe, section)
+    for status, reason in dict.fromkeys((one.status, one.reason) for one in skipped):
+        names = ", ".join(one.variant for one in skipped if one.reason == reason)
+        yield f"{names}: {status.replace('-', ' ')}. {reason}"
+
+
+def _shape(one: Measurement) -> str:
+    wording = {"matmul": " with a weight of {:,} x {:,}", "launch": " of {:,} layers, {:,} wide"}
+    return wording.get(one.work.section, "").format(*one.work.shape)
+
+
+def _cells(one: Measurement) -> list[str]:
+    work, time = one.work, one.time
+    size = work.size / MIB if _SIZES[work.section] == "MiB" else work.size
+    figures = [f"{size:,g}", _figure(one.rate), _figure(time.median_ms), f"{time.spread:.1%}"]
+    return [work.variant, *figures, f"{time.samples:,}{'*' if time.stopped == TIME_LIMIT else ' '}"]
+
+
+def _telemetry_cells(seen: Telemetry | None) -> list[str]:
+    if seen is None:
+        return [""] * 4
+    readings = (seen.utilization_pct, seen.power_w, seen.sm_clock_mhz)
+    return [*("N/A" if n is None else f"{n:,.0f}" for n in readings), ", ".join(seen.throttled_by)]
+
+
+def _findings(probe: Probe, section: str) -> Iterator[str]:
+    for variant in probe.variants(section):
+        if section == "matmul" and (curve := curves.matmul_curve(probe, variant)):
+            yield (
+                f"{variant}: the plateau is {_figure(curve.plateau)} TFLOPS. The knee, where the "
+                f"rate reaches {curves.KNEE_SHARE:.0%} of that, is at {curve.knee():,} rows."
+            )
+            if not curve.levels_off:
+                yield f"{variant}: the rate was still rising, so the real plateau is higher."
+        if section == "transfer" and (copy := curves.largest(probe, section, variant)):
+            link, seen = hardware.link_gbps(probe.device, copy.telemetry), copy.telemetry
+            if link and seen:
+                yield (
+                    f"{variant}: {copy.rate / link:.0%} of the {_figure(link)} GB/s of its link, "
+                    f"PCIe {seen.pcie_generation}.0 x{seen.pcie_width} under load."
+                )
+    for dtype in probe.variants("matmul") if section == "memory" else ():
+        if ridge := curves.ridge(probe, dtype):
+            yield (
+                f"{dtype}: the roofline's knee is at {_figure(ridge.flop_per_byte)} FLOP a byte, "
+                f"or about {ridge.rows:,.0f} rows."
+            )
+    if section == "launch" and (ratios := curves.eager_over_graph(probe)):
+        ends = dict.fromkeys((min(ratios), max(ratios)))
+        each = " and ".join(f"{ratios[batch]:.1f} at a batch of {batch:,}" for batch in ends)
+        yield f"Eager time over graph time is {each}."
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"

@@ -1,0 +1,18 @@
+"""A worked example whose files change their names with the case."""
+
+from batchlab import catalog
+from batchlab.authoring import materials, regenerate
+from batchlab.core.model import Sandbox
+from batchlab.course.settings import load_course
+from support import edit
+
+
+def test_old_results_go_unless_someone_edited_them(tmp_path):
+    lab = catalog.load("token-budget")
+    materials.create_course(tmp_path, "c", [lab])
+    regenerate.plan(lab, load_course(tmp_path), Sandbox.REDIRECT).apply()
+    sweep = tmp_path / lab.name / "example" / "sweep"
+    (edited := min(sweep.glob("budget-16384*"))).write_text("mine")
+    edit(tmp_path / lab.name / "case.yaml", "[2048, 16384]", "[2048, 8192]")
+    regenerate.plan(lab, load_course(tmp_path), Sandbox.REDIRECT).apply()
+    assert list(sweep.glob("budget-16384*")) == [edited]

@@ -1,0 +1,109 @@
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import jsonschema
+
+from batchlab.core.grading import grade
+from batchlab.core.storage import FIXTURES
+from batchlab.course.assignment import Options, resolve
+
+ROOT = Path(__file__).resolve().parents[2]
+SUBMISSIONS = ROOT / "tests" / "submissions"
+EXAMPLE = FIXTURES / "batching" / "example"
+WORKLOAD = FIXTURES / "batching" / "requests.json"
+# The full numbers of variants take minutes more, and matter when a lab or its drawing changes.
+ALL_VARIANTS = bool(os.environ.get("ALL_VARIANTS"))
+
+
+def graded(folder, **options):
+    """Each step's result, by its number."""
+    if "student" not in options and "course" not in options:
+        options.setdefault("workload", WORKLOAD)
+    result = grade(*resolve(Options(folder, **options)))
+    assert not [step.message for step in result.steps if step.status == "error"]
+    return {step.step: step for step in result.steps}
+
+
+def lost(steps):
+    return {number for number, step in steps.items() if step.status != "passed"}
+
+
+def copy_of(source, destination):
+    return Path(shutil.copytree(SUBMISSIONS / source, destination))
+
+
+def edit(path, old, new):
+    text = path.read_text()
+    assert old in text
+    path.write_text(text.replace(old, new))
+
+
+def prepend(path, text):
+    path.write_text(f"{text}\n{path.read_text()}")
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def python(*arguments, cwd=ROOT, **environment):
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | {"COLUMNS": "200"} | environment,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+
+def batchlab(*arguments, **keywords):
+    run = python("-P", "-m", "batchlab", *arguments, **keywords)
+    assert "batchlab/cli" not in run.stderr, "a traceback of ours"
+    return run
+
+
+def conforms(document, schema):
+    text = (FIXTURES / "schemas" / f"{schema}.schema.json").read_text()
+    jsonschema.validate(document, json.loads(text))
+    return True
+
+
+def grade_cohort(uploads, out, *options, expect=0, **keywords):
+    """The finished command, and the report's entries by id."""
+    run = batchlab("grade", uploads, "--lab=batching", f"--out={out}", *options, **keywords)
+    assert run.returncode == expect, run.stdout + run.stderr
+    report = json.loads((out / "report.json").read_text())
+    assert conforms(report, "report")
+    return run, {entry["id"]: entry for entry in report["submissions"]}
+
+
+def lost_in(entry):
+    return {step["step"] for step in entry["steps"] if step["status"] != "passed"}
+
+
+def light_files(prefix=""):
+    """A right submission that is quick to replay."""
+    paths = sorted((SUBMISSIONS / "honest-event-driven").iterdir())
+    return {prefix + path.name: path.read_bytes() for path in paths}
+
+
+def zipped(files):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+def lay_out(folder, files):
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data if isinstance(data, bytes) else data.encode())
+    return folder

@@ -1,0 +1,39 @@
+"""Whole submissions, honest and wrong, against their labels."""
+
+import json
+
+import pytest
+
+from batchlab.core.model import Standard
+from support import SUBMISSIONS, contents, graded, lost
+
+LABELS = {
+    name: label
+    for path in sorted(SUBMISSIONS.glob("*labels.json"))
+    for name, label in json.loads(path.read_text()).items()
+}
+
+
+def test_every_sample_has_a_label():
+    assert {path.name for path in SUBMISSIONS.iterdir() if path.is_dir()} == set(LABELS)
+
+
+@pytest.mark.parametrize("name", LABELS)
+def test_sample_is_graded_as_labelled(name, sandbox):
+    label, before = LABELS[name], contents(SUBMISSIONS / name)
+    steps = graded(SUBMISSIONS / name, sandbox=sandbox)
+    assert [steps[n].message for n in lost(steps) & set(label["must_pass"])] == []
+    assert lost(steps) >= set(label["must_not_pass"])
+    assert all(steps[n].evidence == "unverified" for n in label.get("must_be_unverified", []))
+    assert contents(SUBMISSIONS / name) == before
+
+
+@pytest.mark.parametrize("name", LABELS)
+def test_strict_passes_the_reference_model_only(name):
+    steps = graded(SUBMISSIONS / name, rubric=Standard.STRICT)
+    if LABELS[name].get("passes_strict"):
+        assert not lost(steps)
+    if name.startswith("wrong"):
+        assert lost(steps) >= {*LABELS[name]["must_not_pass"]}
+        assert lost(steps)
+    assert {step.evidence for step in steps.values() if step.status == "passed"} <= {"replayed"}

@@ -1,0 +1,120 @@
+"""The readers on damaged and oversized files. For a longer search: `damage_files(range(N))`."""
+
+import json
+import random
+import re
+import time
+from collections import Counter
+
+import pytest
+
+from batchlab.tools import inspection
+from batchlab_reference.errors import InputError
+from batchlab_reference.formats import limits
+from batchlab_reference.formats.recognition import read_data
+from field_data import INVENTED
+from support import python
+
+FILES = {path.name: path.read_text() for path in sorted(INVENTED.iterdir()) if path.suffix != ".md"}
+VALUE = re.compile(r'[\d.]+|"[^"]*"|\[[^][]*\]|\{[^{}]*\}|\w+|\n')
+ODD = [
+    *("", "null", "true", "[]", "{}", "[[]]", '{"a": 1}', '"x"', '"\\ud800"', '"', ",", "\n", ";"),
+    *("-1", "0", "0.5", "1e29", "1e999", "1e-320", "NaN", "-Infinity", "9" * 400, "9" * 5000),
+    *("\u00b2", "\u0663", "1_0", "0001-01-01 00:00+23:59", "9999-12-31", "#", "```", "[N/A]"),
+]
+
+
+def damaged(draw, text):
+    for _ in range(draw.choice([1, 1, 2, 4])):
+        if values := list(VALUE.finditer(text)):
+            (start, end), other = draw.choice(values).span(), draw.choice(values)[0]
+            new, head, tail = draw.choice(ODD), text[:start], text[end:]
+            text = draw.choice(
+                [head + new + tail] * 5
+                + [head + other + tail, text.replace(other, new), head, text + text[start:]]
+                + [text + draw.choice(list(FILES.values()))]
+            )
+    return text
+
+
+def damage_files(seeds, files=FILES):
+    """Any exception but a refusal that names the file is a fault."""
+    seen = Counter()
+    for seed in seeds:
+        draw = random.Random(seed)
+        try:
+            contents = read_data(damaged(draw, draw.choice(list(files.values()))).encode(), "file")
+        except InputError as error:
+            seen[str(error)[:4]] += 1
+            continue
+        assert json.dumps(inspection.as_json(contents), allow_nan=False), seed
+        assert list(inspection.as_text(contents)), seed
+        seen["read"] += 1
+    return seen
+
+
+def test_a_damaged_file_is_read_or_refused_and_never_crashes():
+    seen = damage_files(range(1000))
+    assert seen.keys() == {"read", "file"}
+    assert min(seen.values()) > 200
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_cut_inside_a_line_is_never_taken_for_whole(name):
+    text = FILES[name]
+    for end in range(1, len(text)):
+        if "\n" in text[end - 1 : end + 1]:
+            continue
+        try:
+            found = inspection.as_json(read_data(text[:end].encode(), name))
+        except InputError:
+            continue
+        warned = re.search("cut short|may be missing", " ".join(found["warnings"]))
+        assert warned or text[:end].endswith("=" * 10), text[:end]
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "name", "message"),
+    [
+        ("MAX_BYTES", 50, "vllm.log", "too large"),
+        ("MAX_LINES", 3, "vidur.csv", "over 3 lines"),
+        ("MAX_JSON_MARKS", 11, "workload.json", "over 11 values"),
+        ("MAX_RUNS", 1, "sglang.jsonl", "over 1 runs"),
+        ("MAX_RUNS", 0, "table.txt", "over 0 runs"),
+    ],
+)
+def test_limits(monkeypatch, limit, value, name, message):
+    monkeypatch.setattr(limits, limit, value)
+    with pytest.raises(InputError, match=f"{name}: .*{message}"):
+        read_data(FILES[name].encode(), name)
+
+
+def test_nesting_counts_brackets_outside_strings_only():
+    def nested(depth):
+        note = "[" * depth + json.dumps(["\\", '"' + "[{" * 99])[1:-1] + "]" * depth
+        return f'{{"prompt_tokens": 1, "output_tokens": 2, "note": {note}}}'.encode()
+
+    assert read_data(nested(limits.MAX_DEPTH - 1), "f").requests == [(1, 2)]
+    with pytest.raises(InputError, match="the limit is 64 levels"):
+        read_data(nested(limits.MAX_DEPTH), "f")
+
+
+@pytest.mark.parametrize("piece", ["Decode batch ", "server_args=", "max_num_seqs", "[", " "])
+def test_one_long_line_is_read_quickly(piece):
+    """A search that starts over at each piece would take minutes."""
+    start = time.process_time()
+    log = read_data((FILES["sglang.log"] + piece * (300_000 // len(piece))).encode(), "f")
+    assert log.tool == "SGLang"
+    assert time.process_time() - start < 3
+
+
+def test_graders_and_help_import_nothing_heavy():
+    def loaded(code):
+        return set(python("-c", f"import sys; {code}; print(*sys.modules)").stdout.split())
+
+    heavy = {"numpy", "matplotlib", "jsonschema", "pytest"}
+    modules = ["batchlab_reference.formats.recognition", "batchlab.readers.manifest"]
+    modules += ["batchlab_reference.formats.simulated_results"]
+    assert loaded(f"import {', '.join(modules)}") & {*heavy, *modules} == set(modules)
+    command = loaded("import batchlab.cli; batchlab.cli.build()")
+    assert command & {*heavy, "yaml", "jinja2", "typer"} == {"typer"}

@@ -1,0 +1,257 @@
+import csv
+import json
+import math
+import random
+
+import numpy as np
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from batchlab.cli import build
+from batchlab.tools import simulation_profile
+from batchlab_reference.errors import InputError
+from batchlab_reference.formats.recognition import read_any
+from batchlab_reference.formats.results import differences
+from batchlab_reference.simulator.arrivals import poisson
+from batchlab_reference.simulator.calibration import fit
+from batchlab_reference.simulator.cost import StepCost
+from batchlab_reference.simulator.engine import simulate
+from batchlab_reference.simulator.requests import Prefixes, Request
+from batchlab_reference.simulator.settings import Settings
+from field_data import INVENTED, REAL, needs_real_files
+from support import WORKLOAD, conforms, python
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(*arguments):
+    result = CliRunner().invoke(build(), list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+def column(name, path="out.csv"):
+    with open(path) as file:
+        return [float(row[name] or "nan") for row in csv.DictReader(file)]
+
+
+def fifteen(arrival, first, last, tokens):
+    latencies = (first - arrival, (last - first) / (tokens - 1), last - arrival)
+    return np.array([[one.mean(), *np.percentile(one, [50, 90, 95, 99])] for one in latencies])
+
+
+def test_rows_keep_the_inputs_order(tmp_path):
+    (tmp_path / "t.csv").write_text("prompt_tokens,output_tokens,arrival_ms\n30,2,900\n10,3,0\n")
+    (tmp_path / "p.yaml").write_text("format: 1\nstep_ms: 10\nprefill_ms_per_token: 0.5\n")
+    printed = run("simulate", "t.csv", "--profile=p.yaml", "--out=out.csv", "--slo-ttft-ms=15")
+    assert (tmp_path / "out.csv").read_text().split() == [
+        "arrival_ms,prompt_tokens,output_tokens,ttft_ms,e2e_ms",
+        "900.000,30,2,25.000,35.000",
+        "0.000,10,3,15.000,35.000",
+    ]
+    assert "Goodput, requests/s 1.07" in " ".join(printed.split())
+
+
+@pytest.mark.parametrize(
+    ("options", "times"),
+    [
+        ([], [0, 500, 2750]),
+        (["--arrivals=at-once"], [0, 0, 0]),
+        (["--arrivals=even", "--rate=4"], [0, 250, 500]),
+        (["--rate=4", "--seed=3"], poisson(3, 4, 3)),
+    ],
+)
+def test_arrival_options(options, times):
+    run("simulate", INVENTED / "azure.csv", "--out=out.csv", *options)
+    assert column("arrival_ms") == pytest.approx(times, abs=1e-3)
+
+
+def test_a_closed_loop_sends_when_the_last_request_ends():
+    run("simulate", INVENTED / "azure.csv", "--out=out.csv", "--clients=1")
+    assert column("arrival_ms")[1:] == pytest.approx(np.cumsum(column("e2e_ms"))[:2], abs=0.01)
+
+
+def test_a_larger_budget_costs_itl_and_a_smaller_graph_costs_tpot(tmp_path):
+    def saved(*options):
+        run("simulate", "w.json", "--rate=3", "--out=out.csv", "--result=r.json", *options)
+        return read_any(tmp_path / "r.json").runs[0].saved
+
+    (tmp_path / "w.json").write_text(json.dumps([Request(4000, 60)._asdict()] * 40))
+    usual = saved()
+    assert saved("--max-num-batched-tokens=16384").itl_ms.p99 > 1.5 * usual.itl_ms.p99
+    assert saved("--graph-max-tokens=0").tpot_ms.mean > usual.tpot_ms.mean + 4
+
+
+def test_the_result_is_read_back_and_refusals_are_failures(tmp_path):
+    options = ["--rate=20", "--kv-tokens=6000", "--max-queue=9", "--seed=5"]
+    run("simulate", WORKLOAD, "--out=out.csv", "--result=r.json", *options)
+    (found,) = read_any(tmp_path / "r.json").runs
+    assert found.failed == sum(map(math.isnan, column("ttft_ms"))) > 0
+    assert not list(differences(found.saved, found.recomputed))
+    assert "simulated, not measured" in found.warnings[0]
+    result = json.loads((tmp_path / "r.json").read_text())
+    assert conforms(result, "simulation")
+    assert (result["batchlab"]["seed"], result["batchlab"]["settings"]["kv_tokens"]) == (5, 6000)
+
+
+@pytest.mark.parametrize(("name", "start"), [("p.png", b"\x89PNG"), ("p.svg", b"<?xml")])
+def test_a_second_run_replaces_its_own_files_with_the_same_bytes(tmp_path, name, start):
+    def files():
+        run("simulate", WORKLOAD, "--rate=9", "--out=out.csv", "--result=r.json", "--plot", name)
+        return {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+
+    assert files() == files()
+    assert (tmp_path / name).read_bytes().startswith(start)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--out=mine.png"], "mine.png: this command did not write"),
+        (["--plot=mine.png"], "mine.png: this command did not write"),
+        (["--result=mine.png"], "mine.png: this command did not write"),
+        (["--result=out.csv"], "named twice"),
+        (["--profile=mine.png", "--out=mine.png", "--force"], "named twice"),
+        (["--plot=p.gif"], ".png or .svg"),
+        (["--kv-tokens=64"], "requests.json: request 1 can never fit"),
+        (["--arrivals=trace"], "no arrival times"),
+        (["--arrivals=even"], "--rate: even arrivals need it"),
+        (["--rate=3", "--clients=2"], "--rate: closed arrivals do not take it"),
+    ],
+)
+def test_wrong_calls_write_nothing(tmp_path, options, message):
+    (tmp_path / "mine.png").write_text("my work")
+    with pytest.raises(InputError, match=message):
+        run("simulate", WORKLOAD, "--out=out.csv", *options)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["my work"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("step_ms: -1", "line 2: step_ms"),
+        ("step_ms: 0", "under a microsecond"),
+        ("step_ms: 5\neger_ms: 1", "meant to be eager_ms"),
+        ("step_ms: 5\nexperts: {total: 2, active: 3, ms_per_expert: 1}", "active is more"),
+    ],
+)
+def test_profiles_that_are_refused(tmp_path, text, message):
+    (tmp_path / "p.yaml").write_text(f"format: 1\n{text}\n")
+    with pytest.raises(InputError, match=message):
+        simulation_profile.read(tmp_path / "p.yaml")
+
+
+def test_the_default_profile_fits_its_schema():
+    assert conforms(yaml.safe_load(simulation_profile.DEFAULT.read_text()), "profile")
+
+
+def test_a_check_does_not_import_the_heavy_packages():
+    code = "import sys, batchlab.cli as c, batchlab.labs.batching; c.build(); print(*sys.modules)"
+    loaded = set(python("-c", code).stdout.split())
+    assert "batchlab.labs.batching" in loaded
+    assert not loaded & {"numpy", "matplotlib", "batchlab_reference.simulator.engine"}
+
+
+@pytest.mark.parametrize(
+    ("cost", "rate"),
+    [(StepCost(3, 0.01, 0.02, 2e-5), 6), (StepCost(150, 4, 9, 3e-3), 0.3)],
+    ids=["fast and idle", "slow and busy"],
+)
+def test_a_fit_finds_the_costs_that_made_the_run(cost, rate):
+    draw, engine = random.Random(0), Settings(max_num_seqs=16)
+    requests = [Request(draw.randint(50, 1500), draw.randint(2, 200)) for _ in range(100)]
+    times = poisson(100, rate, 0)
+    made = simulate(requests, times, engine, cost).timings
+    fitted = fit(made, engine)
+    assert fitted[:2] == pytest.approx(cost[:2], rel=0.1)
+    again = simulate(requests, times, engine, fitted).timings.metrics()
+    assert again.e2e_ms == pytest.approx(made.metrics().e2e_ms, rel=0.02)
+
+
+def test_a_fit_counts_the_memory_that_shared_prefixes_save():
+    draw, engine, cost = random.Random(0), Settings(kv_tokens=3000), StepCost(20, 0.1)
+    requests = [Request(draw.randint(400, 700), draw.randint(20, 90)) for _ in range(30)]
+    shared = Prefixes([[draw.choice("ab")] * 390 + [index] for index in range(30)], 1)
+    times = poisson(30, 20, 0)
+    made = simulate(requests, times, engine, cost, shared).timings
+    again = simulate(requests, times, engine, fit(made, engine, shared), shared).timings
+    assert again.metrics().ttft_ms == pytest.approx(made.metrics().ttft_ms, rel=0.02)
+    apart = simulate(requests, times, engine, cost).timings
+    assert apart.metrics().ttft_ms.mean > 2 * made.metrics().ttft_ms.mean
+
+
+def test_nothing_after_until_reaches_the_profile(tmp_path):
+    run("simulate", WORKLOAD, "--rate=3", "--out=out.csv")
+    rows = zip(
+        *map(column, ("arrival_ms", "prompt_tokens", "output_tokens", "ttft_ms", "e2e_ms")),
+        strict=True,
+    )
+    start, lines = (
+        min(column("arrival_ms")),
+        ["arrival_ms,prompt_tokens,output_tokens,ttft_ms,e2e_ms"],
+    )
+    for at, prompt, output, *times in rows:
+        ttft, e2e = (time * 3 if at + time - start > 15_000 else time for time in times)
+        lines.append(f"{at},{prompt + 99 * (at - start > 15_000)},{output},{ttft},{e2e}")
+    (tmp_path / "changed.csv").write_text("\n".join(lines))
+
+    assert "poor" not in run("calibrate", "out.csv", "--until=15", "--out=a.yaml")
+    assert "the fit is poor" in run("calibrate", "changed.csv", "--until=15", "--out=b.yaml")
+    profile = (tmp_path / "a.yaml").read_text()
+    assert profile == (tmp_path / "b.yaml").read_text()
+    assert conforms(yaml.safe_load(profile), "profile")
+
+    assert simulation_profile.is_unedited(profile.encode())
+    (tmp_path / "a.yaml").write_text(profile + "eager_ms: 3\n")
+    with pytest.raises(InputError, match="pass --force"):
+        run("calibrate", "out.csv", "--out=a.yaml")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([INVENTED / "azure.csv"], "no record of a run"),
+        ([INVENTED / "run.jsonl", "--until=1.5"], "there are 2 by 1.5 s"),
+        ([INVENTED / "run.jsonl", "--prefixes", INVENTED / "azure.csv"], "with hash_ids"),
+    ],
+)
+def test_runs_that_cannot_be_fitted(arguments, message):
+    with pytest.raises(InputError, match=message):
+        run("calibrate", *arguments, "--out=p.yaml")
+
+
+def test_a_long_run_needs_until(tmp_path):
+    rows = "".join(f"{1000 * second},10,3,20,60\n" for second in range(5001))
+    (tmp_path / "r.csv").write_text(
+        f"arrival_ms,prompt_tokens,output_tokens,ttft_ms,e2e_ms\n{rows}"
+    )
+    with pytest.raises(InputError, match=r"there are 5,001.*--until"):
+        run("calibrate", "r.csv", "--out=p.yaml")
+    assert "poor" not in run("calibrate", "r.csv", "--until=5", "--out=p.yaml")
+
+
+@needs_real_files
+@pytest.mark.parametrize(
+    ("gpu", "option", "limit"),
+    [("RTXPRO6000", "--max-num-seqs=128", 0.02), ("RTX4090", "--kv-tokens=41408", 0.10)],
+)
+def test_half_of_a_real_run_predicts_the_whole(tmp_path, gpu, option, limit):
+    path = REAL / "vllm_runs" / f"{gpu}_Llama-3.1-8B" / "requests.jsonl"
+    rows = [json.loads(line) for line in path.read_text().splitlines()]
+    keys = ("queued_ts", "first_token_ts", "last_token_ts", "input_toks", "output_toks")
+    arrival, first, last, prompts, outputs = (np.array([row[k] for row in rows]) for k in keys)
+    half = (last.max() - arrival.min()) / 2
+    printed = run("calibrate", path, option, "--until", half, "--out=p.yaml")
+    assert ("give --prefixes" in printed) == ("kv-tokens" in option)
+
+    table = np.column_stack([arrival - arrival.min(), prompts, outputs])
+    np.savetxt("t.csv", table, "%f,%d,%d", header="arrived_at,num_prefill_tokens,num_decode_tokens")
+    run("simulate", "t.csv", option, "--profile=p.yaml", "--out=out.csv")
+    ttft, e2e = (np.array(column(name)) / 1000 for name in ("ttft_ms", "e2e_ms"))
+    errors = abs(fifteen(0, ttft, e2e, outputs) / fifteen(arrival, first, last, outputs) - 1)
+    assert errors[:, 0].max() <= 0.02
+    assert errors.max() <= limit
