@@ -5,13 +5,12 @@ import re
 import shlex
 import subprocess
 import sys
-import zipfile
 
 import pytest
 
 from batchlab.sandbox import bubblewrap
 from mock_server import mock
-from support import ROOT, contents, lay_out, light_files
+from support import ROOT, contents, lab_in_the_manual, lay_out, light_files
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SHELL = re.compile(r"^```sh\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -100,39 +99,28 @@ def test_probes(clone):
     assert "listed in sweep/manifest.yaml" in said
 
 
-def test_a_sixth_lab_changes_no_existing_file(tmp_path):
-    page = ROOT / "docs" / "writing-a-lab.md"
-    files = re.findall(
-        r"^`(labs/\S+)`\n```\w+\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL
-    )
-    lay_out(tmp_path, dict(files))
-
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("writing-a-lab", ["caught as rounded-down", "Mean 100.0 of 100", "Wrote autograder"]),
+        ("writing-an-interview-lab", ["caught as off-by-one", "**Expected:** 128"]),
+    ],
+)
+def test_a_new_lab_changes_no_existing_file(tmp_path, name, words):
     def sources():
         folders = (contents(ROOT / name) for name in ("checks", "fixtures", "graders", "reference"))
-        return {
-            p: data
-            for found in folders
-            for p, data in found.items()
-            if "__pycache__" not in p.parts
-        }
+        return {p: found[p] for found in folders for p in found if "__pycache__" not in p.parts}
 
     before = sources()
-    said = run_page(page, tmp_path)
-    for words in (
-        "caught as off-by-one",
-        "test_outside_labs.py",
-        "Score: 100/100",
-        "Mean 100.0 of 100",
-    ):
-        assert words in said
+    said = run_page(ROOT / "docs" / f"{name}.md", lay_out(tmp_path, lab_in_the_manual(name)))
+    for expected in (*words, "test_outside_labs.py", "Score: 100/100"):
+        assert expected in said
     assert sources() == before
-    with zipfile.ZipFile(tmp_path / "autograder.zip") as packed:
-        assert "lib/batchlab/labs/kv_size/solution/fit.py" in packed.namelist()
 
 
 def test_every_page_with_commands_is_run():
     run = ("README", "students", "interview-labs", "simulator", "instructors", "cohorts")
-    run += ("platforms", "probes", "writing-a-lab")
+    run += ("platforms", "probes", "writing-a-lab", "writing-an-interview-lab")
     assert {page.stem for page in PAGES if SHELL.search(page.read_text())} == set(run)
 
 

@@ -1,59 +1,73 @@
-"""Finds the labs. Each is a package with a `LAB`, imported only when it is needed.
+"""Finds the labs, and imports each only when it is needed.
 
-Ours are under `batchlab.labs`. An instructor's own are in the folder that $BATCHLAB_LABS names.
+Ours are the modules in checks/. Others are packages: in the folder that $BATCHLAB_LABS names, or
+installed with an entry point in the group `batchlab.labs`.
 """
 
-import importlib
+import importlib.util
 import os
 import pkgutil
 import re
+from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from batchlab import labs
 from batchlab.core.folder import Folder
-from batchlab.core.model import Lab
+from batchlab.core.lab import Lab
+from batchlab.core.storage import CHECKS
 from batchlab_reference.errors import InputError
 
-OUTSIDE = "BATCHLAB_LABS"
-
-_OURS = Path(labs.__file__).resolve().parent
-
-
-def packages() -> dict[str, Path]:
-    """Each lab's folder of code, by the lab's name."""
-    ours = _packages_in(_OURS)
-    if not (named := os.environ.get(OUTSIDE)):
-        return ours
-    if not os.path.isdir(named):
-        raise InputError(f"${OUTSIDE}", f"there is no folder {named}.")
-    others = _packages_in(Path(named).resolve())
-    if clashes := ours.keys() & others.keys():
-        raise InputError(others[min(clashes)], "batchlab has a lab of this name. Choose another.")
-    return ours | others
+VARIABLE = "BATCHLAB_LABS"
+OUTSIDE_CHECKS = CHECKS / "test_outside_labs.py"
+"""The file under which pytest lists the rules of a lab that is not ours."""
 
 
-def outside() -> dict[str, Path]:
-    return {name: path for name, path in packages().items() if path.parent != _OURS}
+class OutsideLab(NamedTuple):
+    module: str
+    attribute: str
+    package: Path
+    requirements: tuple[str, ...] = ()
 
 
-def names() -> list[str]:
-    return list(packages())
+@cache
+def bundled() -> dict[str, Path]:
+    modules = (path for path in sorted(CHECKS.glob("test_*.py")) if path != OUTSIDE_CHECKS)
+    return {path.stem.removeprefix("test_").replace("_", "-"): path for path in modules}
 
 
+def outside() -> dict[str, OutsideLab]:
+    found: dict[str, OutsideLab] = {}
+    for name, lab in (*_in_folder(), *_installed()):
+        if name in bundled() or found.setdefault(name, lab).package != lab.package:
+            raise InputError(lab.package, "batchlab has a lab of this name. Choose another.")
+    return found
+
+
+def names() -> Iterator[str]:
+    yield from bundled()
+    yield from outside()
+
+
+@cache
 def load(name: str) -> Lab[Any]:
-    if not (package := packages().get(name)):
+    # The search for entry points is slow, so a check of one of our labs goes without it.
+    others = outside() if name not in bundled() or os.environ.get(VARIABLE) else {}
+    if name in bundled():
+        return _load_checks(bundled()[name])
+    if not (source := others.get(name)):
         raise InputError(repr(name), f"there is no such lab. The labs are: {', '.join(names())}.")
-    if package.parent != _OURS and str(package.parent) not in labs.__path__:
-        labs.__path__.append(str(package.parent))
-    lab = getattr(importlib.import_module(f"{labs.__name__}.{package.name}"), "LAB", None)
-    if not isinstance(lab, Lab) or lab.name != name:
-        raise InputError(package / "__init__.py", f"this should define LAB, a lab named {name}.")
+    module = importlib.import_module(source.module)
+    lab = getattr(module, source.attribute, None)
+    if not isinstance(lab, Lab) or getattr(lab, "name", None) != name or not lab.steps:
+        cause = f"this should define {source.attribute}, a lab named {name} that has steps."
+        raise InputError(module.__file__, cause)
     return lab
 
 
-def load_all() -> list[Lab[Any]]:
-    return [load(name) for name in names()]
+def load_all(only: str | None = None) -> list[Lab[Any]]:
+    return [load(name) for name in ([only] if only else names())]
 
 
 def recognise(folder: Folder) -> Lab[Any] | None:
@@ -71,6 +85,35 @@ def recognise(folder: Folder) -> Lab[Any] | None:
     return best
 
 
-def _packages_in(folder: Path) -> dict[str, Path]:
-    found = (package.name for package in pkgutil.iter_modules([str(folder)]) if package.ispkg)
-    return {name.replace("_", "-"): folder / name for name in found}
+def _load_checks(path: Path) -> Lab[Any]:
+    """Compiled here, as `python -O` would drop the assertions and pytest would print values."""
+    module: dict[str, Any] = {"__name__": f"checks.{path.stem}", "__optimize__": 0}
+    exec(compile(path.read_bytes(), path, "exec", optimize=0), module)
+    lab: Lab[Any] = module["LAB"]
+    return lab
+
+
+def _in_folder() -> Iterator[tuple[str, OutsideLab]]:
+    if not (named := os.environ.get(VARIABLE)):
+        return
+    if not os.path.isdir(folder := os.path.realpath(named)):
+        raise InputError(f"${VARIABLE}", f"there is no folder {named}.")
+    if folder not in labs.__path__:
+        labs.__path__.append(folder)
+    for _, name, is_package in pkgutil.iter_modules([folder]):
+        if is_package:
+            lab = OutsideLab(f"{labs.__name__}.{name}", "LAB", Path(folder, name))
+            yield name.replace("_", "-"), lab
+
+
+def _installed() -> Iterator[tuple[str, OutsideLab]]:
+    from importlib.metadata import entry_points
+
+    for point in entry_points(group=labs.__name__):
+        spec = importlib.util.find_spec(point.module.partition(".")[0])
+        # A folder of its own can be hidden from students' scripts, and packed into a grader.
+        if not spec or not spec.submodule_search_locations:
+            raise InputError(f"The entry point {point.name}", f"{point.module} is no package.")
+        package = Path(spec.submodule_search_locations[0]).resolve()
+        needs = tuple((point.dist and point.dist.requires) or ())
+        yield point.name, OutsideLab(point.module, point.attr or "LAB", package, needs)

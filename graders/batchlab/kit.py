@@ -1,32 +1,73 @@
-"""All that an instructor's own lab imports. This module is public, and the others are not."""
+"""All that a lab imports. This module is public, and the others are not."""
 
 from batchlab.core.draw import Draw
-from batchlab.core.model import Failed, Rule
-from batchlab.steps.choices import Choice, Option, Word
-from batchlab.steps.design import Asks, Builds, Claim, Design, Measures, Variation
+from batchlab.core.errors import GraderError
+from batchlab.core.lab import AuditCase, Chart, Edit, Lab
+from batchlab.core.result import Status
+from batchlab.core.rules import RECOMPUTED, REPLAYED, Blocked, Evidence, Failed, Finding, Rule
+from batchlab.core.script_run import SHELL_SCRIPT, ScriptRun
+from batchlab.core.text import printable
+from batchlab.core.work import Files, Submission, Work
+from batchlab.readers.numbers import Kind, Number, numbers_in
+from batchlab.readers.pairs import Values, labelled_numbers, read_pairs
+from batchlab.readers.table import read_table
+from batchlab.steps import markdown
+from batchlab.steps.choices import Choice, Option, Selection, Word
+from batchlab.steps.design import Asks, Builds, Design, Measures, interview_lab
 from batchlab.steps.figures import Figure, Trap
-from batchlab.steps.lab import interview_lab
-from batchlab.steps.questions import Level, Miss, Question
+from batchlab.steps.interview_lab import InterviewLab
+from batchlab.steps.questions import Claim, Level, Miss, Question, Topic
+from batchlab.steps.scenarios import Scenario, Scenarios, Variation
 from batchlab.steps.units import Unit
 
 __all__ = [
+    "RECOMPUTED",
+    "REPLAYED",
+    "SHELL_SCRIPT",
     "Asks",
+    "AuditCase",
+    "Blocked",
     "Builds",
+    "Chart",
     "Choice",
     "Claim",
     "Design",
     "Draw",
+    "Edit",
+    "Evidence",
     "Failed",
     "Figure",
+    "Files",
+    "Finding",
+    "GraderError",
+    "InterviewLab",
+    "Kind",
+    "Lab",
     "Level",
     "Measures",
     "Miss",
+    "Number",
     "Option",
     "Question",
     "Rule",
+    "Scenario",
+    "Scenarios",
+    "ScriptRun",
+    "Selection",
+    "Status",
+    "Submission",
+    "Topic",
     "Trap",
     "Unit",
+    "Values",
     "Variation",
     "Word",
+    "Work",
     "interview_lab",
+    "labelled_numbers",
+    "markdown",
+    "numbers_in",
+    "printable",
+    "read_pairs",
+    "read_table",
 ]

@@ -1,82 +1,95 @@
-"""pytest's side of a check: the options, one item a rule, and the summary.
-
-The submission is graded once, before collection, and each item reads its verdict from that result.
-So any number of xdist workers, and any choice of items, agree with the table and the report.
+"""pytest's side of a check: the options, an item for each rule, and the summary.
 
 PYTEST_DONT_REWRITE
 """
 
 import os
-from collections.abc import Generator
+import pickle
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import pytest
 
 from batchlab import catalog
-from batchlab.core.grading import grade
-from batchlab.core.model import Result, Standard, Status
+from batchlab.core.errors import describe
+from batchlab.core.grading import Grading
+from batchlab.core.result import Result, Status, StepResult
+from batchlab.core.rules import Rule, Step
 from batchlab.core.storage import CHECKS
-from batchlab.course.assignment import Options, resolve
-from batchlab.reports import json_report, terminal
+from batchlab.core.task import Standard
+from batchlab.course.self_check import Options, resolve
+from batchlab.reports import terminal
 from batchlab_reference.errors import InputError
 
-if TYPE_CHECKING:
-    from _pytest.mark import ParameterSet
-
+_GRADING = pytest.StashKey[Grading]()
 _RESULT = pytest.StashKey[Result]()
-_RULE_ARGUMENT = "rule"
+_OUR_FAULT = pytest.ExitCode.INTERNAL_ERROR
 
 
-class RuleId(NamedTuple):
-    lab: str
-    step: int
-    label: str
+class LabModule(pytest.Module):
+    """A module of checks/. It lists the rules of the lab in hand, or with no lab, of its own."""
+
+    def collect(self) -> Iterator[pytest.Item]:
+        stash = self.config.stash
+        chosen = stash[_GRADING].lab.name if _GRADING in stash else None
+        chosen = stash[_RESULT].lab if _RESULT in stash else chosen
+        for name in [chosen] if chosen else catalog.names():
+            if catalog.bundled().get(name, catalog.OUTSIDE_CHECKS).name != self.path.name:
+                continue
+            # `-k` and JUnit files rely on these names.
+            function = self.path.stem if name in catalog.bundled() else "test_lab"
+            for step in catalog.load(name).steps:
+                for rule in step.rules:
+                    id = f"step{step.number}: {rule.label}".encode("unicode_escape").decode()
+                    yield RuleItem.from_parent(self, name=f"{function}[{id}]", step=step, rule=rule)
 
 
-class Verdicts:
-    def __init__(self, result: Result) -> None:
-        self._steps = {step.step: step for step in result.steps}
+class RuleItem(pytest.Item):
+    def __init__(self, *, step: Step, rule: Rule[Any], **node: Any) -> None:
+        super().__init__(**node)
+        self.step, self.rule = step, rule
 
-    def require(self, rule: RuleId) -> None:
-        step = self._steps[rule.step]
-        if step.rule is None:
-            return
-        if rule.label == step.rule:
-            prefix = "" if step.status is Status.FAILED else f"{step.status}: "
-            pytest.fail(prefix + step.message, pytrace=False)
-        labels = [known.label for known in _rules(rule.lab) if known.step == rule.step]
-        if labels.index(rule.label) > labels.index(step.rule):
-            pytest.skip(f'not tried until "{step.rule}" holds')
+    def runtest(self) -> None:
+        judged = self._judged()
+        if judged.rule == self.rule.label:
+            prefix = "" if judged.status is Status.FAILED else f"{judged.status}: "
+            pytest.fail(prefix + judged.message, pytrace=False)
+        labels = [rule.label for rule in self.step.rules]
+        if judged.rule and labels.index(self.rule.label) > labels.index(judged.rule):
+            pytest.skip(f'not tried until "{judged.rule}" holds')
 
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
 
-def rules_of(lab: str) -> list["ParameterSet"]:
-    return [pytest.param(rule, id=f"step{rule.step}: {rule.label}") for rule in _rules(lab)]
-
-
-def _rules(lab: str) -> list[RuleId]:
-    steps = catalog.load(lab).steps
-    return [RuleId(lab, step.number, rule.label) for step in steps for rule in step.rules]
+    def _judged(self) -> StepResult:
+        stash = self.config.stash
+        if _GRADING in stash:
+            return stash[_GRADING].step(self.step.number)
+        if _RESULT not in stash:
+            pytest.fail("Name the folder of checks: pytest checks/", pytrace=False)
+        return next(step for step in stash[_RESULT].steps if step.step == self.step.number)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("batchlab", "checking a lab").addoption
-    add("--submission", type=Path, metavar="DIR", help="the work to check; write it with '='")
-    add("--lab", metavar="NAME", help="by default, what the folder shows")
-    add("--rubric", choices=[str(standard) for standard in Standard], help="lab or strict")
-    add("--student", metavar="ID", help="check against this student's variant")
-    add("--workload", type=Path, metavar="FILE", help="check against this workload")
-    add("--course", type=Path, metavar="DIR", help="an instructor's course folder")
-    add("--report", type=Path, metavar="FILE", help="write the JSON report")
-    add("--show-expected", action="store_true", help="add the reference's numbers to failures")
-    add("--sandbox", metavar="MODE", help="auto, bubblewrap or redirect")
-    add("--script-timeout", type=float, metavar="SECONDS", help="the limit for each script")
+    add("--submission", type=Path, metavar="DIR", help="Check this folder. Write the '='.")
+    add("--lab", metavar="NAME", help="Check this lab, whatever the folder shows.")
+    add("--rubric", choices=list(map(str, Standard)), help="Use this rubric.")
+    add("--student", metavar="ID", help="Use this student's variant.")
+    add("--workload", type=Path, metavar="FILE", help="Use this workload.")
+    add("--course", type=Path, metavar="DIR", help="Use this course's workload and rubric.")
+    add("--report", type=Path, metavar="FILE", help="Write the report, as JSON.")
+    add("--show-expected", action="store_true", help="Add the reference's numbers to failures.")
+    add("--sandbox", metavar="MODE", help="Choose auto, bubblewrap or redirect.")
+    add("--script-timeout", type=float, metavar="SECONDS", help="Give each script this long.")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
-    if entry := getattr(config, "workerinput", {}).get("batchlab"):
-        config.stash[_RESULT] = json_report.from_entry(entry)
+    if sent := getattr(config, "workerinput", {}).get("batchlab"):
+        config.stash[_RESULT] = pickle.loads(sent)
     if not _is_check(config):
         return
     # Or a student's queue.py would replace the standard module in xdist's workers.
@@ -92,57 +105,38 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     config, given = session.config, session.config.option
     if hasattr(config, "workerinput") or given.collectonly or not _is_check(config):
         return
-    options = Options(
-        submission=given.submission,
-        lab=given.lab,
-        rubric=given.rubric and Standard(given.rubric),
-        student=given.student,
-        workload=given.workload,
-        course=given.course,
-        sandbox=given.sandbox,
-        script_timeout=given.script_timeout,
-        show_expected=given.show_expected,
-    )
-    try:
+    with _plain_errors():
         if given.report:
-            json_report.check_replaceable(given.report)
-        result = config.stash[_RESULT] = grade(*resolve(options))
-        if given.report:
-            json_report.write(given.report, [result])
-    except InputError as error:
-        raise pytest.UsageError(str(error)) from None
+            from batchlab.marks.report import check_replaceable
+
+            check_replaceable(given.report)
+        options = Options(*(getattr(given, name) for name in Options._fields))
+        config.stash[_GRADING] = Grading(*resolve(options))
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
+    """xdist's workers get the result. If each replayed the scripts, they could disagree."""
+    _finish(node.config)
     if result := node.config.stash.get(_RESULT, None):
-        node.workerinput["batchlab"] = json_report.to_entry(result)
+        node.workerinput["batchlab"] = pickle.dumps(result)
 
 
-def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
-    """Another lab's module would cost that lab's import, and have no verdicts."""
-    result = config.stash.get(_RESULT, None)
-    if not result or collection_path.suffix != ".py" or collection_path.resolve().parent != CHECKS:
-        return None
-    own = "outside_labs" if result.lab in catalog.outside() else result.lab.replace("-", "_")
-    return True if collection_path.stem != f"test_{own}" else None
+def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> LabModule | None:
+    is_ours = module_path.resolve().parent == CHECKS
+    return LabModule.from_parent(parent, path=module_path) if is_ours else None
 
 
-def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    def belongs(item: pytest.Item) -> bool:
-        callspec = getattr(item, "callspec", None)
-        rule = callspec and callspec.params.get(_RULE_ARGUMENT)
-        return not isinstance(rule, RuleId) or rule.lab == config.stash[_RESULT].lab
-
-    if _RESULT in config.stash:
-        items[:] = filter(belongs, items)
-
-
-@pytest.fixture(scope="session")
-def verdicts(pytestconfig: pytest.Config) -> Verdicts:
-    if _RESULT not in pytestconfig.stash:
-        pytest.fail("Name the folder of checks: pytest checks/", pytrace=False)
-    return Verdicts(pytestconfig.stash[_RESULT])
+@pytest.hookimpl(wrapper=True)
+def pytest_runtestloop(session: pytest.Session) -> Generator[None, object, object]:
+    """The table and the report cover the whole lab, even under `-k` or `-x`."""
+    try:
+        outcome = yield
+    except Exception:
+        _finish(session.config)
+        raise
+    _finish(session.config)
+    return outcome
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:
@@ -151,7 +145,7 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
         return
     statuses = {step.status for step in result.steps}
     if Status.ERROR in statuses:
-        session.exitstatus = pytest.ExitCode.INTERNAL_ERROR
+        session.exitstatus = _OUR_FAULT
     elif session.exitstatus == pytest.ExitCode.OK and statuses != {Status.PASSED}:
         # With -k, a rule that was only skipped must not look like a pass.
         reporter = session.config.pluginmanager.get_plugin("terminalreporter")
@@ -167,6 +161,26 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> Genera
         width = terminalreporter.config.get_terminal_writer().fullwidth
         for text, colour in terminal.summary(result, width):
             terminalreporter.write_line(text, **({colour: True} if colour else {}))
+
+
+def _finish(config: pytest.Config) -> None:
+    if (grading := config.stash.get(_GRADING, None)) and _RESULT not in config.stash:
+        with _plain_errors():
+            result = config.stash[_RESULT] = grading.result()
+            if config.option.report:
+                from batchlab.marks.report import write_result
+
+                write_result(config.option.report, result)
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise pytest.UsageError(str(error)) from None
+    except Exception as error:
+        pytest.exit(f"batchlab could not finish: {describe(error)}", _OUR_FAULT)
 
 
 def _is_check(config: pytest.Config) -> bool:

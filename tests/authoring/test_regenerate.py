@@ -2,7 +2,7 @@
 
 from batchlab import catalog
 from batchlab.authoring import materials, regenerate
-from batchlab.core.model import Sandbox
+from batchlab.core.task import Sandbox
 from batchlab.course.settings import load_course
 from support import edit
 

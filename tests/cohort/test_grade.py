@@ -14,14 +14,6 @@ from xml.etree import ElementTree
 
 import pytest
 
-from batchlab.cli.grade import _progress
-from batchlab.cohort import plan as plans
-from batchlab.cohort.run import Crew
-from batchlab.cohort.run import grade_cohort as grade_in_process
-from batchlab.core.model import Sandbox
-from batchlab.course.assignment import choose_rubric, course_workload
-from batchlab.course.settings import load_course
-from batchlab.labs.batching import LAB
 from batchlab.reports.pages import feedback_path
 from support import (
     batchlab,
@@ -232,21 +224,23 @@ def test_regrading_reuses_replays_lists_changes_and_keeps_overrides(tmp_path):
         assert message in grade_cohort(uploads, out, *options, expect=2)[0].stderr
 
 
-def test_our_failure_is_no_mark_and_replaces_nothing(tmp_path, monkeypatch):
-    uploads, out, course = cohort(tmp_path / "uploads"), tmp_path / "out", load_course(None)
-    _, before = grade_cohort(uploads, out, "--jobs=1", LOOSE)
+def test_our_failure_is_no_mark_and_replaces_nothing(tmp_path):
+    uploads, out = cohort(tmp_path / "uploads"), tmp_path / "out"
+    options = ("--jobs=1", "--sandbox=redirect", LOOSE)
+    _, before = grade_cohort(uploads, out, *options)
     lay_out(uploads, light_files("late/"))
-    monkeypatch.setattr(plans, "grade_attempt", lambda *_: 1 / 0)
-    monkeypatch.setattr(os, "environ", os.environ.copy())
-    rubric = choose_rubric(LAB, course, None, 30)
-    plan = plans.Plan(LAB.name, course, rubric, course_workload(LAB, course), Sandbox.REDIRECT)
-    outcome = grade_in_process(uploads, out, plan, Crew(1, [], True), [], _progress)
-    entries = {entry["id"]: entry for entry in outcome.report["submissions"]}
-    assert len(outcome.failures) == 4
+    # While this file exists, a script ends the replay's driver, as a failing machine would.
+    (broken := tmp_path / "broken").touch()
+    for id in ("s1", "late"):
+        kill = f"import os\nif os.path.exists({str(broken)!r}): os.kill(os.getppid(), 9)"
+        prepend(uploads / id / "cost.py", kill)
+    run, entries = grade_cohort(uploads, out, *options, expect=3)
+    assert "try again (2):" in run.stdout
     assert (entries["s1"]["steps"], entries["s1"]["stale"]) == (before["s1"]["steps"], True)
     assert {step["status"] for step in entries["late"]["steps"]} == {"error"}
     assert (gradebook(out)["late"]["score"], gradebook(out)["s1"]["score"]) == ("", "90")
-    assert grade_cohort(uploads, out, "--jobs=1", LOOSE)[1]["late"]["score"] == 100
+    broken.unlink()
+    assert grade_cohort(uploads, out, *options)[1]["late"]["score"] == 100
 
 
 def test_a_worker_that_dies_costs_one_upload(tmp_path):

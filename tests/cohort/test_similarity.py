@@ -4,17 +4,16 @@ import builtins
 from batchlab.cohort.similarity import clusters, fingerprints, pack
 from batchlab.core.folder import Folder
 from batchlab.core.storage import FIXTURES, files_in
-from batchlab.labs.batching import LAB
-from support import EXAMPLE, SUBMISSIONS
+from support import BATCHING, EXAMPLE, SUBMISSIONS
 
 STARTER = files_in(FIXTURES / "batching" / "starter")
 
 
 def flagged(submissions, teams=None):
     packed = {id: pack(fingerprints(files)) for id, files in submissions.items()}
-    reference = fingerprints(files_in(LAB.solution))
+    reference = fingerprints(files_in(BATCHING.solution))
     found = clusters(packed, fingerprints(STARTER), reference, teams or {id: id for id in packed})
-    return {(*cluster["ids"], cluster["reference"]) for cluster in found}
+    return {(*cluster.ids, cluster.reference) for cluster in found}
 
 
 def disguised(files):

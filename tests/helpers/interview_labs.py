@@ -4,11 +4,11 @@ from functools import cache
 
 from batchlab import catalog
 from batchlab.authoring import materials
-from batchlab.authoring.audit import grade_files
-from batchlab.core.model import Sandbox, Standard
-from batchlab.course.assignment import choose_workload, course_workload
+from batchlab.core.task import Standard
 from batchlab.course.settings import load_course
 from batchlab.steps.audit import set_answer
+from batchlab.steps.variant import variant_of
+from support import graded_files
 
 COURSE = load_course(None)
 NAMES = ["token-budget", "concurrency", "moe-decode", "expert-streaming"]
@@ -16,11 +16,11 @@ NAMES = ["token-budget", "concurrency", "moe-decode", "expert-streaming"]
 
 def workload_of(name, student=None):
     lab = catalog.load(name)
-    return choose_workload(lab, COURSE, student) if student else course_workload(lab, COURSE)
+    return COURSE.workload(lab, student) if student else COURSE.own_workload(lab)
 
 
-def paper_of(name, student=None):
-    return catalog.load(name).paper(workload_of(name, student).data)
+def variant_for(name, student=None):
+    return variant_of(catalog.load(name), workload_of(name, student).data)
 
 
 @cache
@@ -39,9 +39,9 @@ def without(files, prefix):
     return {name: data for name, data in files.items() if not name.startswith(prefix)}
 
 
-def result_of(name, files, student=None, standard=Standard.LAB):
+def result_of(name, files, student=None, standard=Standard.LAB, replayer=None):
     lab, workload = catalog.load(name), workload_of(name, student)
-    result = grade_files(lab, COURSE, files, workload, Sandbox.REDIRECT, standard, student)
+    result = graded_files(lab, files, workload, standard, student, replayer)
     assert not [step.message for step in result.steps if step.status == "error"]
     return result
 

@@ -1,25 +1,21 @@
 """Batching submissions whose scripts are functions of the workload, so that nothing has to run.
 
-A script is `Model -> Run`. The files handed in are what the scripts write on the visible workload,
+A script is `Model -> ScriptRun`. The files handed in are what they write on the visible workload,
 over the reference's, unless a test types others.
 """
 
-from dataclasses import replace
+from copy import copy
 from functools import cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from unittest import mock
 
-from batchlab.core.grading import grade
-from batchlab.core.model import Standard
-from batchlab.course.assignment import Options, resolve
-from batchlab.labs.batching import LAB, attempt, workloads
+from batchlab.core.script_run import ScriptRun
+from batchlab.core.task import Standard
+from batchlab.course.self_check import Options, resolve
+from batchlab.labs.batching import workloads
 from batchlab.labs.batching.results import COMPARE, COST, MAXSEQS, QUEUE, STATIC, TUNE
-from batchlab.sandbox.runs import ScriptRun
 from batchlab_reference.solutions.batching.model import RATES, queue_key
-from support import EXAMPLE, WORKLOAD, lay_out
+from support import BATCHING, EXAMPLE, WORKLOAD, graded_files
 
-VISIBLE = workloads.model_of(LAB.read_workload(WORKLOAD))
+VISIBLE = workloads.model_of(BATCHING.read_workload(WORKLOAD))
 STRICT = {"standard": Standard.STRICT}
 OPTIONS = {"source": "import argparse"}
 
@@ -92,18 +88,19 @@ def judged(number, standard=Standard.LAB, source="pass", files=(), **scripts):
         if script
     }
 
-    def replay(job, *_):
+    def replay(job):
         model = workloads.model_of(job.input)
-        return [replace(run(model), script=n) for n, run in scripts.items() if n not in job.skip]
+        return [run(model)._replace(script=n) for n, run in scripts.items() if n not in job.skip]
 
     contents = dict.fromkeys(scripts, source)
     for script in (*SCRIPTS.values(), *scripts.values()):
         contents |= script(VISIBLE).files
     # No step looks back at any but the first three.
-    lab = replace(LAB, steps=[s for s in LAB.steps[:number] if s.number in (1, 2, 3, number)])
-    with TemporaryDirectory() as folder, mock.patch.object(attempt, "replay", replay):
-        lay_out(Path(folder), contents | dict(files))
-        return grade(lab, replace(task(standard), folder=Path(folder))).steps[-1]
+    lab = copy(BATCHING)
+    lab.steps = [step for step in BATCHING.steps[:number] if step.number in (1, 2, 3, number)]
+    return graded_files(lab, contents | dict(files), task().workload, standard, None, replay).steps[
+        -1
+    ]
 
 
 def outcome(step):

@@ -1,18 +1,26 @@
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import jsonschema
 
+from batchlab import catalog
 from batchlab.core.grading import grade
 from batchlab.core.storage import FIXTURES
-from batchlab.course.assignment import Options, resolve
+from batchlab.core.task import Sandbox, Standard
+from batchlab.course.assignment import Assignment
+from batchlab.course.self_check import Options, resolve
+from batchlab.course.settings import load_course
 
+BATCHING = catalog.load("batching")
 ROOT = Path(__file__).resolve().parents[2]
 SUBMISSIONS = ROOT / "tests" / "submissions"
 EXAMPLE = FIXTURES / "batching" / "example"
@@ -28,6 +36,16 @@ def graded(folder, **options):
     result = grade(*resolve(Options(folder, **options)))
     assert not [step.message for step in result.steps if step.status == "error"]
     return {step.step: step for step in result.steps}
+
+
+def graded_files(lab, files, workload, standard=Standard.LAB, student=None, replayer=None):
+    """The result of files that are held in memory. A replayer stands in for the sandbox."""
+    course = load_course()
+    rubric = course.rubric(lab, standard)
+    with tempfile.TemporaryDirectory() as folder:
+        assignment = Assignment(lab.name, course, rubric, workload, Sandbox.REDIRECT)
+        task = assignment.task("test", lay_out(Path(folder), files), student)
+        return grade(lab, replace(task, replayer=replayer or task.replayer))
 
 
 def lost(steps):
@@ -107,3 +125,9 @@ def lay_out(folder, files):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data if isinstance(data, bytes) else data.encode())
     return folder
+
+
+def lab_in_the_manual(page="writing-a-lab"):
+    """The files that a page tells its reader to write."""
+    text = (ROOT / "docs" / f"{page}.md").read_text()
+    return dict(re.findall(r"^`(labs/\S+)`\n```\w+\n(.*?)^```", text, re.MULTILINE | re.DOTALL))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from batchlab.cohort.plan import expected_files
+from batchlab.cohort.grading import expected_files
 from batchlab.core.folder import Folder
 from batchlab.intake.downloads import find_uploads
 from batchlab.intake.uploads import opened

@@ -11,14 +11,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from batchlab.cohort.plan import expected_files
+from batchlab.cohort.grading import expected_files
 from batchlab.core.folder import Folder
 from batchlab.intake import archives
 from batchlab.intake.downloads import find_uploads
 from batchlab.intake.uploads import Upload, opened
-from batchlab.labs.batching import LAB
 from batchlab_reference.errors import InputError
-from support import lay_out, light_files, zipped
+from support import BATCHING, lay_out, light_files, zipped
 
 WORK = light_files()
 LITTER = {"__MACOSX/lab/._static.py": b"\0", ".DS_Store": b"\0"}
@@ -39,12 +38,12 @@ def tarred(files, mode="w:gz", links=()):
 
 
 def work_in(upload):
-    with opened(upload, expected_files(LAB.name)) as (folder, notes):
+    with opened(upload, expected_files(BATCHING.name)) as (folder, notes):
         return Folder(folder).contents, notes
 
 
 def found(folder, files):
-    download = find_uploads(lay_out(folder, files), LAB.files, folder / "out")
+    download = find_uploads(lay_out(folder, files), BATCHING.files, folder / "out")
     return download.layout, {upload.id: upload for upload in download.uploads}
 
 

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from batchlab.cli import build
 from batchlab_reference.errors import InputError
-from interview_labs import NAMES, paper_of
+from interview_labs import NAMES, variant_for
 from support import conforms
 
 LAB = "--lab=token-budget"
@@ -27,7 +27,7 @@ def interview(*options, typed=()):
 
 
 def test_right_answers_to_every_lab_fill_the_scorecard(tmp_path):
-    questions = [q for name in sorted(NAMES) for q in paper_of(name, "Ada").questions.values()]
+    questions = [q for name in sorted(NAMES) for q in variant_for(name, "Ada").questions.values()]
     said = interview("--student=Ada", typed=[question.key.answer for question in questions])
     assert said.count("Right.") == len(questions)
     assert "Topic base senior staff all" in said

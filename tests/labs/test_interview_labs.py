@@ -12,11 +12,19 @@ import yaml
 from batchlab import catalog
 from batchlab.authoring import materials
 from batchlab.authoring.audit import audit
-from batchlab.core.model import Sandbox, Standard
-from batchlab.steps.build import hidden_scenarios, solver
+from batchlab.core.task import Sandbox, Standard
 from batchlab.steps.choices import Choice, Word
-from batchlab.steps.design import Asks, Builds
-from interview_labs import COURSE, NAMES, losses, paper_of, result_of, solved, without, workload_of
+from batchlab.steps.scenarios import Scenarios, hidden_scenarios, solver
+from interview_labs import (
+    COURSE,
+    NAMES,
+    losses,
+    result_of,
+    solved,
+    variant_for,
+    without,
+    workload_of,
+)
 from support import ALL_VARIANTS, batchlab, conforms, grade_cohort, lay_out, python, zipped
 
 STUDENTS = [f"s{n}" for n in range(50)]
@@ -48,10 +56,10 @@ def test_on_variants_the_reference_earns_all_the_starter_none_and_a_copy_less(na
 
 @each_lab
 def test_no_fixed_way_of_choosing_beats_chance(name):
-    papers = [paper_of(name, f"g{n}") for n in range(400)]
+    variants = [variant_for(name, f"g{n}") for n in range(400)]
     letters, lengths, words = Counter(), Counter(), Counter()
-    for paper in papers:
-        choices = [q.key for q in paper.questions.values() if isinstance(q.key, Choice)]
+    for variant in variants:
+        choices = [q.key for q in variant.questions.values() if isinstance(q.key, Choice)]
         assert {len(key.options) for key in choices} == {4}
         assert max(Counter(key.answer for key in choices).values()) <= -(-len(choices) // 4)
         for key in choices:
@@ -60,13 +68,13 @@ def test_no_fixed_way_of_choosing_beats_chance(name):
             size = len(key.options[key.right].text)
             lengths["longest"] += (size == sizes[-1]) / sizes.count(size)
             lengths["shortest"] += (size == sizes[0]) / sizes.count(size)
-        for question in paper.questions.values():
+        for question in variant.questions.values():
             if isinstance(question.key, Word):
                 words[question.name, question.key.right, len(question.key.words)] += 1
     # The margins are for the sample: about three standard deviations.
     assert max(letters.values()) / letters.total() < 0.25 + 0.02
     assert max(lengths.values()) / letters.total() < 0.25 + 0.02, lengths
-    assert [key for key, count in words.items() if count / len(papers) > 1 / key[2] + 0.075] == []
+    assert [key for key, count in words.items() if count / len(variants) > 1 / key[2] + 0.075] == []
 
 
 @each_lab
@@ -81,33 +89,33 @@ def test_audit_is_sound(name):
 
 @each_lab
 def test_every_question_can_be_got_wrong(name):
-    paper = paper_of(name)
-    for number, step in enumerate(paper.design.steps, start=1):
-        for key in step.names if isinstance(step, Asks) else ():
-            wrong = next(paper.questions[key].key.wrong_answers(), "7")
+    variant = variant_for(name)
+    for step in variant.lab.steps:
+        for key in step.subjects(str):
+            wrong = next(variant.questions[key].key.wrong_answers(), "7")
             lost = losses(name, solved(name, **{key: wrong}))
-            assert list(lost) == [number]
-            assert f"{key} is '{wrong}'" in lost[number]
+            assert list(lost) == [step.number]
+            assert f"{key} is '{wrong}'" in lost[step.number]
 
 
 @each_lab
-def test_hidden_scenarios_show_every_known_slip(name):
-    design = paper_of(name).design
-    for step in (step for step in design.steps if isinstance(step, Builds)):
+def test_hidden_scenarios_show_every_known_mistake(name):
+    lab = variant_for(name).lab
+    for kind in (kind for step in lab.steps for kind in step.subjects(Scenarios)):
         for seed in range(20):
-            scenarios = hidden_scenarios(design.script, step, str(seed))
-            for variation in step.variations:
-                right, wrong = solver(design.script), solver(design.script, variation)
+            scenarios = hidden_scenarios(lab.script, kind, str(seed)).values()
+            for variation in kind.variations:
+                right, wrong = solver(lab.script), solver(lab.script, variation)
                 assert any(right(one) != wrong(one) for one in scenarios), variation.title
 
 
 @pytest.mark.parametrize("name", ["token-budget", "moe-decode", "expert-streaming"])
 def test_the_handouts_examples_are_right(name):
-    design = paper_of(name).design
-    block = re.search(r"```json\n(.*?)```", (design.folder / "handout.md").read_text(), re.DOTALL)
+    lab = variant_for(name).lab
+    block = re.search(r"```json\n(.*?)```", (lab.folder / "handout.md").read_text(), re.DOTALL)
     values = [json.loads(text) for text in re.split(r"\n(?=\{)", block[1])]
     for scenario, result in zip(values[::2], values[1::2], strict=True):
-        found = solver(design.script)(scenario)
+        found = solver(lab.script)(scenario)
         assert found == {key: pytest.approx(value, rel=1e-4) for key, value in result.items()}
 
 
@@ -167,14 +175,14 @@ def test_the_lab_is_recognised_from_its_answers_alone(name, tmp_path):
     assert catalog.recognise(catalog.Folder(tmp_path)).name == name
 
 
-def test_papers_never_change():
+def test_variants_never_change():
     """A stored answer sheet means something only beside the same figures, in the same order."""
     digest = hashlib.sha256()
     for name in NAMES:
         for student in (None, *STUDENTS[:20]):
-            paper = paper_of(name, student)
-            digest.update(paper.mark.encode())
-            for key in (question.key for question in paper.questions.values()):
+            variant = variant_for(name, student)
+            digest.update(variant.digest.encode())
+            for key in (question.key for question in variant.questions.values()):
                 options = key.options if isinstance(key, Choice) else ()
                 digest.update(repr((key.answer, [option.mistake for option in options])).encode())
     assert digest.hexdigest() == (

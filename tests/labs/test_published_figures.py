@@ -12,7 +12,7 @@ from batchlab_reference.simulator.requests import Request
 from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.solutions.concurrency.scripts import capacity
 from batchlab_reference.solutions.token_budget.scripts import planner
-from interview_labs import paper_of, solved
+from interview_labs import solved, variant_for
 
 PUBLISHED = {
     "token-budget": {
@@ -66,7 +66,7 @@ PUBLISHED = {
     [(lab, name, typed) for lab, answers in PUBLISHED.items() for name, typed in answers.items()],
 )
 def test_the_published_answer_is_right(lab, name, typed):
-    key = paper_of(lab).questions[name].key
+    key = variant_for(lab).questions[name].key
     if isinstance(key, Choice):
         assert key.options[key.right].text.startswith(typed)
     else:
@@ -87,7 +87,7 @@ def test_the_published_answer_is_right(lab, name, typed):
     ],
 )
 def test_the_cases_own_errors_are_named(lab, name, typed, mistake):
-    miss = paper_of(lab).questions[name].key.judge(typed, 0.02)
+    miss = variant_for(lab).questions[name].key.judge(typed, 0.02)
     assert (miss and miss.mistake) == mistake
 
 
@@ -114,5 +114,5 @@ def test_the_capacity_example_in_the_handout():
         "max_total_num_tokens=1000, max_running_requests=3, context_len=800"
     )
     result = capacity.solve({"log": log, "lengths": [400, 900, 500, 200, 50, 10]})
-    handout = (paper_of("concurrency").design.folder / "handout.md").read_text()
+    handout = (variant_for("concurrency").lab.folder / "handout.md").read_text()
     assert str(result).replace("'", '"') in handout

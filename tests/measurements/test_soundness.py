@@ -1,25 +1,23 @@
-"""The edges of what makes a candidate's own data sound, and of the keys that follow from it."""
+"""What makes a candidate's own data sound, and the keys that follow from it."""
 
 import json
 
 import pytest
 
-from batchlab.core.model import Failed
-from batchlab.labs.concurrency import measure as concurrency
-from batchlab.labs.concurrency import own_log, steps
-from batchlab.labs.moe_decode import measure as moe
-from batchlab.labs.token_budget import measure as budget
+from batchlab import catalog
+from batchlab.core.rules import Failed
+from batchlab.core.work import Submission
 from batchlab.measurements import probes, soundness, sweeps
 from batchlab.measurements.sweeps import Sweep, Trial
 from batchlab.readers.manifest import Entry
-from batchlab.steps.work import Work
+from batchlab.steps.questions import Claim
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.results import BenchmarkRun
 from batchlab_reference.simulator.cost import StepCost
 from batchlab_reference.simulator.metrics import Latency, Metrics
 from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.simulator.sweep import Point
-from interview_labs import paper_of, result_of, solved, without
+from interview_labs import result_of, solved, variant_for, without
 
 POINT = Point(Settings(max_num_seqs=8), StepCost(1), 4, (1, 9), (2, 9), seed=0, rate=1)
 SAVED = Metrics(90, 10, 1000, 100, ttft_ms=Latency(p50=100), tpot_ms=Latency(p50=10))
@@ -121,7 +119,7 @@ def test_a_sweep_that_is_not_repeated_is_unverified(trials, words):
     ],
 )
 def test_the_evidence_for_the_references_data(lab, number, evidence):
-    step = result_of(lab, without(solved(lab), paper_of(lab).design.script.name)).steps[number - 1]
+    step = result_of(lab, without(solved(lab), variant_for(lab).lab.script.name)).steps[number - 1]
     assert (step.status, step.evidence) == ("passed", evidence)
 
 
@@ -138,7 +136,7 @@ def listing(runs, folder="sweep"):
 
 
 def work_of(files):
-    return Work(paper_of("concurrency").case, files, {})
+    return Submission(variant_for("concurrency").case, files)
 
 
 ONE = [({"rate": 1}, result(tps=1))]
@@ -165,9 +163,16 @@ def test_which_run_is_read(files, throughput):
         assert found.figure(sweeps.THROUGHPUT) == throughput
 
 
+BUDGETS = catalog.load("token-budget").steps[7]
+GRAPHS, CLIENTS = catalog.load("concurrency").steps[9:11]
+
+
 def first_mistake(step, files):
     work = work_of(files)
-    return next(filter(None, (mistake_of(rule.check, work) for rule in step.rules)), None)
+    return next(
+        filter(None, (mistake_of(rule.check, work) for rule in step.rules if not rule.subject)),
+        None,
+    )
 
 
 def budgets(sizes, **more):
@@ -203,42 +208,42 @@ def with_setting(runs, **settings):
 @pytest.mark.parametrize(
     ("step", "runs", "mistake"),
     [
-        (budget.SWEEP, budgets([1, 1, 1, 9, 9, 9]), None),
-        (budget.SWEEP, budgets([1, 1, 1, 5, 9, 9, 9]), None),
-        (budget.SWEEP, budgets([1, 1, 1, 9, 9]), "too-few-seeds"),
-        (budget.SWEEP, budgets([9, 9, 9]), "missing-row"),
-        (budget.SWEEP, budgets([1, 9])[:-1], "missing-row"),
-        (budget.SWEEP, budgets([-1, 9]), "unlabelled-run"),
+        (BUDGETS, budgets([1, 1, 1, 9, 9, 9]), None),
+        (BUDGETS, budgets([1, 1, 1, 5, 9, 9, 9]), None),
+        (BUDGETS, budgets([1, 1, 1, 9, 9]), "too-few-seeds"),
+        (BUDGETS, budgets([9, 9, 9]), "missing-row"),
+        (BUDGETS, budgets([1, 9])[:-1], "missing-row"),
+        (BUDGETS, budgets([-1, 9]), "unlabelled-run"),
         (
-            budget.SWEEP,
+            BUDGETS,
             [({"concurrency": 1, "settings": {"budget": 9}}, result())],
             "unlabelled-run",
         ),
-        (concurrency.STEP, clients(), None),
-        (concurrency.STEP, clients() + ONE, "unlabelled-run"),
+        (CLIENTS, clients(), None),
+        (CLIENTS, clients() + ONE, "unlabelled-run"),
         (
-            concurrency.STEP,
+            CLIENTS,
             [(e | {"settings": {"tp": e["concurrency"]}}, r) for e, r in clients()],
             "confounded",
         ),
-        (steps.STEP, graphs(), None),
-        (steps.STEP, graphs(batches=(1, 2, 5)), "missing-row"),
-        (steps.STEP, graphs(tps=9999), "impossible-figure"),
-        (steps.STEP, with_setting(graphs(), graph_max_tokens="all"), "unlabelled-run"),
+        (GRAPHS, graphs(), None),
+        (GRAPHS, graphs(batches=(1, 2, 5)), "missing-row"),
+        (GRAPHS, graphs(tps=9999), "impossible-figure"),
+        (GRAPHS, with_setting(graphs(), graph_max_tokens="all"), "unlabelled-run"),
         (
-            steps.STEP,
+            GRAPHS,
             [({"rate": 1, "settings": {"graph_max_tokens": 0}}, result())],
             "unlabelled-run",
         ),
     ],
 )
 def test_a_labs_rules_for_its_sweep(step, runs, mistake):
-    assert first_mistake(step, listing(runs, "steps" if step is steps.STEP else "sweep")) == mistake
+    assert first_mistake(step, listing(runs, "steps" if step is GRAPHS else "sweep")) == mistake
 
 
 def test_with_neither_kind_of_data_the_simulators_is_asked_for():
     with pytest.raises(InputError, match="steps/manifest"):
-        steps.STEP.rules[0].check(work_of({}))
+        GRAPHS.rules[0].check(work_of({}))
 
 
 def curve(*rates):
@@ -261,11 +266,11 @@ INFO Maximum concurrency for 32,768 tokens per request: 5.00x"""
 CLAIMS = {
     f"{lab}:{claim.name}": claim
     for lab, found in {
-        "concurrency": (concurrency.STEP, steps.STEP, own_log.STEP),
-        "moe": (moe.CURVE,),
+        "concurrency": catalog.load("concurrency").steps,
+        "moe": catalog.load("moe-decode").steps,
     }.items()
     for step in found
-    for claim in step.claims
+    for claim in step.subjects(Claim)
 }
 STEPS = listing(graphs(), "steps")
 

@@ -1,27 +1,28 @@
 """What people type and pack: the right value or a message, within the limits of docs/limits.md."""
 
-import gzip
 import json
 import random
-import tarfile
+from dataclasses import replace
 
+import msgspec
 import pytest
-import yaml
 
-from batchlab.cohort import overrides
+from batchlab.core.lab import Chart
 from batchlab.core.storage import FIXTURES
-from batchlab.intake import archives
 from batchlab.intake.downloads import find_uploads
-from batchlab.readers import manifest, plain_yaml
+from batchlab.marks import overrides
+from batchlab.marks.mark import Mark
+from batchlab.marks.report import read_report
+from batchlab.readers import manifest
 from batchlab.readers.documents import parse_document
 from batchlab.readers.numbers import Kind, parse_number
 from batchlab.readers.plain_yaml import YamlLimits
-from batchlab.reports import json_report, moodle, pages
+from batchlab.reports import moodle, pages
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats import streaming_logs
 from batchlab_reference.formats.gpu_probe import parse_probe
 from batchlab_reference.formats.source import Source
-from support import lay_out, zipped
+from support import lay_out, python
 
 RUBRIC = "format: 1\nlab: batching\npoints:\n  1: 5\n"
 SHEET = "Id,Name,Group,Status,Grade,Max\nP 7,Ada,6.5940,Sent,,20.00\nP 8,Bo,6.5940,Sent,3,20.00\n"
@@ -32,14 +33,11 @@ LOG = (
 STEP = {"step": 1, "title": "", "status": "passed", "points": 1, "max_points": 2, "message": ""}
 ENTRY = {"id": "7", "name": "Ada", "lab": "batching", "score": 1, "max_score": 2}
 ENTRY["steps"] = [STEP | {"evidence": "replayed"}]
+MARK = msgspec.convert(ENTRY | {"rubric": "lab", "workload": "", "sandbox": "redirect"}, Mark)
 
 
-@pytest.fixture(params=[plain_yaml._LOADER, yaml.BaseLoader], ids=["quickest", "pure"])
-def rubric(request, monkeypatch):
-    monkeypatch.setattr(plain_yaml, "_LOADER", request.param)
-    return lambda text: parse_document(
-        text.encode(), "rubric.yaml", "rubric", YamlLimits(values=500)
-    )
+def rubric(text):
+    return parse_document(text.encode(), "rubric.yaml", "rubric", YamlLimits(values=500))
 
 
 @pytest.mark.parametrize(
@@ -51,7 +49,7 @@ def rubric(request, monkeypatch):
         RUBRIC.replace("format: 1", "Format: &one 1").replace(" 1: 5", " *one : 005"),
     ],
 )
-def test_forms_of_yaml(rubric, text):
+def test_forms_of_yaml(text):
     assert rubric(text) == {"format": 1, "lab": "batching", "points": {"1": 5}}
 
 
@@ -69,9 +67,15 @@ def test_forms_of_yaml(rubric, text):
     ],
     ids=lambda value: value[:20],
 )
-def test_yaml_that_is_refused(rubric, more, message):
+def test_yaml_that_is_refused(more, message):
     with pytest.raises(InputError, match=message):
         rubric(RUBRIC + more)
+
+
+def test_yaml_is_read_without_libyaml(tmp_path):
+    code = "import yaml; del yaml.CBaseLoader; from batchlab.cli import main; main()"
+    run = python("-c", code, "start", "batching", tmp_path, "--course=fixtures")
+    assert run.returncode == 0, run.stderr
 
 
 def test_overrides_have_room_for_every_step_of_a_large_cohort():
@@ -85,36 +89,6 @@ def test_decimal_marks_of_other_keyboards(text):
     assert parse_number(text, Kind.PLAIN).value == 0.5
 
 
-def header(size, kind=tarfile.REGTYPE):
-    info = tarfile.TarInfo("a")
-    info.size, info.type = size, kind
-    return info.tobuf(tarfile.GNU_FORMAT)
-
-
-@pytest.mark.parametrize(
-    ("data", "message"),
-    [
-        (gzip.compress(header(1 << 20, tarfile.XHDTYPE) + b"1" * (1 << 20)), "damaged"),
-        (header(0, tarfile.DIRTYPE) * 60 + bytes(1024), "10 files"),
-        (zipped({f".git/{n}": b"" for n in range(100)}), "10 files"),
-        (zipped({f"{n}": b"" for n in range(11)}), "10 files"),
-    ],
-    ids=["header", "folders", "litter", "files"],
-)
-def test_an_archive_is_refused_before_anything_is_written(tmp_path, data, message):
-    allowed = archives.UPLOAD._replace(files=10, index_bytes=2000)
-    with pytest.raises(InputError, match=message):
-        archives.unpack(lay_out(tmp_path, {"a": data}) / "a", tmp_path / "out", allowed, "a")
-    assert not (tmp_path / "out").exists()
-
-
-def test_a_path_too_long_for_the_disk_costs_only_itself(tmp_path):
-    long = "/".join(["x" * 250] * 20)
-    lay_out(tmp_path, {"a": zipped({long: b"", "b": b"kept"})})
-    assert archives.unpack(tmp_path / "a", tmp_path / "out", archives.UPLOAD, "a") == [long]
-    assert (tmp_path / "out" / "b").read_bytes() == b"kept"
-
-
 def test_gradescope_record_without_submitters_is_not_given_an_id(tmp_path):
     lay_out(tmp_path, {"submission_metadata.yml": f"{METADATA}submission_2:\n  :sub"})
     with pytest.raises(InputError, match="submitters of submission_2"):
@@ -122,7 +96,7 @@ def test_gradescope_record_without_submitters_is_not_given_an_id(tmp_path):
 
 
 def fill(path, *ids):
-    entries = [ENTRY | {"id": id} for id in ids]
+    entries = [replace(MARK, id=id) for id in ids]
     return moodle.filled(entries, path, None, from_moodle=ids[0].isdecimal())
 
 
@@ -150,17 +124,15 @@ def test_a_name_that_two_students_share_gets_no_grade(tmp_path):
     assert warnings == ["ada fits 2 rows, and is left out."]
 
 
-def test_a_log_with_too_many_ids(monkeypatch):
-    monkeypatch.setattr(streaming_logs, "MAX_IDS_CHARACTERS", 10)
+def test_a_log_with_too_many_ids():
+    ids = "1, " * (streaming_logs.MAX_IDS_CHARACTERS // 3 + 1)
     with pytest.raises(InputError, match="line 3: its token ids"):
-        streaming_logs.read_streaming_log(Source(LOG, "log"))
+        streaming_logs.read_streaming_log(Source(LOG.replace("1, ", ids), "log"))
 
 
 @pytest.mark.parametrize("points", [[("1", 5e-324)], [("0", 1)], [("1", 1), ("inf", 2)], []])
 def test_no_chart_stops_a_feedback_page(points):
-    entry = ENTRY | {"workload": "", "rubric": "", "notes": [], "unverified_points": 0, "steps": []}
-    chart = {"title": "", "x_label": "", "y_label": "", "points": points, "joined": True}
-    page = pages.feedback("", entry, [chart]).decode()
+    page = pages.feedback("", MARK, [Chart("", "", "", points, joined=True)]).decode()
     assert (page.count("<circle"), '"nan"' in page) == (len(points), False)
 
 
@@ -172,11 +144,11 @@ READERS = {
     ),
     "overrides.yaml": (
         "format: 1\noverrides:\n  7:\n    1: {points: 1, reason: late}\n",
-        lambda p: overrides.check_applied(p.parent, [ENTRY | {"steps": [STEP | {"override": 1}]}]),
+        lambda p: overrides.check_applied(p.parent, [MARK.overridden({1: (1, "late")})]),
     ),
     "sheet.csv": (SHEET, lambda p: fill(p, "7")),
     "submission_metadata.yml": (METADATA, lambda p: find_uploads(p.parent, (), p / "out")),
-    "report.json": (json.dumps({"format": 1, "submissions": [ENTRY]}), json_report.read),
+    "report.json": (json.dumps({"format": 1, "submissions": [ENTRY]}), read_report),
     "runs.log": (LOG, lambda p: streaming_logs.read_streaming_log(Source.open(p))),
     "probe.json": (
         (FIXTURES / "recordings" / "cpu-probe.json").read_text(),

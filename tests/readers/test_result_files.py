@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from batchlab.labs.batching import LAB
 from batchlab.labs.batching.results import QUEUE, STATIC
 from batchlab.readers.numbers import Kind, numbers_in, parse_number
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import decode
+from support import BATCHING
 
 PAIRS = "total_steps=11338 throughput_tps=1400 slot_util=0.293\n"
 TABLE = "rps,avg_queue,p99_wait_ms\n5,0,0\n10,1.136,1748.5\n20,6.8,5484\n40,10.1,7534\n"
@@ -141,7 +141,7 @@ def test_tables_that_are_refused(old, new, message):
 def test_workloads_that_are_refused(tmp_path, text, message):
     (tmp_path / "w.json").write_text(text)
     with pytest.raises(InputError, match=rf"w\.json.*({message})"):
-        LAB.read_workload(tmp_path / "w.json")
+        BATCHING.read_workload(tmp_path / "w.json")
 
 
 @given(st.floats(1e-9, 1e9), st.sampled_from(["{!r}", "{:.2f}", "{:,.1f}", "{:.3e}", "{:g}"]))

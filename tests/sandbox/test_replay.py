@@ -1,24 +1,25 @@
 """Paths, limits and isolation, tried on files and a listener that the test makes."""
 
 import socket
-from dataclasses import replace
 
 import pytest
 
-from batchlab.core.model import Limits, Sandbox
+from batchlab.core.job import Job
+from batchlab.core.script_run import Limits
 from batchlab.core.storage import FIXTURES
-from batchlab.course.assignment import choose_sandbox
+from batchlab.core.task import Sandbox
 from batchlab.sandbox import bubblewrap
-from batchlab.sandbox.job import Job
 from batchlab.sandbox.replay import replay
-from batchlab_reference.errors import InputError
+from support import batchlab
 
 INPUT = "/opt/fixtures/llms/requests.json"
-JOB = Job({}, "/root/lb2", INPUT, b"[7]", [], {"out.txt": ["value"]}, Limits(20, 1024, 2, 4, 16))
+JOB = Job(
+    {}, "/root/lb2", INPUT, b"[7]", Limits(20, 1024, 2, 4, 16), results={"out.txt": ["value"]}
+)
 
 
 def runs(files, sandbox, **changes):
-    job = replace(JOB, files={name: text.encode() for name, text in files.items()}, **changes)
+    job = JOB._replace(files={name: text.encode() for name, text in files.items()}, **changes)
     return {run.script: run for run in replay(job, Sandbox(sandbox))}
 
 
@@ -80,7 +81,7 @@ def test_run_sh_sees_a_deliberate_exit_code(sandbox):
 
 def test_scripts_run_without_a_run_sh_that_hangs(sandbox):
     files = {"run.sh": "sleep 600", "a.py": "print('value=1')"}
-    found = runs(files, sandbox, limits=replace(JOB.limits, seconds=1))
+    found = runs(files, sandbox, limits=JOB.limits._replace(seconds=1))
     assert (found["run.sh"].limit, found["a.py"].stdout) == ("time", b"value=1\n")
 
 
@@ -91,7 +92,7 @@ def test_script_may_read_what_a_later_one_prints(sandbox):
 
 def test_scripts_share_a_total_time(sandbox):
     files = {f"{n}.py": "import time; time.sleep(600)" for n in range(9)}
-    found = runs(files, sandbox, limits=replace(JOB.limits, seconds=0.2))
+    found = runs(files, sandbox, limits=JOB.limits._replace(seconds=0.2))
     assert (found["0.py"].limit, found["8.py"].limit) == ("time", "total")
 
 
@@ -137,11 +138,9 @@ def test_disk_and_processes_are_limited_and_given_back(isolated):
     assert found["c.py"].files["out.txt"] == b"value=1\n"
 
 
-def test_falls_back_where_bubblewrap_does_not_launch(tmp_path, monkeypatch):
+def test_falls_back_where_bubblewrap_does_not_launch(tmp_path, work):
     (tmp_path / "bwrap").write_text("#!/bin/sh\necho no user namespaces >&2\nexit 1\n")
     (tmp_path / "bwrap").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(bubblewrap, "obstacle", bubblewrap.obstacle.__wrapped__)
-    assert choose_sandbox(None) is Sandbox.REDIRECT
-    with pytest.raises(InputError, match="bubblewrap"):
-        choose_sandbox("bubblewrap")
+    assert "no isolation" in batchlab("check", work, PATH=str(tmp_path)).stdout
+    refused = batchlab("check", work, "--sandbox=bubblewrap", PATH=str(tmp_path))
+    assert (refused.returncode, "no user namespaces" in refused.stderr) == (4, True)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from batchlab.core.model import Standard
+from batchlab.core.task import Standard
 from interview_labs import result_of, solved
 
 LAB, SCRIPT = "token-budget", "planner.py"

@@ -3,13 +3,12 @@ import re
 
 import pytest
 
-from batchlab.labs.batching import LAB
 from batchlab.tools import inspection
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.recognition import read_any, read_data
 from batchlab_reference.formats.results import differences
 from field_data import INVENTED, REAL, needs_real_files
-from support import batchlab, conforms
+from support import BATCHING, batchlab, conforms
 
 TRACES = ["azure.csv", "vidur.csv", "mooncake.jsonl", "run.jsonl", "workload.json"]
 NAMES = sorted(path.name for path in INVENTED.iterdir() if path.suffix != ".md")
@@ -55,7 +54,7 @@ def test_traces_agree_and_serve_as_a_labs_workload(name):
     assert (trace.requests, list(trace.arrivals_ms)) == (lengths, [0, 500, 2750])
     found = inspected(INVENTED / name)
     assert (found["requests"], found["prompt_tokens"], found["output_tokens"]) == (3, 1680, 100)
-    rows = json.loads(LAB.read_workload(INVENTED / name))
+    rows = json.loads(BATCHING.read_workload(INVENTED / name))
     assert [(row["prompt_tokens"], row["output_tokens"]) for row in rows] == lengths
 
 

@@ -2,72 +2,64 @@
 
 import tempfile
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from batchlab.authoring import materials
 from batchlab.core.grading import grade
-from batchlab.core.model import AuditCase, Lab, Result, Sandbox, Standard, Status, Task, Workload
+from batchlab.core.lab import AuditCase, Lab
+from batchlab.core.result import Result, Status
 from batchlab.core.storage import write_folder
+from batchlab.core.task import Sandbox, Standard, Workload
+from batchlab.course.assignment import Assignment
 from batchlab.course.settings import Course
 
 
-class Outcome(NamedTuple):
+class Verdict(NamedTuple):
     case: AuditCase
     sound: bool
     detail: str
 
 
-def grade_files(
-    lab: Lab[Any],
-    course: Course,
-    files: Mapping[str, bytes],
-    workload: Workload,
-    sandbox: Sandbox,
-    standard: Standard,
-    student: str | None = None,
-    replays: Path | None = None,
-) -> Result:
+def grade_files(assignment: Assignment, files: Mapping[str, bytes], student: str | None) -> Result:
     with tempfile.TemporaryDirectory(prefix="batchlab-") as temporary:
         write_folder(Path(temporary), files)
-        rubric = replace(course.rubric(lab, standard), withhold_unverified=False)
-        seed = course.hidden_seed(lab, student)
-        task = Task("reference", Path(temporary), workload, seed, rubric, sandbox, replays=replays)
-        return grade(lab, task)
+        return grade(assignment.lab, assignment.task("reference", Path(temporary), student))
+
+
+def cases_of(lab: Lab[Any], workload: Workload) -> list[AuditCase]:
+    return [AuditCase("the reference solution"), *lab.audit_cases(workload.data)]
 
 
 def audit(
     lab: Lab[Any], course: Course, workload: Workload, sandbox: Sandbox, student: str | None
-) -> Iterator[Outcome]:
-    solution = cache(partial(materials.solution, lab))
+) -> Iterator[Verdict]:
+    solution, rubric = cache(partial(materials.solution, lab)), course.rubric(lab, Standard.LAB)
     with tempfile.TemporaryDirectory(prefix="batchlab-") as replays:
-        for case in lab.cases(workload.data):
-            data = workload.data
-            if case.other_variant:
-                data = lab.draw_variant(course.variant_seed(lab, f"not {student}"))
-            files = dict(solution(data, case.edits))
+        assignment = Assignment(lab.name, course, rubric, workload, sandbox, replays=Path(replays))
+        for case in cases_of(lab, workload):
+            solved_on = course.workload(lab, f"not {student}") if case.other_variant else workload
+            files = dict(solution(solved_on.data, tuple(case.edits)))
             if case.change:
                 case.change(files)
-            settings = (workload, sandbox, Standard.LAB, student, Path(replays))
-            yield _weigh(case, grade_files(lab, course, files, *settings))
+            yield _weigh(case, grade_files(assignment, files, student))
 
 
-def _weigh(case: AuditCase, result: Result) -> Outcome:
+def _weigh(case: AuditCase, result: Result) -> Verdict:
     lost = [step for step in result.steps if step.status is not Status.PASSED]
     loses = {step.step for step in lost} if case.loses is None else set(case.loses)
     for step in lost:
         if step.status is Status.ERROR or step.step not in loses:
-            return Outcome(case, False, f"step {step.step} should pass: {step.message}")
+            return Verdict(case, False, f"step {step.step} should pass: {step.message}")
     if missed := sorted(loses - {step.step for step in lost}):
-        return Outcome(case, False, f"step {missed[0]} passes, and should not")
+        return Verdict(case, False, f"step {missed[0]} passes, and should not")
     if case.mistake is None:
-        return Outcome(case, True, "passes")
+        return Verdict(case, True, "passes")
     named = [step for step in lost if step.mistake == case.mistake]
     if not named:
-        return Outcome(
+        return Verdict(
             case, False, f"caught, but not named: {lost[0].message}" if lost else "passes"
         )
     steps = ", ".join(str(step.step) for step in lost)
-    return Outcome(case, True, f"caught as {case.mistake}, at step {steps}")
+    return Verdict(case, True, f"caught as {case.mistake}, at step {steps}")

@@ -3,12 +3,15 @@
 import json
 import secrets
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from batchlab.core.model import WORKLOAD, Edit, GraderError, Lab
+from batchlab.core.lab import Edit, Lab
 from batchlab.core.storage import files_in, write_atomically, write_folder
+from batchlab.core.task import Sandbox
 from batchlab.course import settings as courses
+from batchlab.sandbox.replay import replay
 from batchlab_reference.errors import InputError
 
 HANDOUT = "handout.md"
@@ -23,12 +26,9 @@ def solution(lab: Lab[Any], workload: bytes, edits: Iterable[Edit] = ()) -> dict
     """The reference's scripts, and the results of running them on the workload."""
     scripts = files_in(lab.solution)
     for edit in edits:
-        source = scripts[edit.file].decode()
-        if edit.old not in source:
-            raise GraderError(f"the reference's {edit.file} does not hold {edit.old!r}.")
-        new = edit.new.replace(WORKLOAD, repr(json.loads(workload)))
-        scripts[edit.file] = source.replace(edit.old, new).encode()
-    return dict(sorted({**scripts, **lab.solve(workload, scripts)}.items()))
+        scripts[edit.file] = edit.applied_to(scripts[edit.file].decode()).encode()
+    results = lab.solve(workload, scripts, partial(replay, sandbox=Sandbox.REDIRECT))
+    return dict(sorted((scripts | results).items()))
 
 
 def create_course(folder: Path, name: str, labs: Iterable[Lab[Any]]) -> None:

@@ -12,14 +12,16 @@ from typing import Any
 import batchlab_reference
 from batchlab import catalog
 from batchlab.core import storage
-from batchlab.core.model import Lab, Standard
+from batchlab.core.lab import Lab
 from batchlab.core.storage import FIXTURES, files_in
+from batchlab.core.task import Standard
 from batchlab.course import settings as courses
 from batchlab.reports.platforms import FAILED
 
 _TEMPLATES = FIXTURES / "platforms"
-# What only the command line, a cohort or a probe needs.
-_NOT_FOR_GRADING = re.compile(r"(pytest|typer|jinja2|matplotlib|requests)\b|.*extra ==")
+# Students' scripts may import NumPy. The command line, cohorts and probes need the rest.
+_FOR_GRADING = re.compile(r"(charset-normalizer|jsonschema|msgspec|numpy|pyyaml|threadpoolctl)\b")
+_OURS = re.compile(r"batchlab(?![\w.-])|.*extra ==")
 
 
 def gradescope(lab: Lab[Any], course: courses.Course, standard: Standard, variants: bool) -> bytes:
@@ -75,7 +77,9 @@ def prairielearn(
 def _grader(
     platform: str, lab: Lab[Any], course: courses.Course, standard: Standard, variants: bool
 ) -> dict[str, bytes]:
-    needed = [line for line in requires("batchlab") or [] if not _NOT_FOR_GRADING.match(line)]
+    outside = catalog.outside().get(lab.name)
+    needed = [line for line in requires("batchlab") or [] if _FOR_GRADING.match(line)]
+    needed += [r for r in (outside.requirements if outside else ()) if not _OURS.match(r)]
     settings = {"format": 1, "lab": lab.name, "rubric": standard, "variants": variants}
     files = {
         "settings.json": json.dumps(settings).encode(),
@@ -87,14 +91,21 @@ def _grader(
     }
     if course.secret:
         files[f"course/{courses.SECRET}"] = course.secret.encode()
-    package = catalog.packages()[lab.name]
-    for prefix, folder in (
-        ("batchlab", storage.PACKAGE),
-        ("batchlab_reference", Path(batchlab_reference.__file__).parent),
-        ("batchlab/_suite/fixtures", FIXTURES),
-        (f"batchlab/labs/{package.name}", package),
-    ):
+    folders = {
+        "lib/batchlab": storage.PACKAGE,
+        "lib/batchlab_reference": Path(batchlab_reference.__file__).parent,
+        "lib/batchlab/_suite/checks": storage.CHECKS,
+        "lib/batchlab/_suite/fixtures": FIXTURES,
+    }
+    if outside and outside.module.startswith("batchlab."):
+        folders[f"labs/{outside.package.name}"] = outside.package
+    elif outside:
+        # An installed lab keeps its package's name, and is found as a lab in a folder is.
+        folders[f"lib/{outside.package.name}"] = outside.package
+        link = f"from {outside.module} import {outside.attribute} as LAB\n"
+        files[f"labs/{lab.name.replace('-', '_')}/__init__.py"] = link.encode()
+    for prefix, folder in folders.items():
         for path in folder.rglob("*"):
             if path.is_file() and "__pycache__" not in path.parts:
-                files[f"lib/{prefix}/{path.relative_to(folder).as_posix()}"] = path.read_bytes()
+                files[f"{prefix}/{path.relative_to(folder).as_posix()}"] = path.read_bytes()
     return files

@@ -10,9 +10,11 @@ from typing import Any
 
 from batchlab.authoring import materials
 from batchlab.authoring.audit import grade_files
-from batchlab.core.model import Lab, Sandbox, Standard, Status
+from batchlab.core.lab import Lab
+from batchlab.core.result import Status
 from batchlab.core.storage import holds, write_folder
-from batchlab.course.assignment import course_workload
+from batchlab.core.task import Sandbox, Standard
+from batchlab.course.assignment import Assignment
 from batchlab.course.settings import EXAMPLE, EXPECTED, Course
 from batchlab_reference.errors import InputError, check_format
 from batchlab_reference.formats.text import MIB, parse_json, read_bytes
@@ -21,7 +23,7 @@ FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Plan:
+class Regeneration:
     folder: Path
     files: Mapping[str, bytes]
     """Those that differ from what is there."""
@@ -46,8 +48,8 @@ class Plan:
         write_folder(self.folder, self.files, replace=True)
 
 
-def plan(lab: Lab[Any], course: Course, sandbox: Sandbox) -> Plan:
-    folder, workload = course.folder / lab.name, course_workload(lab, course)
+def plan(lab: Lab[Any], course: Course, sandbox: Sandbox) -> Regeneration:
+    folder, workload = course.folder / lab.name, course.own_workload(lab)
     solved = materials.solution(lab, workload.data)
     example = {f"{EXAMPLE}/{name}": data for name, data in solved.items()}
     values = {
@@ -84,12 +86,13 @@ def plan(lab: Lab[Any], course: Course, sandbox: Sandbox) -> Plan:
     changes = list(_value_changes(before["values"], values)) if before else []
     changes += [f"{name}: {'differs' if (folder / name).exists() else 'new'}" for name in files]
     changes += [f"{name}: no longer needed" for name in obsolete]
-    result = grade_files(lab, course, solved, workload, sandbox, Standard.STRICT)
+    rubric = course.rubric(lab, Standard.STRICT)
+    result = grade_files(Assignment(lab.name, course, rubric, workload, sandbox), solved, None)
     failures = [
         f"step {s.step}: {s.message}" for s in result.steps if s.status is not Status.PASSED
     ]
     warnings = list(lab.workload_warnings(workload.data))
-    return Plan(folder, files, obsolete, changes, edited, warnings, failures)
+    return Regeneration(folder, files, obsolete, changes, edited, warnings, failures)
 
 
 def _digest(data: bytes) -> str:

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from batchlab.core.errors import describe
 from batchlab_reference.errors import InputError
 
 WRONG_CALL = 2
@@ -22,7 +23,7 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-def _options(
+def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
@@ -33,7 +34,7 @@ def _options(
 def build(wanted: str = "") -> typer.Typer:
     """If `wanted` names a command, the others are not imported."""
     app = typer.Typer(
-        callback=_options,
+        callback=_root,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
@@ -60,5 +61,5 @@ def main() -> None:
         sys.exit(WRONG_CALL)
     except Exception as error:
         # An uncaught exception would exit with 1, which means that the student's work failed.
-        print(f"batchlab: could not finish: {type(error).__name__}: {error}", file=sys.stderr)
+        print(f"batchlab: could not finish: {describe(error)}", file=sys.stderr)
         sys.exit(OUR_FAULT)

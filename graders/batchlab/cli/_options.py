@@ -1,29 +1,32 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from batchlab.core.model import Standard
+from batchlab.core.task import Standard
 
-LabName = Annotated[str, typer.Argument(metavar="LAB", help="A name from `batchlab labs`.")]
-Destination = Annotated[Path, typer.Argument(metavar="DIR", help="The folder to write.")]
-LabFilter = Annotated[str | None, typer.Option("--lab", metavar="NAME", help="Only this lab.")]
-Student = Annotated[str | None, typer.Option(metavar="ID", help="Use this student's variant.")]
-WorkloadFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Use this workload.")]
+
+def option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text)
+
+
+def flag(text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text)
+
+
+LabName = Annotated[str, typer.Argument(metavar="LAB", help="`batchlab labs` lists the names.")]
+Destination = Annotated[Path, typer.Argument(metavar="DIR", help="Write to this folder.")]
+LabFilter = Annotated[str | None, option("NAME", "Take only this lab.", "--lab")]
+LabGuess = Annotated[str | None, option("NAME", "Use this lab, whatever the folder shows.")]
+Student = Annotated[str | None, option("ID", "Use this student's variant.")]
+WorkloadFile = Annotated[Path | None, option("FILE", "Use this workload.")]
 CourseFolder = Annotated[
-    Path | None,
-    typer.Option(metavar="DIR", help="A course folder. Default: $BATCHLAB_COURSE, else ours."),
+    Path | None, option("DIR", "Use this course. The default is $BATCHLAB_COURSE, or else ours.")
 ]
-SandboxMode = Annotated[
-    str | None, typer.Option(metavar="MODE", help="auto, bubblewrap or redirect.")
-]
-Force = Annotated[bool, typer.Option("--force", help="Overwrite files that differ.")]
-RubricName = Annotated[Standard | None, typer.Option(help="Default: the course's choice.")]
-ScriptTimeout = Annotated[
-    float | None, typer.Option(metavar="SECONDS", help="The limit for each script.")
-]
-Variants = Annotated[
-    bool, typer.Option("--variants", help="Check each student against their own variant.")
-]
+SandboxMode = Annotated[str | None, option("MODE", "Choose auto, bubblewrap or redirect.")]
+Force = Annotated[bool, flag("Overwrite files that differ.", "--force")]
+RubricName = Annotated[Standard | None, typer.Option(help="Use this rubric, and not the course's.")]
+ScriptTimeout = Annotated[float | None, option("SECONDS", "Give each script this long.")]
+Variants = Annotated[bool, flag("Check each student against their own variant.", "--variants")]

@@ -2,7 +2,11 @@
 
 import typer
 
+from batchlab import catalog
+from batchlab.authoring.audit import audit, cases_of
 from batchlab.cli._options import CourseFolder, LabFilter, SandboxMode, Student, WorkloadFile
+from batchlab.course.settings import load_course
+from batchlab.sandbox.choice import choose_sandbox
 
 
 def command(
@@ -13,17 +17,13 @@ def command(
     sandbox: SandboxMode = None,
 ) -> None:
     """Show that honest readings pass, and that each known mistake is caught and named."""
-    from batchlab import catalog
-    from batchlab.authoring.audit import audit
-    from batchlab.course.assignment import choose_sandbox, choose_workload, open_course
-
-    chosen, mode, verdicts = open_course(course), choose_sandbox(sandbox), []
-    for one in [catalog.load(lab)] if lab else catalog.load_all():
-        used = choose_workload(one, chosen, student, workload)
+    chosen, mode, verdicts = load_course(course), choose_sandbox(sandbox), []
+    for one in catalog.load_all(lab):
+        used = chosen.workload(one, student, workload)
         print(f"{one.name}, on {used.source}")
         for warning in one.workload_warnings(used.data):
             print(f"  warning: {warning}")
-        width = max(len(case.title) for case in one.cases(used.data))
+        width = max(len(case.title) for case in cases_of(one, used))
         for case, sound, detail in audit(one, chosen, used, mode, student):
             mark = typer.style("ok   ", fg="green") if sound else typer.style("WRONG", fg="red")
             typer.echo(f"  {mark} {case.title:{width}}  {detail}")

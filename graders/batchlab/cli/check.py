@@ -1,53 +1,41 @@
 """`batchlab check`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from batchlab.cli._checks import run_checks
-from batchlab.cli._options import (
-    CourseFolder,
-    RubricName,
-    SandboxMode,
-    ScriptTimeout,
-    Student,
-    WorkloadFile,
-)
+from batchlab.cli import _options as shared
+from batchlab.cli._options import flag, option
+from batchlab.core.storage import CHECKS, SUITE
+
+_FOLDER = "Check this folder. The default is $BATCHLAB_SUBMISSION, ./submission or /root/lb2."
 
 
 def command(
-    folder: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="[DIR]", help="Default: $BATCHLAB_SUBMISSION, ./submission or /root/lb2."
-        ),
-    ] = None,
-    submission: Annotated[Path | None, typer.Option(metavar="DIR", help="Same as DIR.")] = None,
-    lab: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Default: what the folder shows.")
-    ] = None,
-    rubric: RubricName = None,
-    student: Student = None,
-    workload: WorkloadFile = None,
-    course: CourseFolder = None,
-    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JSON.")] = None,
-    junitxml: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help=_FOLDER)] = None,
+    submission: Annotated[Path | None, option("DIR", "This is another way to give DIR.")] = None,
+    lab: shared.LabGuess = None,
+    rubric: shared.RubricName = None,
+    student: shared.Student = None,
+    workload: shared.WorkloadFile = None,
+    course: shared.CourseFolder = None,
+    report: Annotated[Path | None, option("FILE", "Write the report, as JSON.")] = None,
+    junitxml: Annotated[Path | None, option("FILE", "Write the results as JUnit XML.")] = None,
     show_expected: Annotated[
-        bool, typer.Option("--show-expected", help="Add the reference's numbers to failures.")
+        bool, flag("Add the reference's numbers to failures.", "--show-expected")
     ] = False,
-    sandbox: SandboxMode = None,
-    script_timeout: ScriptTimeout = None,
-    keyword: Annotated[
-        str | None, typer.Option("-k", metavar="TEXT", help="Only these rules, as in pytest.")
-    ] = None,
-    workers: Annotated[
-        str | None, typer.Option("-n", metavar="N", help="pytest-xdist workers.")
-    ] = None,
-    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List every rule.")] = False,
-    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="No pytest header.")] = False,
+    sandbox: shared.SandboxMode = None,
+    script_timeout: shared.ScriptTimeout = None,
+    keyword: Annotated[str | None, option("TEXT", "List only the rules that match.", "-k")] = None,
+    workers: Annotated[str | None, option("N", "Use this many xdist workers.", "-n")] = None,
+    verbose: Annotated[bool, flag("List every rule.", "--verbose", "-v")] = False,
+    quiet: Annotated[bool, flag("Leave out pytest's header.", "--quiet", "-q")] = False,
 ) -> None:
-    """Check a submission. Exits 0 if every step passed, and 1 if one did not."""
+    """Check a submission. The exit code is 0 if every step passed, and 1 if one did not."""
+    import pytest
+
     if folder and submission:
         raise typer.BadParameter("give the folder once, as DIR or with --submission.")
     given = {
@@ -67,4 +55,9 @@ def command(
     arguments += ["--show-expected"] * show_expected + ["-v"] * verbose + ["-q"] * quiet
     arguments += ["-k", keyword] if keyword else []
     arguments += ["-p", "xdist.plugin"] if workers else []
-    raise typer.Exit(run_checks(arguments))
+    # No configuration, conftest.py or plugin but ours has a say in a grade.
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
+        os.environ.pop(variable, None)
+    own = ["-c", str(CHECKS / "check.ini"), f"--rootdir={SUITE}", "--noconftest", str(CHECKS)]
+    raise typer.Exit(pytest.main([*own, *arguments]))

@@ -2,26 +2,22 @@
 
 from typing import Annotated
 
-import typer
-
-from batchlab.cli._options import Destination, LabFilter
+from batchlab import catalog
+from batchlab.authoring import materials, regenerate
+from batchlab.cli._options import Destination, LabFilter, option
+from batchlab.course.settings import RUBRIC, SECRET, load_course
+from batchlab.sandbox.choice import choose_sandbox
 
 
 def command(
     folder: Destination,
     name: Annotated[
-        str | None,
-        typer.Option(help="Students' variants follow from it. Default: the folder's name."),
+        str | None, option("TEXT", "Students' variants follow from it. The default is DIR's name.")
     ] = None,
     lab: LabFilter = None,
 ) -> None:
     """Make a course folder, with its own workloads, rubrics and secret."""
-    from batchlab import catalog
-    from batchlab.authoring import materials, regenerate
-    from batchlab.course.assignment import choose_sandbox
-    from batchlab.course.settings import RUBRIC, SECRET, load_course
-
-    labs = [catalog.load(lab)] if lab else catalog.load_all()
+    labs = catalog.load_all(lab)
     materials.create_course(folder, folder.resolve().name if name is None else name, labs)
     course = load_course(folder)
     for one in labs:

@@ -1,11 +1,21 @@
 """`batchlab interview`."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from batchlab.cli._options import CourseFolder, LabFilter, Student
+from batchlab import catalog
+from batchlab.cli._options import CourseFolder, LabFilter, Student, flag, option
+from batchlab.course.settings import load_course
+from batchlab.interview import dialogue
+from batchlab.interview import sheet as sheets
+from batchlab.interview.part import Part
+from batchlab.interview.progress import Progress
+from batchlab.interview.scorecard import scorecard
+from batchlab.steps.interview_lab import InterviewLab
+from batchlab.steps.variant import variant_of
 from batchlab_reference.errors import InputError
 
 
@@ -14,35 +24,19 @@ def command(
     lab: LabFilter = None,
     course: CourseFolder = None,
     progress: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Default: interview.json, or interview-ID.json."),
+        Path | None, option("FILE", "Save the answers here, and not in interview-ID.json.")
     ] = None,
-    restart: Annotated[
-        bool, typer.Option("--restart", help="Drop the saved answers to these labs.")
-    ] = False,
-    sheet: Annotated[
-        bool, typer.Option("--sheet", help="Print the interviewer's sheet, with the answers.")
-    ] = False,
+    restart: Annotated[bool, flag("Drop the saved answers to these labs.", "--restart")] = False,
+    sheet: Annotated[bool, flag("Print the questions with their answers.", "--sheet")] = False,
 ) -> None:
     """Ask the labs' questions one at a time. Run it again to go on where you stopped."""
-    import re
-
-    from batchlab import catalog
-    from batchlab.course.assignment import choose_workload, open_course
-    from batchlab.interview import dialogue
-    from batchlab.interview import sheet as sheets
-    from batchlab.interview.part import Part
-    from batchlab.interview.progress import Progress
-    from batchlab.interview.scorecard import scorecard
-    from batchlab.steps.lab import InterviewLab
-
-    chosen = open_course(course)
+    chosen = load_course(course)
     parts = [
         Part(
-            one.paper(choose_workload(one, chosen, student).data),
+            variant_of(one, chosen.workload(one, student).data),
             chosen.rubric(one).tolerances["answer"],
         )
-        for one in ([catalog.load(lab)] if lab else catalog.load_all())
+        for one in catalog.load_all(lab)
         if isinstance(one, InterviewLab)
     ]
     if not parts:
@@ -54,9 +48,9 @@ def command(
     own = "-" + re.sub(r"[^\w.@-]+", "-", student.strip().casefold())[:80] if student else ""
     saved = Progress(progress or Path(f"interview{own}.json"), student)
     for part in parts:
-        saved.open(part.paper, restart=restart)
+        saved.open(part.variant, restart=restart)
     finished = dialogue.conduct(parts, saved)
-    if any(saved.answers(part.paper) for part in parts):
+    if any(saved.answers(part.variant) for part in parts):
         typer.secho("\nScorecard" if finished else "\nScorecard so far", bold=True)
         print(*scorecard(parts, saved), sep="\n")
         print(f"\nThe answers are in {saved.path}.")

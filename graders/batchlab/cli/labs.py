@@ -1,10 +1,10 @@
 """`batchlab labs`."""
 
+from batchlab import catalog
+
 
 def command() -> None:
     """List the labs."""
-    from batchlab import catalog
-
     labs = catalog.load_all()
     width = max(len(lab.name) for lab in labs)
     for lab in labs:

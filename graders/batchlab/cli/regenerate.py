@@ -4,27 +4,25 @@ from typing import Annotated
 
 import typer
 
-from batchlab.cli._options import CourseFolder, Force, LabFilter, SandboxMode
+from batchlab import catalog
+from batchlab.authoring.regenerate import plan
+from batchlab.cli._options import CourseFolder, Force, LabFilter, SandboxMode, flag
+from batchlab.core.storage import IS_CHECKOUT
+from batchlab.course.settings import load_course
+from batchlab.sandbox.choice import choose_sandbox
 from batchlab_reference.errors import InputError
 
 
 def command(
-    check: Annotated[
-        bool, typer.Option("--check", help="Write nothing, and exit 1 if anything would change.")
-    ] = False,
+    check: Annotated[bool, flag("Write nothing, and exit 1 on a change.", "--check")] = False,
     course: CourseFolder = None,
     lab: LabFilter = None,
     sandbox: SandboxMode = None,
     force: Force = False,
 ) -> None:
     """Make the expected values and worked examples again, and show what changed."""
-    from batchlab import catalog
-    from batchlab.authoring.regenerate import plan
-    from batchlab.core.storage import IS_CHECKOUT
-    from batchlab.course.assignment import choose_sandbox, open_course
-
-    chosen, sound = open_course(course), True
-    for one in [catalog.load(lab)] if lab else catalog.load_all():
+    chosen, sound = load_course(course), True
+    for one in catalog.load_all(lab):
         if not (chosen.folder / one.name).is_dir():
             print(f"{one.name}: the course has no folder for this lab, so ours is used")
             continue

@@ -5,7 +5,12 @@ from typing import Annotated
 
 import typer
 
-from batchlab.cli._options import CourseFolder, Student, WorkloadFile
+from batchlab import catalog
+from batchlab.cli._options import CourseFolder, LabGuess, Student, WorkloadFile
+from batchlab.core.folder import Folder
+from batchlab.course.self_check import Options, resolve
+from batchlab.readers import record
+from batchlab.sandbox.in_place import run_in_place
 from batchlab_reference.errors import InputError
 
 # All that follows the script's name is the script's.
@@ -13,29 +18,21 @@ CONTEXT = {"allow_interspersed_args": False}
 
 
 def command(
-    script: Annotated[Path, typer.Argument(metavar="SCRIPT", help="A .py or .sh file.")],
+    script: Annotated[Path, typer.Argument(metavar="SCRIPT", help="Run this .py or .sh file.")],
     arguments: Annotated[list[str] | None, typer.Argument(metavar="[ARG]...")] = None,
-    lab: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Default: what the folder shows.")
-    ] = None,
+    lab: LabGuess = None,
     student: Student = None,
     workload: WorkloadFile = None,
     course: CourseFolder = None,
 ) -> None:
     """Run your script in its folder, with the lab's paths mapped to your files."""
-    from batchlab import catalog
-    from batchlab.core.folder import Folder
-    from batchlab.course.assignment import Options, resolve
-    from batchlab.readers import record
-    from batchlab.sandbox.in_place import run_in_place
-
     if not script.is_file():
         raise InputError(script, "there is no such script.")
     script = script.absolute()
     folder = next((p for p in script.parents if (p / record.NAME).is_file()), script.parent)
     if not lab and not (folder / record.NAME).exists():
         # A first experiment may come before any of the lab's files.
-        lab = (catalog.recognise(Folder(folder)) or catalog.load(catalog.names()[0])).name
+        lab = (catalog.recognise(Folder(folder)) or catalog.load(next(catalog.names()))).name
     options = Options(folder, lab, None, student, workload, course, sandbox="redirect")
     code = run_in_place(*resolve(options), script, arguments or [])
     raise typer.Exit(code if code >= 0 else 128 - code)

@@ -1,6 +1,11 @@
 """`batchlab solve`."""
 
+from batchlab import catalog
+from batchlab.authoring import materials
 from batchlab.cli._options import CourseFolder, Destination, Force, LabName, Student, WorkloadFile
+from batchlab.core.storage import write_folder
+from batchlab.course.settings import load_course
+from batchlab.readers import record
 
 
 def command(
@@ -12,14 +17,8 @@ def command(
     force: Force = False,
 ) -> None:
     """Write a complete submission, by running the reference solution."""
-    from batchlab import catalog
-    from batchlab.authoring import materials
-    from batchlab.core.storage import write_folder
-    from batchlab.course.assignment import choose_workload, open_course
-    from batchlab.readers import record
-
-    lab, chosen = catalog.load(name), open_course(course)
-    used = choose_workload(lab, chosen, student, workload)
+    lab, chosen = catalog.load(name), load_course(course)
+    used = chosen.workload(lab, student, workload)
     note = {record.NAME: record.Record(lab.name, chosen.name, student).dump()}
     files = {**lab.inputs(used.data), **materials.solution(lab, used.data), **note}
     write_folder(folder, files, replace=force)

@@ -2,7 +2,12 @@
 
 import shlex
 
+from batchlab import catalog
+from batchlab.authoring import materials
 from batchlab.cli._options import CourseFolder, Destination, Force, LabName, Student
+from batchlab.core.storage import write_folder
+from batchlab.course.settings import load_course
+from batchlab.readers import record
 
 
 def command(
@@ -13,14 +18,8 @@ def command(
     force: Force = False,
 ) -> None:
     """Write a lab's handout, input and starter files."""
-    from batchlab import catalog
-    from batchlab.authoring import materials
-    from batchlab.core.storage import write_folder
-    from batchlab.course.assignment import choose_workload, open_course
-    from batchlab.readers import record
-
-    lab, chosen = catalog.load(name), open_course(course)
-    workload = choose_workload(lab, chosen, student)
+    lab, chosen = catalog.load(name), load_course(course)
+    workload = chosen.workload(lab, student)
     note = {record.NAME: record.Record(lab.name, chosen.name, student).dump()}
     write_folder(folder, materials.starter(lab, workload.data) | note, replace=force)
     option = f" --course {shlex.quote(str(course))}" if course else ""

@@ -7,34 +7,36 @@ from pathlib import Path
 from typing import Any
 
 from batchlab import catalog
-from batchlab.cohort.plan import Plan
-from batchlab.core.model import GraderError, Sandbox, Standard
+from batchlab.cohort.grading import grade_upload
 from batchlab.core.storage import write_atomically
-from batchlab.course.assignment import course_workload
+from batchlab.core.task import Sandbox, Standard
+from batchlab.course.assignment import Assignment
 from batchlab.course.settings import load_course
 from batchlab.intake.downloads import gradescope_id
 from batchlab.intake.uploads import Upload
 from batchlab.reports import platforms
-from batchlab.sandbox import bubblewrap
+from batchlab.sandbox.choice import choose_sandbox
 
 
 def main(platform: str, package: Path, root: Path) -> None:
     """The calling script has already written a result that says grading failed."""
     settings = json.loads((package / "settings.json").read_bytes())
+    os.environ[catalog.VARIABLE] = str(package / "labs") if (package / "labs").is_dir() else ""
     lab, course = catalog.load(settings["lab"]), load_course(package / "course")
     student = _student(platform, root) if settings["variants"] else "submission"
-    plan = Plan(
-        lab=lab.name,
+    assignment = Assignment(
+        lab_name=lab.name,
         course=course,
         rubric=course.rubric(lab, Standard(settings["rubric"])),
-        workload=None if settings["variants"] else course_workload(lab, course),
-        sandbox=_sandbox(),
+        workload=None if settings["variants"] else course.own_workload(lab),
+        # Without bubblewrap or another user, students' code could rewrite its grade.
+        sandbox=choose_sandbox("auto", Sandbox.OTHER_USER if os.geteuid() == 0 else None),
         private=(package, root / "results"),
     )
     work = root / ("submission" if platform == "gradescope" else "student")
-    entry = plan.grade(Upload(student, ((work.name, work),), student))["entry"]
+    mark = grade_upload(assignment, Upload(student, ((work.name, work),), student)).entry
     view = platforms.gradescope if platform == "gradescope" else platforms.prairielearn
-    write_atomically(root / "results" / "results.json", json.dumps(view(entry)).encode())
+    write_atomically(root / "results" / "results.json", json.dumps(view(mark)).encode())
 
 
 def _student(platform: str, root: Path) -> str:
@@ -44,14 +46,6 @@ def _student(platform: str, root: Path) -> str:
         # An instructor's test run has no user.
         return min(map(gradescope_id, users), default="") or "test"
     return str(json.loads((root / "data" / "data.json").read_bytes())["variant_seed"])
-
-
-def _sandbox() -> Sandbox:
-    if not bubblewrap.obstacle():
-        return Sandbox.BUBBLEWRAP
-    if os.geteuid() != 0:
-        raise GraderError("without bubblewrap or root, students' code could rewrite its grade.")
-    return Sandbox.OTHER_USER
 
 
 if __name__ == "__main__":

@@ -5,11 +5,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from batchlab.cohort.plan import Graded
-from batchlab.cohort.store import Store
-from batchlab.core.model import Lab
-from batchlab.reports import gradebooks, json_report, junit, pages
-from batchlab.reports.json_report import Report
+import msgspec
+
+from batchlab.cohort.grading import Graded
+from batchlab.cohort.journal import Journal
+from batchlab.core.lab import Lab
+from batchlab.marks.mark import Mark
+from batchlab.marks.report import Report
+from batchlab.reports import gradebooks, junit, pages
 
 REPORT = "report.json"
 OVERVIEW = "overview.html"
@@ -25,60 +28,41 @@ class Change(NamedTuple):
 
 
 def write_all(
-    store: Store, lab: Lab[Any], report: Report, graded: Mapping[str, Graded]
+    journal: Journal, lab: Lab[Any], report: Report, graded: Mapping[str, Graded]
 ) -> list[Change]:
     """The report goes last: until then, a run that is killed still sees what has moved."""
-    earlier = _earlier_marks(store)
-    changes = list(_changes(earlier, report)) if earlier else []
-    for entry in report["submissions"]:
-        page = pages.feedback(lab.title, entry, graded[entry["id"]]["charts"])
-        store.write(pages.feedback_path(entry["id"]), page)
-    for gone in earlier.keys() - graded.keys():
-        (store.out / pages.feedback_path(gone)).unlink(missing_ok=True)
-    store.write(OVERVIEW, pages.overview(lab.title, report), precious=True)
-    store.write("junit.xml", junit.render(report), precious=True)
-    store.write(GRADEBOOK, gradebooks.plain(report), precious=True)
+    earlier, now = _earlier_marks(journal), {mark.id: mark for mark in report.submissions}
+    changes = list(_changes(earlier, now)) if earlier else []
+    for id, mark in now.items():
+        journal.write(pages.feedback_path(id), pages.feedback(lab.title, mark, graded[id].charts))
+    for gone in earlier.keys() - now.keys():
+        (journal.out / pages.feedback_path(gone)).unlink(missing_ok=True)
+    journal.write(OVERVIEW, pages.overview(lab.title, report), keep_edits=True)
+    journal.write("junit.xml", junit.render(report.submissions), keep_edits=True)
+    journal.write(GRADEBOOK, gradebooks.plain(report.submissions), keep_edits=True)
     if changes:
-        store.write(CHANGES, gradebooks.table([Change._fields, *changes]), precious=True)
-    # One line a submission: json indents in pure Python, which is slow for a large cohort.
-    head = json.dumps(
-        {key: value for key, value in report.items() if key != "submissions"}, indent=2
-    )
-    entries = ",\n".join(f"    {json.dumps(entry)}" for entry in report["submissions"])
-    text = f'{head[:-2]},\n  "submissions": [\n{entries}\n  ]\n}}\n'
-    store.write(REPORT, text.encode(), precious=True)
+        journal.write(CHANGES, gradebooks.table([Change._fields, *changes]), keep_edits=True)
+    journal.write(REPORT, report.dump(), keep_edits=True)
     return changes
 
 
-class _Marks(NamedTuple):
-    score: int | None
-    points: dict[int, int]
-
-
-def _marks(report: Report) -> dict[str, _Marks]:
-    return {
-        entry["id"]: _Marks(
-            json_report.mark(entry), {s["step"]: s["points"] for s in entry["steps"]}
-        )
-        for entry in report["submissions"]
-    }
-
-
-def _earlier_marks(store: Store) -> dict[str, _Marks]:
-    with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
-        return _marks(json.loads((store.out / REPORT).read_bytes()))
+def _earlier_marks(journal: Journal) -> dict[str, Mark]:
+    with suppress(OSError, ValueError, RecursionError, msgspec.ValidationError):
+        earlier = msgspec.convert(json.loads((journal.out / REPORT).read_bytes()), Report)
+        return {mark.id: mark for mark in earlier.submissions}
     return {}
 
 
-def _changes(earlier: dict[str, _Marks], report: Report) -> Iterator[Change]:
-    now = _marks(report)
+def _changes(earlier: Mapping[str, Mark], now: Mapping[str, Mark]) -> Iterator[Change]:
     for id in sorted(earlier.keys() | now.keys()):
-        old, new = earlier.get(id), now.get(id)
-        if old and new and old != new:
-            moved = [(n, old.points.get(n), points) for n, points in new.points.items()]
-            steps = "; ".join(f"step {n}: {was} to {is_}" for n, was, is_ in moved if was != is_)
-            yield Change(id, old.score, new.score, steps)
-        elif new and not old:
-            yield Change(id, None, new.score, "new upload")
-        elif old and not new:
-            yield Change(id, old.score, None, "no longer among the uploads")
+        if id not in earlier:
+            yield Change(id, None, now[id].grade, "new upload")
+        elif id not in now:
+            yield Change(id, earlier[id].grade, None, "no longer among the uploads")
+        else:
+            old, new = earlier[id], now[id]
+            was = {step.step: step.points for step in old.steps}
+            moved = [step for step in new.steps if step.points != was.get(step.step)]
+            if moved or old.grade != new.grade:
+                steps = "; ".join(f"step {s.step}: {was.get(s.step)} to {s.points}" for s in moved)
+                yield Change(id, old.grade, new.grade, steps)

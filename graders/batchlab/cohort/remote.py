@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from batchlab.cohort.plan import code_digest
+from batchlab.cohort.grading import code_digest
 from batchlab.sandbox import bubblewrap
 from batchlab_reference.errors import InputError
 
@@ -20,13 +20,20 @@ else:
 _PATIENCE_SECONDS = 60
 
 
-def describe(paths: Sequence[str]) -> dict[str, object]:
-    unseen = [path for path in paths if not os.path.exists(path)]
-    return {"code": code_digest(), "obstacle": bubblewrap.obstacle(), "unseen": unseen}
+def describe(uploads: str) -> dict[str, object]:
+    return {
+        "code": code_digest(),
+        "obstacle": bubblewrap.obstacle(),
+        "sees": os.path.exists(uploads),
+    }
 
 
-def obstacle_on(spec: str, needed: Sequence[Path]) -> str | None:
-    """Why the worker has no sandbox, if it has none. Raises if it cannot grade at all."""
+def obstacles(specs: Sequence[str], uploads: Path) -> dict[str, str | None]:
+    """Why each worker has no sandbox, if it has none. Raises if one cannot grade at all."""
+    return {f"--tx {spec}": _obstacle(spec, uploads) for spec in specs}
+
+
+def _obstacle(spec: str, uploads: Path) -> str | None:
     import execnet
 
     source, address = f"--tx {spec}", spec.partition("*")[2] if spec[:1].isdigit() else spec
@@ -35,7 +42,7 @@ def obstacle_on(spec: str, needed: Sequence[Path]) -> str | None:
     group = execnet.Group()
     try:
         channel = group.makegateway(address).remote_exec(_ASK)
-        channel.send([str(path) for path in needed])
+        channel.send(str(uploads))
         answer = channel.receive(_PATIENCE_SECONDS)
     except Exception as error:
         cause = str(error).strip().rpartition("\n")[2] or type(error).__name__
@@ -47,7 +54,7 @@ def obstacle_on(spec: str, needed: Sequence[Path]) -> str | None:
         raise InputError(source, f"{answer['missing']}. {hint}")
     if answer["code"] != code_digest():
         raise InputError(source, "the worker has another version of batchlab.")
-    if answer["unseen"]:
-        raise InputError(source, f"the worker needs {answer['unseen'][0]} at the same path.")
+    if not answer["sees"]:
+        raise InputError(source, f"the worker needs {uploads} at the same path.")
     obstacle: str | None = answer["obstacle"]
     return obstacle

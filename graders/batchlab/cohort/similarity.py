@@ -14,8 +14,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
 
+from batchlab.marks.report import SimilarGroup
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import decode
 
@@ -71,7 +71,7 @@ def clusters(
     starter: Collection[int],
     reference: Collection[int],
     teams: Mapping[str, str],
-) -> list[dict[str, Any]]:
+) -> list[SimilarGroup]:
     """Groups of ids, largest first. Those with the same team handed in one upload."""
     ids: list[str | None] = [None, *packed]
     everyone = (reference, *map(_unpack, packed.values()))
@@ -103,10 +103,10 @@ def clusters(
     groups: dict[int, list[int]] = {}
     for member in sorted(closest):
         groups.setdefault(root(member), []).append(member)
-    found: list[dict[str, Any]] = []
+    found = []
     for members in groups.values():
         names = [name for member in members if (name := ids[member]) is not None]
         if 0 in members or len({teams[name] for name in names}) > 1:
             share = round(min(closest[member] for member in members), 2)
-            found.append({"ids": names, "reference": 0 in members, "similarity": share})
-    return sorted(found, key=lambda cluster: -len(cluster["ids"]))
+            found.append(SimilarGroup(names, 0 in members, share))
+    return sorted(found, key=lambda cluster: -len(cluster.ids))

@@ -10,25 +10,36 @@ import pickle
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 import pytest
 
-from batchlab.cohort.plan import Graded, Plan
+from batchlab.cohort.grading import Graded, grade_upload
+from batchlab.course.assignment import Assignment
 from batchlab.intake.uploads import Upload
 
-_WORK = pytest.StashKey[tuple[Plan, Sequence[Upload]]]()
+_Cohort = tuple[Assignment, Sequence[Upload]]
+_WORK = pytest.StashKey[_Cohort]()
 _PROPERTY = "graded"
 _RESTARTS_A_WORKER = 4
 
 
-def grade_all(
-    plan: Plan,
-    uploads: Sequence[Upload],
-    workers: Sequence[str],
-    on_graded: Callable[[Graded], None],
-) -> str:
-    """`workers` are execnet specs; with none, this process grades. Returns pytest's last words."""
+class Workers(NamedTuple):
+    jobs: int
+    """On this machine."""
+    remotes: Sequence[str] = ()
+
+    def grade(
+        self, assignment: Assignment, uploads: Sequence[Upload], on_graded: Callable[[Graded], None]
+    ) -> str:
+        """Returns pytest's last line. With one job and no remote, this process does the work."""
+        local = min(self.jobs, len(uploads))
+        specs = ["popen"] * local + list(self.remotes) if local > 1 or self.remotes else []
+        return _run_session(_Controller((assignment, uploads), on_graded), specs)
+
+
+def _run_session(controller: "_Controller", workers: Sequence[str]) -> str:
     os.environ["PYTHONSAFEPATH"] = "1"
     for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(variable, None)
@@ -44,7 +55,6 @@ def grade_all(
         arguments += [f"--tx={spec}" for spec in workers]
         # Without a limit, a worker that dies as it starts is replaced for ever.
         arguments += [f"--max-worker-restart={_RESTARTS_A_WORKER * len(workers)}"]
-    controller = _Controller(plan, uploads, on_graded)
     with tempfile.TemporaryFile("w+", errors="replace") as said:
         with contextlib.redirect_stdout(said):
             code = pytest.main(arguments, plugins=[controller])
@@ -58,10 +68,8 @@ def grade_all(
 
 
 class _Controller:
-    def __init__(
-        self, plan: Plan, uploads: Sequence[Upload], on_graded: Callable[[Graded], None]
-    ) -> None:
-        self.work = (plan, uploads)
+    def __init__(self, work: _Cohort, on_graded: Callable[[Graded], None]) -> None:
+        self.work = work
         self.on_graded = on_graded
         self.failure: Exception | None = None
 
@@ -83,7 +91,7 @@ class _Controller:
         properties, report.user_properties = dict(report.user_properties), []
         if _PROPERTY in properties:
             try:
-                self.on_graded(json.loads(str(properties[_PROPERTY])))
+                self.on_graded(msgspec.convert(json.loads(str(properties[_PROPERTY])), Graded))
             except Exception as failure:
                 self.failure = failure
                 pytest.exit("a result could not be saved")
@@ -93,8 +101,8 @@ class _UploadItem(pytest.Item):
     upload: Upload
 
     def runtest(self) -> None:
-        plan, _ = self.config.stash[_WORK]
-        self.user_properties.append((_PROPERTY, json.dumps(plan.grade(self.upload))))
+        graded = grade_upload(self.config.stash[_WORK][0], self.upload)
+        self.user_properties.append((_PROPERTY, json.dumps(graded, default=vars)))
 
     def teardown(self) -> None:
         self.user_properties.clear()

@@ -1,4 +1,7 @@
-"""Chance that never changes. Python guarantees only the sequence of `Random.random`."""
+"""Seeded random numbers that stay the same in every release of Python.
+
+Python guarantees only the sequence of `Random.random`, so every method is built on that.
+"""
 
 import random
 from collections.abc import Sequence

@@ -1,6 +1,7 @@
 """A submission's folder, which is only ever read."""
 
 import os
+from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 
@@ -27,12 +28,10 @@ class Folder:
         return sorted(os.listdir(self.path))
 
     def find(self, name: str) -> str | None:
-        """The file's name as saved. Letter case means nothing on Windows and macOS."""
-        if name in self.names:
-            return name
-        return next((saved for saved in self.names if saved.lower() == name.lower()), None)
+        return saved_as(name, self.names)
 
-    def read(self, name: str, limit: int = MAX_RESULT_BYTES) -> bytes:
+    def read(self, name: str, limit: int | None = MAX_RESULT_BYTES) -> bytes:
+        limit = limit or MAX_FILE_BYTES
         saved = self.find(name)
         if saved is None:
             raise InputError(name, f"the file is missing.{self.whereabouts(name)}")
@@ -83,6 +82,13 @@ class Folder:
         alike = [saved for saved in self.names if stem[:4] in saved.lower() and saved not in twins]
         close = near_miss(name, alike)
         return f" Is {close!r} meant to be {name}?" if close else ""
+
+
+def saved_as(name: str, names: Collection[str]) -> str | None:
+    """The file's name as saved. Letter case means nothing on Windows and macOS."""
+    if name in names:
+        return name
+    return next((saved for saved in names if saved.lower() == name.lower()), None)
 
 
 def is_litter(name: str) -> bool:

@@ -1,96 +1,86 @@
-"""Apply a lab's rules to one submission."""
+"""The loop that judges a lab's rules. pytest drives it an item at a time, and a cohort at once."""
 
+from contextlib import suppress
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any
 
-from batchlab.core.model import (
-    BROKEN_UPLOAD,
-    Blocked,
-    Evidence,
-    Failed,
-    GraderError,
-    Lab,
-    Result,
-    Status,
-    Step,
-    StepResult,
-    Task,
-)
+from batchlab.core.errors import describe
+from batchlab.core.lab import Chart, Lab
+from batchlab.core.result import BROKEN_UPLOAD, Result, Status, StepResult
+from batchlab.core.rules import Blocked, Evidence, Failed, Step
+from batchlab.core.task import Task
 from batchlab_reference.errors import InputError
 
-A = TypeVar("A")
+
+class Grading:
+    def __init__(self, lab: Lab[Any], task: Task) -> None:
+        self.lab, self.task = lab, task
+        self.work = lab.work_class(lab, task)
+        self._judged: dict[int, StepResult] = {}
+
+    def step(self, number: int) -> StepResult:
+        """A step may rest on earlier ones, so those are judged first."""
+        for step in self.lab.steps:
+            if step.number <= number and step.number not in self._judged:
+                self._judged[step.number] = judged = self._judge(step)
+                self.work.statuses[step.number] = judged.status
+        return self._judged[number]
+
+    def result(self) -> Result:
+        steps = [self.step(step.number) for step in self.lab.steps]
+        return _result(self.lab, self.task, steps, *self.lab.notes(self.work))
+
+    def charts(self) -> list[Chart]:
+        """Work that is broken has none. Its steps say what is wrong."""
+        with suppress(Failed, InputError):
+            return list(self.lab.charts(self.work))
+        return []
+
+    def _judge(self, step: Step) -> StepResult:
+        evidence, notes = Evidence.UNVERIFIED, []
+        for rule in step.rules:
+            try:
+                if finding := rule.check(self.work):
+                    evidence = finding.evidence
+                    notes.append(finding.note)
+            except Exception as stop:
+                return _stopped(step, self.task, stop, rule.label)
+        points = worth = self.task.rubric.points[step.number]
+        if evidence is Evidence.UNVERIFIED and self.task.rubric.withhold_unverified:
+            points = 0
+            notes.append("This rubric withholds the points until a person has looked.")
+        message = " ".join(filter(None, notes))
+        return StepResult(step.number, step.title, Status.PASSED, points, worth, evidence, message)
 
 
-def grade(lab: Lab[A], task: Task) -> Result:
-    return grade_attempt(lab, task)[0]
+def grade(lab: Lab[Any], task: Task) -> Result:
+    return Grading(lab, task).result()
 
 
-def grade_attempt(lab: Lab[A], task: Task) -> tuple[Result, A]:
-    """The result, and the lab's view of the submission with all that it has read."""
-    earlier: dict[int, Status] = {}
-    attempt = lab.attempt(task, earlier)
-    results = []
-    for step in lab.steps:
-        results.append(_judge(step, attempt, task))
-        earlier[step.number] = results[-1].status
-    task = replace(task, notes=(*task.notes, *lab.notes(attempt)))
-    return _result(lab, task, results), attempt
-
-
-def ungraded(lab: Lab[A], task: Task, stop: Exception) -> Result:
+def ungraded(lab: Lab[Any], task: Task, stop: Exception) -> Result:
     """The result of a submission that could not be opened, through its fault or ours."""
-    status, evidence, message, _ = _explain(stop, task)
-    mistake = BROKEN_UPLOAD if status is Status.FAILED else None
-    worth = task.rubric.points
-    steps = [
-        StepResult(s.number, s.title, status, 0, worth[s.number], evidence, message, None, mistake)
-        for s in lab.steps
-    ]
+    steps = [_stopped(step, task, stop) for step in lab.steps]
+    if steps[0].status is Status.FAILED:
+        steps = [replace(step, mistake=BROKEN_UPLOAD) for step in steps]
     return _result(lab, task, steps)
 
 
-def _result(lab: Lab[A], task: Task, results: list[StepResult]) -> Result:
-    return Result(
-        id=task.id,
-        lab=lab.name,
-        rubric=task.rubric.standard,
-        workload=task.workload.source,
-        sandbox=task.sandbox,
-        steps=tuple(results),
-        notes=task.notes,
-    )
+def _result(lab: Lab[Any], task: Task, steps: list[StepResult], *notes: str) -> Result:
+    settings = (task.rubric.standard, task.workload.source, task.sandbox)
+    return Result(task.id, lab.name, *settings, tuple(steps), (*task.notes, *notes))
 
 
-def _judge(step: Step[A], attempt: A, task: Task) -> StepResult:
-    worth = task.rubric.points[step.number]
-    evidence, notes = Evidence.UNVERIFIED, []
-    for rule in step.rules:
-        try:
-            finding = rule.check(attempt)
-        except Exception as stop:
-            status, evidence, message, mistake = _explain(stop, task)
-            return StepResult(
-                step.number, step.title, status, 0, worth, evidence, message, rule.label, mistake
-            )
-        if finding:
-            evidence = finding.evidence
-            notes.append(finding.note)
-    points = worth
-    if evidence is Evidence.UNVERIFIED and task.rubric.withhold_unverified:
-        points = 0
-        notes.append("This rubric withholds the points until a person has looked.")
-    message = " ".join(filter(None, notes))
-    return StepResult(step.number, step.title, Status.PASSED, points, worth, evidence, message)
-
-
-def _explain(stop: Exception, task: Task) -> tuple[Status, Evidence, str, str | None]:
+def _stopped(step: Step, task: Task, stop: Exception, rule: str | None = None) -> StepResult:
+    status, evidence, message, mistake = Status.FAILED, Evidence.UNVERIFIED, str(stop), None
     if isinstance(stop, Failed):
-        expected = f" Expected: {stop.expected}." if task.show_expected and stop.expected else ""
-        return Status.FAILED, stop.evidence, f"{stop}{expected}", stop.mistake
-    if isinstance(stop, InputError):
-        return Status.FAILED, Evidence.UNVERIFIED, str(stop), "unreadable-file"
-    if isinstance(stop, Blocked):
-        return Status.BLOCKED, Evidence.UNVERIFIED, str(stop), None
-    cause = str(stop) if isinstance(stop, GraderError) else f"{type(stop).__name__}: {stop}"
-    message = f"batchlab could not judge this step, which says nothing about your work: {cause}"
-    return Status.ERROR, Evidence.UNVERIFIED, message, None
+        evidence, mistake = stop.evidence, stop.mistake
+        message += f" Expected: {stop.expected}." if task.show_expected and stop.expected else ""
+    elif isinstance(stop, InputError):
+        mistake = "unreadable-file"
+    elif isinstance(stop, Blocked):
+        status = Status.BLOCKED
+    else:
+        status, cause = Status.ERROR, describe(stop)
+        message = f"batchlab could not judge this step, which says nothing about your work: {cause}"
+    worth = task.rubric.points[step.number]
+    return StepResult(step.number, step.title, status, 0, worth, evidence, message, rule, mistake)

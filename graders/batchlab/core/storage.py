@@ -56,7 +56,7 @@ def holds(path: Path, data: bytes) -> bool:
 
 def files_in(folder: Path) -> dict[str, bytes]:
     """The files at the top of one of our own folders."""
-    return {path.name: path.read_bytes() for path in sorted(folder.iterdir()) if path.is_file()}
+    return {path.name: path.read_bytes() for path in sorted(folder.glob("*")) if path.is_file()}
 
 
 def digest(parts: Iterable[bytes | str]) -> str:

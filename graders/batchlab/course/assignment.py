@@ -1,162 +1,64 @@
-"""From what was asked for to what gets graded: which folder, lab, workload, rubric and sandbox."""
+"""A lab as a course sets it. This is the one place that makes a `Task`."""
 
-import os
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from batchlab import catalog
-from batchlab.core.folder import Folder
-from batchlab.core.model import Lab, Rubric, Sandbox, Standard, Task, Workload
-from batchlab.course.settings import SECRET, Course, load_course
-from batchlab.readers import record
-from batchlab.sandbox import bubblewrap
-from batchlab_reference.errors import InputError
-
-DEFAULT_FOLDERS = ("submission", "/root/lb2")
-
-_HOW_TO_START = """nothing to check.
-  Start a lab:            batchlab start batching submission
-  Check another folder:   pytest checks/ --submission=DIR, or batchlab check DIR
-  Try the worked example: batchlab solve batching example && batchlab check example"""
+from batchlab.core.lab import Lab
+from batchlab.core.task import Rubric, Sandbox, Task, Workload
+from batchlab.course.settings import Course
+from batchlab.sandbox.replay import replay
 
 
 @dataclass(frozen=True)
-class Options:
-    submission: Path | None = None
-    lab: str | None = None
-    rubric: Standard | None = None
-    student: str | None = None
-    workload: Path | None = None
-    course: Path | None = None
-    sandbox: str | None = None
-    script_timeout: float | None = None
-    show_expected: bool = False
+class Assignment:
+    """It names its lab and does not hold it, so that it can be sent to a worker."""
+
+    lab_name: str
+    course: Course
+    rubric: Rubric
+    workload: Workload | None
+    """None gives each student their variant."""
+    sandbox: Sandbox
+    private: tuple[Path, ...] = ()
+    """Folders that students' code must not see, beside the course's and the lab's."""
+    replays: Path | None = None
+    """A folder in which replays are kept, and found again."""
+
+    @property
+    def lab(self) -> Lab[Any]:
+        return catalog.load(self.lab_name)
+
+    def task(
+        self,
+        id: str,
+        folder: Path,
+        student: str | None,
+        notes: Sequence[str] = (),
+        *,
+        show_expected: bool = False,
+    ) -> Task:
+        lab = self.lab
+        private = (*self.private, self.course.folder, *_lab_folders(lab))
+        return Task(
+            id=id,
+            folder=folder,
+            workload=self.workload or self.course.workload(lab, student),
+            hidden_seed=self.course.hidden_seed(lab, student),
+            rubric=self.rubric,
+            sandbox=self.sandbox,
+            replayer=partial(replay, sandbox=self.sandbox, private=private, kept_in=self.replays),
+            show_expected=show_expected,
+            notes=tuple(notes),
+        )
 
 
-def resolve(options: Options) -> tuple[Lab[Any], Task]:
-    folder = Folder(_find_submission(options.submission))
-    notes: list[str] = []
-    try:
-        started = record.read_record(folder)
-    except InputError as error:
-        started = None
-        notes.append(f"{error} It was ignored; if you have a variant, pass --student=ID.")
-    lab = _choose_lab(options.lab or (started.lab if started else None), folder)
-    course = open_course(options.course)
-    student = options.student or (started.student if started else None)
-
-    if started and course.is_bundled and started.course != course.name:
-        # The name is all that a variant needs. Nothing else in a submission is trusted.
-        if not student and not options.workload:
-            raise InputError(
-                folder.path,
-                f"this was started for the course {started.course!r}. Pass that course's folder "
-                "with --course=DIR, or its workload with --workload=FILE.",
-            )
-        course = replace(course, name=started.course)
-        notes.append("The course's own rubric may differ from this one. Pass --course=DIR for it.")
-    elif not course.is_bundled and not course.secret:
-        notes.append(f"The course has no {SECRET}, so the hidden workload is no secret.")
-
-    workload = choose_workload(lab, course, student, options.workload)
-    if options.workload or not student:
-        notes += [f"Workload warning: {text}" for text in lab.workload_warnings(workload.data)]
-    notes += _portability_notes(folder, lab)
-    return lab, Task(
-        id=student or folder.path.name,
-        folder=folder.path,
-        workload=workload,
-        hidden_seed=course.hidden_seed(lab, student),
-        rubric=choose_rubric(lab, course, options.rubric, options.script_timeout),
-        sandbox=choose_sandbox(options.sandbox),
-        private=(course.folder, folder.path),
-        show_expected=options.show_expected,
-        notes=tuple(notes),
-    )
-
-
-def open_course(folder: Path | None) -> Course:
-    named = folder or os.environ.get("BATCHLAB_COURSE")
-    return load_course(Path(named) if named else None)
-
-
-def choose_rubric(
-    lab: Lab[Any], course: Course, standard: Standard | None, seconds: float | None = None
-) -> Rubric:
-    rubric = course.rubric(lab, standard)
-    if seconds is None:
-        return rubric
-    if not 0 < seconds <= 3600:
-        raise InputError("--script-timeout", "give a number of seconds, up to 3600.")
-    return replace(rubric, limits=replace(rubric.limits, seconds=seconds))
-
-
-def choose_workload(
-    lab: Lab[Any], course: Course, student: str | None, file: Path | None = None
-) -> Workload:
-    if file:
-        return Workload(lab.read_workload(file), str(file))
-    if student:
-        source = f"the variant of {student} in the course {course.name}"
-        return Workload(lab.draw_variant(course.variant_seed(lab, student)), source)
-    if course.is_bundled and os.path.isfile(lab.input_path):
-        return Workload(lab.read_workload(Path(lab.input_path)), lab.input_path)
-    return course_workload(lab, course)
-
-
-def course_workload(lab: Lab[Any], course: Course) -> Workload:
-    path = course.file(lab, lab.input_name)
-    source = f"the bundled {path.name}" if course.is_bundled else f"{path.name} of {course.name}"
-    return Workload(lab.read_workload(path), source)
-
-
-def choose_sandbox(wanted: str | None) -> Sandbox:
-    wanted = wanted or os.environ.get("BATCHLAB_SANDBOX") or "auto"
-    if wanted not in ("auto", Sandbox.BUBBLEWRAP, Sandbox.REDIRECT):
-        raise InputError(f"sandbox {wanted!r}", "choose auto, bubblewrap or redirect.")
-    if wanted == Sandbox.REDIRECT:
-        return Sandbox.REDIRECT
-    obstacle = bubblewrap.obstacle()
-    if obstacle and wanted == Sandbox.BUBBLEWRAP:
-        raise InputError("--sandbox=bubblewrap", f"{obstacle}.")
-    return Sandbox.REDIRECT if obstacle else Sandbox.BUBBLEWRAP
-
-
-def _find_submission(given: Path | None) -> Path:
-    if named := given or os.environ.get("BATCHLAB_SUBMISSION"):
-        path = Path(os.path.expanduser(named))
-        if not os.path.isdir(path):
-            cause = "this is not a folder." if os.path.exists(path) else "there is no such folder."
-            raise InputError(path, cause)
-        if not os.access(path, os.R_OK | os.X_OK):
-            raise InputError(path, "the folder cannot be read.")
-        return path
-    for default in DEFAULT_FOLDERS:
-        if os.path.isdir(default) and os.access(default, os.R_OK | os.X_OK):
-            return Path(default)
-    raise InputError(f"No submission in ./{' or '.join(DEFAULT_FOLDERS)}", _HOW_TO_START)
-
-
-def _choose_lab(name: str | None, folder: Folder) -> Lab[Any]:
-    if lab := catalog.load(name) if name else catalog.recognise(folder):
-        return lab
-    known = {file for lab in catalog.load_all() for file in lab.files}
-    for path in folder.contents:
-        parent, _, file = path.rpartition("/")
-        if file in known:
-            raise InputError(folder.path, f"no lab's files are here. Did you mean {parent} in it?")
-    raise InputError(folder.path, f"no lab's files are here, so there is {_HOW_TO_START}")
-
-
-def _portability_notes(folder: Folder, lab: Lab[Any]) -> list[str]:
-    """What passes here only because of where the folder is would fail once it is handed in."""
-    here = folder.path.as_posix()
-    if here == lab.work_dir or len(folder.path.parts) < 3:
-        return []
-    return [
-        f"{name} names the folder {here}, which the grader's machine will not have. "
-        f"Use {lab.work_dir} or a relative path."
-        for name, data in folder.contents.items()
-        if name.endswith((".py", ".sh")) and os.fsencode(here) in data
-    ]
+@cache
+def _lab_folders(lab: Lab[Any]) -> tuple[Path, ...]:
+    """An installed lab lies among the packages that a script may import."""
+    if lab.name in catalog.bundled():
+        return ()
+    return catalog.outside()[lab.name].package, lab.folder, lab.solution

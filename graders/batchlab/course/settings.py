@@ -1,13 +1,15 @@
 """A course folder: a name, a secret, and each lab's workload and rubric. fixtures/ is one too."""
 
 import hashlib
+import os
 import unicodedata
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from batchlab.core.model import Lab, Limits, Rubric, Standard
+from batchlab.core.lab import Lab
+from batchlab.core.script_run import Limits
 from batchlab.core.storage import FIXTURES
+from batchlab.core.task import Rubric, Standard, Workload
 from batchlab.readers.documents import read_document
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, decode, read_bytes
@@ -27,8 +29,7 @@ _USUAL: dict[str, Any] = {
 }
 
 
-@dataclass(frozen=True)
-class Course:
+class Course(NamedTuple):
     folder: Path
     name: str
     secret: str = ""
@@ -42,7 +43,9 @@ class Course:
         own = self.folder / lab.name
         return (own if own.is_dir() else lab.folder) / name
 
-    def rubric(self, lab: Lab[Any], standard: Standard | None = None) -> Rubric:
+    def rubric(
+        self, lab: Lab[Any], standard: Standard | None = None, seconds: float | None = None
+    ) -> Rubric:
         """What the course's file leaves out keeps our value, so it opens in later releases."""
         path, ours = self.file(lab, RUBRIC), lab.folder / RUBRIC
         settings = read_document(ours, "rubric")
@@ -61,6 +64,10 @@ class Course:
             settings[section] = value
         if settings["lab"] != lab.name:
             raise InputError(path, f"this is a rubric for {settings['lab']}, not for {lab.name}.")
+        if seconds is not None:
+            if not 0 < seconds <= 3600:
+                raise InputError("--script-timeout", "give a number of seconds, up to 3600.")
+            settings["limits"] = settings["limits"] | {"seconds": seconds}
         return Rubric(
             standard=standard or Standard(settings["rubric"]),
             points={int(step): points for step, points in settings["points"].items()},
@@ -69,6 +76,24 @@ class Course:
             limits=Limits(**settings["limits"]),
         )
 
+    def workload(
+        self, lab: Lab[Any], student: str | None = None, file: Path | None = None
+    ) -> Workload:
+        """The file, else the student's variant, else what the lab's machine or the course has."""
+        if file:
+            return Workload(lab.read_workload(file), str(file))
+        if student:
+            source = f"the variant of {student} in the course {self.name}"
+            return Workload(lab.draw_variant(self.variant_seed(lab, student)), source)
+        if self.is_bundled and os.path.isfile(lab.input_path):
+            return Workload(lab.read_workload(Path(lab.input_path)), lab.input_path)
+        return self.own_workload(lab)
+
+    def own_workload(self, lab: Lab[Any]) -> Workload:
+        path = self.file(lab, lab.input_name)
+        source = f"the bundled {path.name}" if self.is_bundled else f"{path.name} of {self.name}"
+        return Workload(lab.read_workload(path), source)
+
     def variant_seed(self, lab: Lab[Any], student: str) -> str:
         return _seed("variant", lab.name, self.name, student)
 
@@ -76,8 +101,9 @@ class Course:
         return _seed("hidden", lab.name, self.name, student or "") + self.secret
 
 
-def load_course(folder: Path | None) -> Course:
-    folder = folder.resolve() if folder else FIXTURES
+def load_course(folder: Path | None = None) -> Course:
+    """By default, the one that $BATCHLAB_COURSE names, or else the bundled one."""
+    folder = Path(folder or os.environ.get("BATCHLAB_COURSE") or FIXTURES).resolve()
     if not (folder / SETTINGS).exists():
         raise InputError(folder, f"there is no {SETTINGS} here. `batchlab init` makes a course.")
     name = str(read_document(folder / SETTINGS, "course")["name"])

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from batchlab.core.errors import GraderError
 from batchlab.core.folder import Folder
-from batchlab.core.model import GraderError
 from batchlab.core.storage import digest
 from batchlab.intake import archives
 from batchlab.intake.expected_files import (

@@ -9,8 +9,8 @@ from batchlab.core.text import printable
 from batchlab.interview.part import Part
 from batchlab.interview.progress import Progress
 from batchlab.steps.choices import Choice
-from batchlab.steps.paper import wording, wrapped
 from batchlab.steps.questions import Question, Unreadable
+from batchlab.steps.variant import wording, wrapped
 
 _LONGEST_ANSWER = 400
 
@@ -26,7 +26,7 @@ def conduct(parts: Sequence[Part], progress: Progress) -> bool:
         (part, question)
         for part in parts
         for question in part.questions
-        if question.name not in progress.answers(part.paper)
+        if question.name not in progress.answers(part.variant)
     ]
     if waiting:
         say("Type an answer, or: `case` to see the evidence again, `skip` to pass, `quit` to stop.")
@@ -34,12 +34,12 @@ def conduct(parts: Sequence[Part], progress: Progress) -> bool:
     try:
         for number, (part, question) in enumerate(waiting, start=total - len(waiting) + 1):
             if part is not shown:
-                typer.secho(f"\n{part.paper.design.title}", bold=True, underline=True)
-                print(f"\n{part.paper.evidence}", end="")
+                typer.secho(f"\n{part.variant.lab.title}", bold=True, underline=True)
+                print(f"\n{part.variant.evidence}", end="")
                 shown = part
             typer.secho(f"\n{number} of {total}: {question.topic}, {question.level}", bold=True)
             typed = _ask(part, question)
-            progress.record(part.paper, question.name, typed)
+            progress.record(part.variant, question.name, typed)
             _explain(part, question, typed)
     except (Stopped, EOFError, KeyboardInterrupt):
         print()
@@ -73,7 +73,7 @@ def _ask(part: Part, question: Question) -> str | None:
                 say(f"That answer {cause}")
             else:
                 return typed
-        print(f"\n{part.paper.evidence}")
+        print(f"\n{part.variant.evidence}")
 
 
 def _typed() -> str:

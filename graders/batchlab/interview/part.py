@@ -1,18 +1,18 @@
 """One lab's part of an interview, and how a typed answer is marked."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from batchlab.steps.paper import Paper
 from batchlab.steps.questions import Miss, Question
+from batchlab.steps.variant import Variant
 
 
 class Part(NamedTuple):
-    paper: Paper[Any]
+    variant: Variant
     tolerance: float
 
     @property
     def questions(self) -> list[Question]:
-        return list(self.paper.questions.values())
+        return list(self.variant.questions.values())
 
     def miss(self, question: Question, typed: str | None) -> Miss | None:
         """None for a right answer. Raises `Unreadable`."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from batchlab.core.storage import write_atomically
 from batchlab.readers.documents import validate
-from batchlab.steps.paper import Paper
+from batchlab.steps.variant import Variant
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, parse_json, read_bytes
 
@@ -27,23 +27,23 @@ class Progress:
         validate(saved, "interview", str(path), {})
         self._labs = saved["labs"]
 
-    def open(self, paper: Paper[Any], *, restart: bool) -> None:
-        lab = self._labs.get(paper.design.name)
+    def open(self, variant: Variant, *, restart: bool) -> None:
+        lab = self._labs.get(variant.lab.name)
         if restart or not lab:
-            self._labs[paper.design.name] = {"case": paper.mark, "answers": {}}
-        elif lab["case"] != paper.mark:
+            self._labs[variant.lab.name] = {"case": variant.digest, "answers": {}}
+        elif lab["case"] != variant.digest:
             raise InputError(
                 self.path,
-                f"its {paper.design.name} answers are for another student's case, or one that has "
+                f"its {variant.lab.name} answers are for another student's case, or one that has "
                 "since changed. Name another file with --progress, or pass --restart.",
             )
 
-    def answers(self, paper: Paper[Any]) -> dict[str, str | None]:
+    def answers(self, variant: Variant) -> dict[str, str | None]:
         """None marks a question that was passed over."""
-        answers: dict[str, str | None] = self._labs[paper.design.name]["answers"]
+        answers: dict[str, str | None] = self._labs[variant.lab.name]["answers"]
         return answers
 
-    def record(self, paper: Paper[Any], name: str, typed: str | None) -> None:
-        self.answers(paper)[name] = typed
+    def record(self, variant: Variant, name: str, typed: str | None) -> None:
+        self.answers(variant)[name] = typed
         saved = {"format": FORMAT, "kind": _KIND, "student": self._student, "labs": self._labs}
         write_atomically(self.path, json.dumps(saved, indent=2).encode() + b"\n")

@@ -13,7 +13,7 @@ def scorecard(parts: Sequence[Part], progress: Progress) -> Iterator[str]:
     marks = [
         (question, _is_right(part, question, answers[question.name]))
         for part in parts
-        for answers in [progress.answers(part.paper)]
+        for answers in [progress.answers(part.variant)]
         for question in part.questions
         if question.name in answers
     ]

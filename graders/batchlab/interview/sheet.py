@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from batchlab.interview.dialogue import right_answer
 from batchlab.interview.part import Part
-from batchlab.steps.paper import wording
 from batchlab.steps.questions import Question
+from batchlab.steps.variant import wording
 
 
 def sheet(parts: Sequence[Part], student: str | None) -> Iterator[str]:
     yield f"# Interviewer's sheet{f' for {student}' if student else ''}"
     questions = iter(range(1, 1 + sum(len(part.questions) for part in parts)))
     for part in parts:
-        yield from ("", f"## {part.paper.design.title}", "", part.paper.evidence.rstrip())
+        yield from ("", f"## {part.variant.lab.title}", "", part.variant.evidence.rstrip())
         for question in part.questions:
             yield from ("", f"### {next(questions)}. {question.topic}, {question.level}", "")
             yield from _lines(part, question)

@@ -7,10 +7,10 @@ from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
 
+from batchlab.core.work import Files
 from batchlab.measurements.sweep_files import entry, file_name, result_json
 from batchlab.readers import manifest
 from batchlab.readers.manifest import Entry
-from batchlab.steps.design import Files
 from batchlab_reference.simulator.cost import StepCost
 from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.simulator.sweep import Point, run_point

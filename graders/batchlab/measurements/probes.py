@@ -4,11 +4,10 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from batchlab.core.model import Evidence, Failed, Finding
+from batchlab.core.rules import Evidence, Failed, Finding
 from batchlab.core.storage import FIXTURES
+from batchlab.core.work import Files, Submission
 from batchlab.measurements.soundness import IMPOSSIBLE
-from batchlab.steps.design import Files
-from batchlab.steps.work import Work
 from batchlab_reference.formats.gpu_probe import VARIANTS, Probe, parse_probe
 from batchlab_reference.probes import checks
 
@@ -26,7 +25,7 @@ def recording() -> Files:
     return {NAME: _RECORDING.read_bytes()}
 
 
-def believable(work: Work[Any], section: str) -> Probe:
+def believable(work: Submission[Any], section: str) -> Probe:
     """The candidate's probe, if it has this section and nothing in it is impossible."""
     probe = work.once(_read, section)
     if not probe.select(section):
@@ -37,7 +36,7 @@ def believable(work: Work[Any], section: str) -> Probe:
     return probe
 
 
-def provenance(work: Work[Any], section: str) -> Finding:
+def provenance(work: Submission[Any], section: str) -> Finding:
     probe = believable(work, section)
     device = f"{probe.device.name[:80]}, a {'GPU' if probe.device.kind == 'cuda' else 'CPU'}"
     ours = {one.time for one in parse_probe(_RECORDING.read_bytes(), NAME).measurements}
@@ -68,7 +67,7 @@ def too_fast(measurements: list[dict[str, Any]]) -> list[dict[str, Any]]:
     ]
 
 
-def _read(work: Work[Any], section: str) -> Probe:
+def _read(work: Submission[Any], section: str) -> Probe:
     probe = parse_probe(work.read(NAME, f"`{command(section)}` makes it."), NAME)
     probe = probe._replace(measurements=tuple(probe.select(section)))
     if beyond := checks.impossibilities(probe):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from batchlab.core.model import Evidence, Failed, Finding
+from batchlab.core.rules import Evidence, Failed, Finding
 from batchlab.measurements.sweeps import Sweep, Trial
 from batchlab_reference.formats.results import Fields, differences
 from batchlab_reference.formats.serving_results import read_run

@@ -5,19 +5,19 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from batchlab.core.model import Failed
+from batchlab.core.rules import Failed
+from batchlab.core.work import Submission
 from batchlab.measurements.verdicts import Comparison
 from batchlab.readers import manifest
-from batchlab.readers.manifest import Entry
+from batchlab.readers.manifest import Entry as Entry
 from batchlab.steps.questions import Miss
-from batchlab.steps.work import Work
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.recognition import read_source
 from batchlab_reference.formats.results import Benchmark, BenchmarkRun
 from batchlab_reference.formats.simulated_results import read_point
 from batchlab_reference.formats.source import Source
 from batchlab_reference.simulator.sweep import Point
-from batchlab_reference.solutions.comparison import clock_moved
+from batchlab_reference.solutions.comparison import CLOCK_TOLERANCE, clock_moved
 
 K = TypeVar("K", bound=Hashable)
 
@@ -56,7 +56,7 @@ class Sweep(NamedTuple):
         return dict(groups)
 
 
-def read_sweep(work: Work[Any], folder: str, *taken: str) -> Sweep:
+def read_sweep(work: Submission[Any], folder: str, *taken: str) -> Sweep:
     """The sweep in `folder`, or else the only one outside the folders that are `taken`."""
     usual = f"{folder}/{manifest.NAME}"
     elsewhere = [
@@ -79,15 +79,15 @@ def compare(
     return Comparison(load, place, next(figures), next(figures), clock_flaw([*before, *after]))
 
 
-def clock_flaw(trials: Sequence[Trial]) -> Miss | None:
+def clock_flaw(trials: Sequence[Trial], tolerance: float = CLOCK_TOLERANCE) -> Miss | None:
     clocks = [trial.entry.clock_mhz for trial in trials if trial.entry.clock_mhz]
-    if not clock_moved(clocks):
+    if not clock_moved(clocks, tolerance):
         return None
     moved = f"the clock moved from {min(clocks):,.0f} to {max(clocks):,.0f} MHz between the runs"
     return Miss(f"{moved}, so they confirm nothing.", "clock-moved")
 
 
-def _trial(work: Work[Any], listed_in: str, entry: Entry) -> Trial:
+def _trial(work: Submission[Any], listed_in: str, entry: Entry) -> Trial:
     name = posixpath.join(posixpath.dirname(listed_in), entry.file)
     found, point = work.once(_read_result, name, listed_in)
     if len(found.runs) < (entry.run or 1) or (len(found.runs) > 1 and not entry.run):
@@ -97,7 +97,9 @@ def _trial(work: Work[Any], listed_in: str, entry: Entry) -> Trial:
     return Trial(label, entry, found.runs[(entry.run or 1) - 1], found.tool, point)
 
 
-def _read_result(work: Work[Any], name: str, listed_in: str) -> tuple[Benchmark, Point | None]:
+def _read_result(
+    work: Submission[Any], name: str, listed_in: str
+) -> tuple[Benchmark, Point | None]:
     source = Source.of(work.read(name, f"{listed_in} lists it."), name)
     if not isinstance(found := read_source(source), Benchmark):
         raise InputError(name, "this is not the result of a serving benchmark.")

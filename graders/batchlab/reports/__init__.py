@@ -1,1 +1,1 @@
-"""Views of a result."""
+"""Views of marks, for people and for course platforms."""

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from batchlab.core.text import printable
-from batchlab.reports.json_report import Entry, Report, first_error, mark, upload_problem
+from batchlab.marks.mark import Mark
 
 _SECOND_UPLOAD = re.compile(r"(.+) #\d+")
 
@@ -14,7 +14,7 @@ _SECOND_UPLOAD = re.compile(r"(.+) #\d+")
 def table(rows: Iterable[Sequence[object]], *, for_spreadsheet: bool = True) -> bytes:
     text = io.StringIO()
     csv.writer(text).writerows([_as_text(cell) for cell in row] for row in rows)
-    # Without a mark, Excel reads accents in a legacy code page.
+    # Without a byte-order mark, Excel reads accents in a legacy code page.
     marked = for_spreadsheet and not text.getvalue().isascii()
     return text.getvalue().encode("utf-8-sig" if marked else "utf-8")
 
@@ -27,73 +27,69 @@ def _as_text(cell: object) -> object:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def plain(report: Report) -> bytes:
-    entries = report["submissions"]
-    numbers = [step["step"] for step in entries[0]["steps"]]
+def plain(marks: Sequence[Mark]) -> bytes:
+    numbers = [step.step for step in marks[0].steps]
     header = ["id", "name", "score", "max_score", "unverified_points"]
     rows: list[Sequence[object]] = [[*header, *(f"step_{n}" for n in numbers), "notes"]]
-    for entry in entries:
-        points = [
-            None if step["status"] == "error" and "override" not in step else step["points"]
-            for step in entry["steps"]
-        ]
-        totals = [mark(entry), entry["max_score"], entry["unverified_points"]]
-        rows.append([entry["id"], entry["name"], *totals, *points, " ".join(remarks(entry))])
+    for mark in marks:
+        points = [None if step.lacks_points else step.points for step in mark.steps]
+        totals = [mark.grade, mark.max_score, mark.unverified_points]
+        rows.append([mark.id, mark.name, *totals, *points, " ".join(remarks(mark))])
     return table(rows)
 
 
-def remarks(entry: Entry) -> list[str]:
+def remarks(mark: Mark) -> list[str]:
     """What a person should know before they trust this mark."""
     overridden = [
-        f"Step {step['step']} was set by hand: {step['override']['reason']}"
-        for step in entry["steps"]
-        if "override" in step
+        f"Step {step.step} was set by hand: {step.override.reason}"
+        for step in mark.steps
+        if step.override
     ]
     return [
-        *filter(None, (first_error(entry), upload_problem(entry))),
-        *entry["notes"],
+        *filter(None, (mark.error, mark.upload_problem)),
+        *mark.notes,
         *overridden,
     ]
 
 
-def exportable(report: Report) -> tuple[list[Entry], list[str]]:
-    """The entries whose mark may go to a platform, and what to tell the instructor of the rest."""
-    entries, doubled = [], several_uploads(report["submissions"])
+def exportable(everyone: Sequence[Mark]) -> tuple[list[Mark], list[str]]:
+    """The marks that may go to a platform, and what to tell the instructor of the rest."""
+    marks, doubled = [], several_uploads(everyone)
     warnings = [
         f"{id} has several uploads, and is left out. Keep one, and regrade."
         for id in sorted(set(doubled.values()))
     ]
-    for entry in report["submissions"]:
-        if (id := entry["id"]) in doubled:
+    for mark in everyone:
+        if (id := mark.id) in doubled:
             continue
-        if mark(entry) is None:
+        if mark.grade is None:
             warnings.append(f"{id} has no mark yet, and is left out.")
             continue
-        entries.append(entry)
-        if entry.get("stale"):
+        marks.append(mark)
+        if mark.stale:
             warnings.append(f"{id} has an earlier mark: grading it again failed.")
-        elif upload_problem(entry) and not entry["score"]:
+        elif mark.upload_problem and not mark.score:
             warnings.append(f"{id} gets 0 for an upload that could not be opened.")
-    return entries, warnings
+    return marks, warnings
 
 
-def several_uploads(entries: Sequence[Entry]) -> dict[str, str]:
-    """The student behind each entry that is one of several of theirs."""
-    ids, found = {entry["id"] for entry in entries}, {}
+def several_uploads(marks: Sequence[Mark]) -> dict[str, str]:
+    """The student behind each mark that is one of several of theirs."""
+    ids, found = {mark.id for mark in marks}, {}
     for id in ids:
         if (second := _SECOND_UPLOAD.fullmatch(id)) and second[1] in ids:
             found[id] = found[second[1]] = second[1]
     return found
 
 
-def canvas(entries: Sequence[Entry], title: str, most: int, *, from_canvas: bool) -> bytes:
+def canvas(marks: Sequence[Mark], title: str, most: int, *, from_canvas: bool) -> bytes:
     """Canvas finds a student by whichever of its three ids is filled in."""
     rows: list[Sequence[object]] = [
         ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", title],
         ["Points Possible", "", "", "", "", most],
     ]
-    for entry in entries:
-        id, name = entry["id"], entry.get("name")
+    for mark in marks:
+        id, name = mark.id, mark.name
         # A number from elsewhere must not be taken for the Canvas id of some other student. A
         # folder that was added to a download is from elsewhere too, and has no name.
         ids = (
@@ -103,5 +99,5 @@ def canvas(entries: Sequence[Entry], title: str, most: int, *, from_canvas: bool
             if id.isdecimal()
             else ["", "", id]
         )
-        rows.append([name or id, *ids, "", mark(entry)])
+        rows.append([name or id, *ids, "", mark.grade])
     return table(rows, for_spreadsheet=False)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import dropwhile
 from pathlib import Path
 
-from batchlab.reports.json_report import Entry
+from batchlab.marks.mark import Mark
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, decode, read_bytes
 
@@ -23,9 +23,9 @@ _Row = list[str]
 
 
 def filled(
-    entries: Sequence[Entry], worksheet: Path, grade_column: str | None, *, from_moodle: bool
+    marks: Sequence[Mark], worksheet: Path, grade_column: str | None, *, from_moodle: bool
 ) -> tuple[bytes, list[str]]:
-    """The worksheet with the entries' grades, and a warning for each that has no row of its own."""
+    """The worksheet with the marks, and a warning for each that has no row of its own."""
     delimiter, (header, *rows) = _read(worksheet)
     grade = _grade_column(header, rows, grade_column, worksheet)
     by_number, by_other = defaultdict(list), defaultdict(list)
@@ -35,23 +35,23 @@ def filled(
         for cell in set(map(_folded, row[1:grade])):
             by_other[cell].append(row)
     claims, warnings = defaultdict(list), []
-    for entry in entries:
+    for mark in marks:
         # A folder that was added to a download has no name, and its id is not Moodle's.
-        index = by_number if from_moodle and entry.get("name") else by_other
-        if len(found := index.get(_folded(entry["id"]), [])) == 1:
-            claims[id(found[0])].append((entry, found[0]))
+        index = by_number if from_moodle and mark.name else by_other
+        if len(found := index.get(_folded(mark.id), [])) == 1:
+            claims[id(found[0])].append((mark, found[0]))
         elif found:
-            warnings.append(f"{entry['id']} fits {len(found)} rows, and is left out.")
+            warnings.append(f"{mark.id} fits {len(found)} rows, and is left out.")
         else:
-            warnings.append(f"{entry['id']} is not in the worksheet.")
-    if entries and not claims:
+            warnings.append(f"{mark.id} is not in the worksheet.")
+    if marks and not claims:
         raise InputError(worksheet, f"none of its rows is a student in the report. {warnings[0]}")
-    for (entry, row), *rivals in claims.values():
+    for (mark, row), *rivals in claims.values():
         if rivals:
-            other = rivals[0][0]["id"]
-            warnings.append(f"{entry['id']} and {other} fit the same row, and are left out.")
+            other = rivals[0][0].id
+            warnings.append(f"{mark.id} and {other} fit the same row, and are left out.")
         else:
-            row[grade] = _scaled(entry, row[grade + 1], worksheet)
+            row[grade] = _scaled(mark, row[grade + 1], worksheet)
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows([header, *rows])
     return text.getvalue().encode("utf-8-sig", errors="replace"), warnings
@@ -61,10 +61,10 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFC", " ".join(text.split())).casefold()
 
 
-def _scaled(entry: Entry, maximum: str, path: Path) -> str:
+def _scaled(mark: Mark, maximum: str, path: Path) -> str:
     if not (most := _NUMBER.fullmatch(maximum.strip())):
         raise InputError(path, "the grade column is not followed by a maximum grade.")
-    share = entry["score"] / entry["max_score"] if entry["max_score"] else 0
+    share = mark.score / mark.max_score if mark.max_score else 0
     return f"{share * float(most[0].replace(',', '.')):.2f}".replace(".", most[1] or ".")
 
 
@@ -76,7 +76,7 @@ def _read(path: Path) -> tuple[str, list[_Row]]:
         )
     # A title may stand above the header, but holds fewer delimiters.
     top = [line for line in text[:100_000].split("\n") if line.strip(",;\t ")][:5]
-    delimiter = max(",;\t", key=lambda mark: sorted(line.count(mark) for line in top)[-2:])
+    delimiter = max(",;\t", key=lambda sign: sorted(line.count(sign) for line in top)[-2:])
     rows = list(dropwhile(lambda found: _is_title(found[1]), _rows(text, delimiter, path)))
     if len(rows) < 2:
         raise InputError(path, f"{_NOT_A_WORKSHEET}: it has no header with students under it.")

@@ -4,7 +4,7 @@ import math
 import re
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -12,10 +12,14 @@ from typing import Any, NamedTuple
 
 import jinja2
 
+from batchlab.core.lab import Chart
+from batchlab.core.result import Status
+from batchlab.core.rules import Evidence
 from batchlab.core.storage import digest
 from batchlab.core.text import printable
+from batchlab.marks.mark import Mark
+from batchlab.marks.report import Report
 from batchlab.reports.gradebooks import remarks
-from batchlab.reports.json_report import Entry, Report, has_error, mark, upload_problem
 
 _BINS = 10
 
@@ -35,69 +39,56 @@ def feedback_path(id: str) -> str:
     return f"feedback/{re.sub(r'[^A-Za-z0-9]+', '-', id)[:60].strip('-')}~{digest([id])[:10]}.html"
 
 
-def feedback(title: str, entry: Entry, charts: Sequence[Mapping[str, Any]]) -> bytes:
+def feedback(title: str, mark: Mark, charts: Sequence[Chart]) -> bytes:
     page = _templates().get_template("feedback.html")
-    problem, charts = upload_problem(entry), [chart for chart in charts if chart["points"]]
-    return page.render(
-        title=title, entry=entry, mark=mark(entry), problem=problem, charts=charts
-    ).encode()
+    return page.render(title=title, mark=mark, charts=[c for c in charts if c.points]).encode()
 
 
 def overview(title: str, report: Report) -> bytes:
-    entries = report["submissions"]
-    marks = [score for entry in entries if (score := mark(entry)) is not None]
+    marks = report.submissions
+    grades = [grade for mark in marks if (grade := mark.grade) is not None]
     steps: dict[tuple[int, str], Counter[str]] = defaultdict(Counter)
     mistakes: dict[str, dict[str, str]] = defaultdict(dict)
     unverified: dict[int, list[str]] = defaultdict(list)
-    for entry in entries:
-        for step in entry["steps"]:
-            doubtful = step["status"] == "passed" and step["evidence"] == "unverified"
-            steps[step["step"], step["title"]]["unverified" if doubtful else step["status"]] += 1
-            if doubtful and "override" not in step:
-                unverified[step["step"]].append(entry["id"])
-            if step["status"] == "failed":
-                name = (step["mistake"] or "").replace("-", " ") or f"not met: {step['rule']}"
-                mistakes[name].setdefault(entry["id"], step["message"])
-    return (
-        _templates()
-        .get_template("overview.html")
-        .render(
-            title=title,
-            cohort=report["cohort"],
-            entries=entries,
-            marks=marks,
-            median=statistics.median(marks) if marks else None,
-            mean=statistics.fmean(marks) if marks else None,
-            spread=_spread(entries),
-            steps=steps,
-            mistakes=sorted(mistakes.items(), key=lambda pair: (-len(pair[1]), pair[0]))[:12],
-            unverified=sorted(unverified.items()),
-            attention=[e for e in entries if has_error(e) or upload_problem(e) or e.get("stale")],
-        )
-        .encode()
-    )
+    for mark in marks:
+        for step in mark.steps:
+            doubtful = step.status is Status.PASSED and step.evidence is Evidence.UNVERIFIED
+            steps[step.step, step.title]["unverified" if doubtful else step.status] += 1
+            if step.is_unverified:
+                unverified[step.step].append(mark.id)
+            if step.status is Status.FAILED:
+                name = (step.mistake or "").replace("-", " ") or f"not met: {step.rule}"
+                mistakes[name].setdefault(mark.id, step.message)
+    page = _templates().get_template("overview.html")
+    return page.render(
+        title=title,
+        cohort=report.cohort,
+        marks=marks,
+        median=statistics.median(grades) if grades else None,
+        mean=statistics.fmean(grades) if grades else None,
+        spread=_spread(marks),
+        steps=steps,
+        mistakes=sorted(mistakes.items(), key=lambda pair: (-len(pair[1]), pair[0]))[:12],
+        unverified=sorted(unverified.items()),
+        attention=[mark for mark in marks if mark.error or mark.upload_problem or mark.stale],
+    ).encode()
 
 
-def _spread(entries: Sequence[Entry]) -> dict[str, Any]:
-    counts = Counter(
-        score * _BINS // (entry["max_score"] or 1)
-        for entry in entries
-        if (score := mark(entry)) is not None
-    )
-    points = [(str(100 * n // _BINS), counts[n]) for n in range(_BINS + 1)]
-    labels = {"x_label": "score, % (each bar runs up to the next)", "y_label": "students"}
-    return {"title": "Spread of scores", "points": points, "joined": False, **labels}
+def _spread(marks: Sequence[Mark]) -> Chart:
+    counts = Counter(m.score * _BINS // (m.max_score or 1) for m in marks if not m.error)
+    points = tuple((str(100 * n // _BINS), counts[n]) for n in range(_BINS + 1))
+    return Chart("Spread of scores", "score, % (each bar runs up to the next)", "students", points)
 
 
-def _layout(chart: Mapping[str, Any]) -> dict[str, Any]:
-    labels, values = zip(*chart["points"], strict=True)
+def _layout(chart: Chart) -> dict[str, Any]:
+    labels, values = zip(*chart.points, strict=True)
     top = max(values) if max(values) > 1e-30 else 1
     unit = 10 ** math.floor(math.log10(top))
     top = next(unit * n for n in (1, 2, 4, 6, 8, 10, 20) if unit * n >= top)
     places = [(index + 0.5) / len(labels) for index in range(len(labels))]
     # The labels come from a student's runs, and a rate may be `inf`.
     with suppress(ValueError):
-        if chart["joined"] and 0 < (last := max(map(float, labels))) < math.inf:
+        if chart.joined and 0 < (last := max(map(float, labels))) < math.inf:
             places = [0.92 * float(label) / last for label in labels]
     points = [
         _Point(label, _number(value), x, max(value, 0) / top)
@@ -124,7 +115,5 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(
-        layout=_layout, feedback_path=feedback_path, remarks=remarks, mark_of=mark
-    )
+    environment.globals.update(layout=_layout, feedback_path=feedback_path, remarks=remarks)
     return environment

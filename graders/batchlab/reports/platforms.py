@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from batchlab.core.result import StepResult
 from batchlab.core.text import printable
-from batchlab.reports.json_report import Entry, first_error, upload_problem
+from batchlab.marks.mark import Mark
 
 NO_GRADE = (
     "The grader could not finish. This is not your grade, and says nothing about your work. "
@@ -16,51 +17,51 @@ FAILED: dict[str, dict[str, Any]] = {
 }
 
 
-def gradescope(entry: Entry) -> dict[str, Any]:
+def gradescope(mark: Mark) -> dict[str, Any]:
     tests = [
         {
-            "number": str(step["step"]),
-            "name": step["title"],
-            "score": step["points"],
-            "max_score": step["max_points"],
-            "status": "passed" if step["status"] == "passed" else "failed",
+            "number": str(step.step),
+            "name": step.title,
+            "score": step.points,
+            "max_score": step.max_points,
+            "status": "passed" if step.status == "passed" else "failed",
             "output": _explanation(step),
             "output_format": "text",
             "visibility": "visible",
         }
-        for step in entry["steps"]
+        for step in mark.steps
     ]
-    warning = f"{NO_GRADE}\n" if first_error(entry) else ""
-    summary = {"output": warning + _summary(entry), "output_format": "text"}
-    return {"score": entry["score"], **summary, "stdout_visibility": "hidden", "tests": tests}
+    warning = f"{NO_GRADE}\n" if mark.error else ""
+    summary = {"output": warning + _summary(mark), "output_format": "text"}
+    return {"score": mark.score, **summary, "stdout_visibility": "hidden", "tests": tests}
 
 
-def prairielearn(entry: Entry) -> dict[str, Any]:
-    if first_error(entry):
+def prairielearn(mark: Mark) -> dict[str, Any]:
+    if mark.error:
         return FAILED["prairielearn"]
-    if problem := upload_problem(entry):
+    if problem := mark.upload_problem:
         return {"gradable": False, "format_errors": [printable(problem)]}
     tests = [
         {
-            "name": f"Step {step['step']}: {step['title']}",
-            "points": step["points"],
-            "max_points": step["max_points"],
+            "name": f"Step {step.step}: {step.title}",
+            "points": step.points,
+            "max_points": step.max_points,
             "message": _explanation(step),
         }
-        for step in entry["steps"]
+        for step in mark.steps
     ]
-    score = entry["score"] / entry["max_score"] if entry["max_score"] else 0
-    return {"gradable": True, "score": score, "message": _summary(entry), "tests": tests}
+    score = mark.score / mark.max_score if mark.max_score else 0
+    return {"gradable": True, "score": score, "message": _summary(mark), "tests": tests}
 
 
-def _summary(entry: Entry) -> str:
+def _summary(mark: Mark) -> str:
     lines = [
-        f"Checked on {entry['workload']}, under the {entry['rubric']} rubric.",
-        *entry["notes"],
+        f"Checked on {mark.workload}, under the {mark.rubric} rubric.",
+        *mark.notes,
     ]
     return "\n".join(map(printable, lines))
 
 
-def _explanation(step: dict[str, Any]) -> str:
-    state = f"passed ({step['evidence']})" if step["status"] == "passed" else step["status"]
-    return printable(f"{state.capitalize()}. {step['message']}".strip())
+def _explanation(step: StepResult) -> str:
+    state = f"passed ({step.evidence})" if step.status == "passed" else step.status
+    return printable(f"{state.capitalize()}. {step.message}".strip())

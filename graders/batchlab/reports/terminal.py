@@ -3,7 +3,8 @@
 import textwrap
 from collections.abc import Iterator
 
-from batchlab.core.model import Evidence, Result, Sandbox, Status, StepResult
+from batchlab.core.result import Result, Status, StepResult
+from batchlab.core.task import Sandbox
 from batchlab.core.text import printable
 
 Line = tuple[str, str | None]
@@ -62,8 +63,7 @@ def summary(result: Result, width: int) -> Iterator[Line]:
 
 
 def _colour(step: StepResult) -> str:
-    doubtful = step.status is Status.PASSED and step.evidence is Evidence.UNVERIFIED
-    return "yellow" if doubtful else _COLOURS[step.status]
+    return "yellow" if step.is_unverified else _COLOURS[step.status]
 
 
 def _heading(step: StepResult) -> str:

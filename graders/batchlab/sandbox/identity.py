@@ -5,9 +5,9 @@ import site
 import sys
 from functools import cache
 
-from batchlab.core.model import Sandbox
+from batchlab.core.job import Job
 from batchlab.core.storage import digest, source_digest
-from batchlab.sandbox.job import Job
+from batchlab.core.task import Sandbox
 from batchlab.sandbox.paths import INSIDE
 
 

@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from batchlab.core.model import Lab, Task
+from batchlab.core.lab import Lab
+from batchlab.core.task import Task
 from batchlab.sandbox.paths import INSIDE, redirection, rewrite, shell_for
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, decode, read_bytes

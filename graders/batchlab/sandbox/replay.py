@@ -12,16 +12,17 @@ import subprocess
 import sys
 import tempfile
 import threading
-from dataclasses import asdict
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from batchlab.core.model import GraderError, Sandbox
+from batchlab.core.errors import GraderError
+from batchlab.core.job import Job
+from batchlab.core.script_run import SHELL_SCRIPT, ScriptRun
 from batchlab.core.storage import write_atomically
+from batchlab.core.task import Sandbox
 from batchlab.sandbox.identity import replay_key
-from batchlab.sandbox.job import Job
 from batchlab.sandbox.paths import INSIDE, rewrite, shell_for
-from batchlab.sandbox.runs import SHELL_SCRIPT, ScriptRun
 from batchlab.sandbox.sites import Site, site_for
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, decode
@@ -51,14 +52,16 @@ _ENVIRONMENT = {
 _INHERITED = ("LD_LIBRARY_PATH", "SYSTEMROOT")
 
 
-def replay(job: Job, sandbox: Sandbox, kept_in: Path | None = None) -> list[ScriptRun]:
+def replay(
+    job: Job, sandbox: Sandbox, private: Sequence[Path] = (), kept_in: Path | None = None
+) -> list[ScriptRun]:
     """With `kept_in`, a replay that has been made before is not made again."""
     kept = kept_in / f"{replay_key(job, sandbox)}.jsonl" if kept_in else None
     if kept:
         with contextlib.suppress(OSError, GraderError):
             return _runs(kept.read_bytes())
     _compile_driver()
-    with site_for(job, sandbox) as place:
+    with site_for(job, sandbox, private) as place:
         reply = _drive(job, place)
     runs = _runs(reply)
     if kept:
@@ -143,7 +146,7 @@ def _message(job: Job, place: Site) -> dict[str, object]:
         "skip": list(job.skip),
         "results": {name: list(labels) for name, labels in job.results.items()},
         "loans": dict(job.loans),
-        "limits": asdict(job.limits),
+        "limits": job.limits._asdict(),
         "total_seconds": TOTAL_TIME_FACTOR * job.limits.seconds,
         "isolated": bool(place.launcher),
         "user": place.user,

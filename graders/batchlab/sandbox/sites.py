@@ -4,20 +4,19 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
-from batchlab.core.model import Sandbox
+from batchlab.core.job import Job
+from batchlab.core.task import Sandbox
 from batchlab.sandbox import bubblewrap
-from batchlab.sandbox.job import Job
 from batchlab.sandbox.paths import INSIDE, redirection
 from batchlab_reference.formats.text import MIB
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(NamedTuple):
     """Where a replay happens, in paths as the scripts see them."""
 
     launcher: list[str]
@@ -31,9 +30,9 @@ class Site:
 
 
 @contextmanager
-def site_for(job: Job, sandbox: Sandbox) -> Iterator[Site]:
+def site_for(job: Job, sandbox: Sandbox, private: Sequence[Path]) -> Iterator[Site]:
     if sandbox is Sandbox.BUBBLEWRAP:
-        yield _isolated(job)
+        yield _isolated(job, private)
         return
     with tempfile.TemporaryDirectory(prefix="batchlab-", ignore_cleanup_errors=True) as temporary:
         root = Path(temporary).resolve()
@@ -41,7 +40,7 @@ def site_for(job: Job, sandbox: Sandbox) -> Iterator[Site]:
         yield _as_other_user(place, root) if sandbox is Sandbox.OTHER_USER else place
 
 
-def _isolated(job: Job) -> Site:
+def _isolated(job: Job, private: Sequence[Path]) -> Site:
     scratch, limits = "/run/batchlab", job.limits
     # Every file takes at least a page.
     copy_mb = sum(len(data) + 4096 for data in job.files.values()) // MIB + 1
@@ -53,7 +52,7 @@ def _isolated(job: Job) -> Site:
         str(PurePosixPath(job.input_path).parent): len(job.input) // MIB + 1,
     }
     return Site(
-        launcher=bubblewrap.command(writable, job.private),
+        launcher=bubblewrap.command(writable, private),
         work=job.work_dir,
         input=job.input_path,
         scratch=scratch,
@@ -91,7 +90,7 @@ def _as_other_user(place: Site, root: Path) -> Site:
     for path in (root, *root.rglob("*")):
         os.chown(path, user, user)
     environment = place.environment | {"PYTHONPATH": driver}
-    return replace(place, driver=driver, environment=environment, user=user)
+    return place._replace(driver=driver, environment=environment, user=user)
 
 
 def _unused_user() -> int:

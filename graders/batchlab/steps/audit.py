@@ -1,43 +1,38 @@
-"""For `batchlab audit`: every wrong answer, slip and spoilt file that a design knows of."""
+"""For `batchlab audit`: every wrong answer, script and data file that an interview lab knows of."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
-from batchlab.core.model import AuditCase, Edit
+from batchlab.core.lab import AuditCase, Edit
+from batchlab.core.work import Files
 from batchlab.readers import answers
-from batchlab.steps.attempt import OTHER_VARIANT
-from batchlab.steps.design import Asks, Builds, Design, Files, Measures
-from batchlab.steps.paper import SCENARIOS
-from batchlab.steps.questions import Key
-from batchlab.steps.results import RESULTS
+from batchlab.steps.answer_rules import OTHER_VARIANT
+from batchlab.steps.questions import Claim
+from batchlab.steps.scenarios import SCENARIOS, Scenarios
+from batchlab.steps.script_results import RESULTS
+from batchlab.steps.variant import Variant
 
 
-def audit_cases(design: Design[Any], keys: Mapping[str, Key]) -> Iterator[AuditCase]:
-    yield AuditCase("the reference solution")
-    script = design.script.name
-    builds = [n for n, step in enumerate(design.steps, start=1) if isinstance(step, Builds)]
-    for number, step in enumerate(design.steps, start=1):
-        if isinstance(step, Builds):
-            onwards = tuple(n for n in builds if n >= number)
-            for title, old, new, mistake, _ in step.variations:
-                loses = onwards if mistake else ()
-                yield AuditCase(f"{script}: {title}", (Edit(script, old, new),), mistake, loses)
-            continue
-        for name in step.names if isinstance(step, Asks) else [c.name for c in step.claims]:
+def audit_cases(variant: Variant) -> Iterator[AuditCase]:
+    lab, keys, script = variant.lab, variant.reference_keys, variant.lab.script.name
+    builds = [step.number for step in lab.steps if step.subjects(Scenarios)]
+    for step in lab.steps:
+        for scenarios in step.subjects(Scenarios):
+            for title, old, new, mistake, _ in scenarios.variations:
+                loses = [number for number in builds if mistake and number >= step.number]
+                yield AuditCase(f"{script}: {title}", mistake, loses, [Edit(script, old, new)])
+        for name in (*step.subjects(str), *(claim.name for claim in step.subjects(Claim))):
             for typed in keys[name].wrong_answers():
                 miss = keys[name].judge(typed, 0)
                 if miss and miss.mistake:
                     title, change = f"{name}: {typed}"[:50], partial(set_answer, name, typed)
-                    yield AuditCase(title, (), miss.mistake, (number,), change=change)
-        for fault in step.faults if isinstance(step, Measures) else ():
-            loses = (number, *(number + distance for distance in fault.also_loses))
-            yield AuditCase(fault.title, (), fault.mistake, loses, change=fault.change)
+                    yield AuditCase(title, miss.mistake, [step.number], change=change)
+        yield from (fault for fault in lab.data_faults if min(fault.loses or [1]) == step.number)
     if builds:
         change = partial(_hard_code, script)
-        yield AuditCase(f"{script}: constants", (), "constants", tuple(builds), change=change)
-    yield AuditCase("another student's variant", (), OTHER_VARIANT, None, other_variant=True)
+        yield AuditCase(f"{script}: constants", "constants", builds, change=change)
+    yield AuditCase("another student's variant", OTHER_VARIANT, None, other_variant=True)
 
 
 def set_answer(name: str, typed: str, files: Files) -> None:

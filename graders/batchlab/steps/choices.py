@@ -30,7 +30,7 @@ class Option(NamedTuple):
 
 @dataclass(frozen=True)
 class Choice:
-    """Lettered options. `dealt` puts them in each student's own order."""
+    """Lettered options. `shuffle_options` puts them in each student's own order."""
 
     options: tuple[Option, ...]
     right: int = 0
@@ -85,7 +85,8 @@ class Word:
 
     @property
     def form(self) -> str:
-        return one_of(list(self.words))
+        *others, last = self.words
+        return f"{', '.join(others)} or {last}"
 
     @property
     def answer(self) -> str:
@@ -147,12 +148,8 @@ class Selection:
             yield _listed(frozenset(range(1, self.size + 1)))
 
 
-def one_of(words: Sequence[str]) -> str:
-    return f"{', '.join(words[:-1])} or {words[-1]}"
-
-
-def dealt(questions: Sequence[Question], seed: int) -> list[Question]:
-    """Right letters come from a deck that holds each equally often, so no letter is a good bet."""
+def shuffle_options(questions: Sequence[Question], seed: int) -> list[Question]:
+    """Each letter is right about equally often, so that none is a good guess."""
     draw, found = Draw("letters", seed), []
     decks: dict[int, list[int]] = {}
     for question in questions:

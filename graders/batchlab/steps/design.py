@@ -1,4 +1,4 @@
-"""What the author of an interview lab writes down. `lab.py` makes a `Lab` of it."""
+"""An interview lab as one `Design`. Labs were first written so, and must keep working."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,99 +6,68 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple
 
 from batchlab.core.draw import Draw
-from batchlab.core.model import Chart, Rule
-from batchlab.steps.questions import Key, Question
-from batchlab.steps.work import C, Work
-
-Scenario = dict[str, Any]
-Files = dict[str, bytes]
+from batchlab.core.lab import AuditCase, Chart
+from batchlab.core.rules import Rule
+from batchlab.core.work import Files, Submission, W
+from batchlab.steps.interview_lab import InterviewLab
+from batchlab.steps.questions import Claim, Question
+from batchlab.steps.scenarios import Scenario, Scenarios, Variation
 
 
 class Asks(NamedTuple):
-    """A step of questions about the case, by their names."""
-
     title: str
     names: tuple[str, ...]
 
 
-class Variation(NamedTuple):
-    """The reference script with `old` replaced by `new`.
-
-    The grader runs it to recognise its results, and `batchlab audit` hands it in.
-    """
-
-    title: str
-    old: str
-    new: str
-    mistake: str | None = None
-    """None marks an honest reading of the handout, which only `strict` refuses."""
-    hint: str = ""
-
-
 class Builds(NamedTuple):
-    """A step that replays the candidate's script on scenarios, some of which they never saw."""
-
     title: str
     label: str
-    """Starts the name of each of its scenarios."""
     scenario: Callable[[Draw], Scenario]
     variations: tuple[Variation, ...] = ()
     objection: Callable[[Scenario, Mapping[str, Any]], str | None] | None = None
-    """What a result breaks that must always hold. It has the reference's keys and shapes."""
-
-
-class Claim(NamedTuple):
-    """A question that the candidate's own data answers."""
-
-    name: str
-    text: str
-    form: str
-    key: Callable[[Work[Any]], Key]
-
-
-class Fault(NamedTuple):
-    """For `batchlab audit`: spoilt data, which must cost a step and be named."""
-
-    title: str
-    mistake: str
-    change: Callable[[Files], None]
-    also_loses: tuple[int, ...] = ()
-    """Later steps, by their distance from this one."""
 
 
 class Measures(NamedTuple):
-    """A step that checks the candidate's data, or their claims about it, or both."""
-
     title: str
-    rules: tuple[Rule[Work[Any]], ...] = ()
+    rules: tuple[Rule[Any], ...] = ()
     claims: tuple[Claim, ...] = ()
-    faults: tuple[Fault, ...] = ()
-
-
-def _nothing(_: object) -> dict[str, bytes]:
-    return {}
+    faults: tuple[AuditCase, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Design(Generic[C]):
+class Design(Generic[W]):
+    """The fields are the attributes and methods of `InterviewLab`. `case` is `parse_case`."""
+
     name: str
     title: str
     folder: Path
-    """Holds handout.md, rubric.yaml, case.yaml, starter/ and, if you like, case.schema.json."""
-    case: Callable[[Mapping[str, Any]], C]
-    """From the values in case.yaml. Raises ValueError, with the cause, if they make no sense."""
+    case: Callable[[Mapping[str, Any]], W]
     draw: Callable[[Draw], Mapping[str, Any]]
-    """A variant's values."""
-    evidence: Callable[[C], str]
-    """The case in Markdown, for case.md and for an interview."""
-    questions: Callable[[C], Sequence[Question]]
+    evidence: Callable[[W], str]
+    questions: Callable[[W], Sequence[Question]]
     steps: tuple[Asks | Builds | Measures, ...]
     script: Path
-    """The reference's script, alone in its folder. Its `solve` takes a scenario."""
-    attachments: Callable[[C], Files] = _nothing
-    """Files that a candidate gets beside case.md."""
-    commands: Callable[[C], Sequence[str]] = lambda _: ()
-    """Those that make the data to hand in."""
-    measure: Callable[[C], Files] = _nothing
-    """The data that the reference hands in."""
-    charts: Callable[[Work[C]], Sequence[Chart]] = lambda _: ()
+    attachments: Callable[[W], Files] = lambda _: {}
+    commands: Callable[[W], Sequence[str]] = lambda _: ()
+    measure: Callable[[W], Files] = lambda _: {}
+    charts: Callable[[Submission[W]], Sequence[Chart]] = lambda _: ()
+
+
+class _DesignedLab(InterviewLab[Any]):
+    def __init__(self, design: Design[Any]) -> None:
+        vars(self).update(vars(design), parse_case=design.case, steps=())
+        super().__init__()
+
+
+def interview_lab(design: Design[Any]) -> InterviewLab[Any]:
+    lab = _DesignedLab(design)
+    for number, step in enumerate(design.steps, start=1):
+        if isinstance(step, Asks):
+            rules = lab.asks(*step.names)
+        elif isinstance(step, Builds):
+            rules = lab.replays(Scenarios(*step[1:]))
+        else:
+            rules = [*step.rules, *lab.claims(*step.claims)]
+            lab.data_faults = (*lab.data_faults, *step.faults)
+        lab.add_step(number, step.title, rules)
+    return lab

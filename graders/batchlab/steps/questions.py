@@ -1,9 +1,11 @@
 """A question, and what every kind of answer key can do."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import StrEnum
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
+
+from batchlab.core.work import Submission
 
 _DOUBT = re.compile(
     r"\b(or|either|maybe|perhaps|possibly|alternatively|unsure|not sure)\b|\u00b1|\+/?-",
@@ -66,6 +68,15 @@ class Question(NamedTuple):
     """What an interviewer reads out, where a candidate at a desk would look in a file."""
     caveat: str = ""
     """What even a candidate who is right should be told."""
+
+
+class Claim(NamedTuple):
+    """A question that the candidate's own data answers."""
+
+    name: str
+    text: str
+    form: str
+    key: Callable[[Submission[Any]], Key]
 
 
 def refuse_doubt(typed: str) -> None:

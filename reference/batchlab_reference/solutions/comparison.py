@@ -24,10 +24,10 @@ def verdict(before: Sequence[float], after: Sequence[float]) -> Verdict:
     return Verdict.NOT_CONFIRMED
 
 
-def clock_moved(clocks: Sequence[float | None]) -> bool:
+def clock_moved(clocks: Sequence[float | None], tolerance: float = CLOCK_TOLERANCE) -> bool:
     """Then the runs are no fair comparison. An unknown clock says nothing."""
     known = [clock for clock in clocks if clock]
-    return bool(known) and min(known) < (1 - CLOCK_TOLERANCE) * max(known)
+    return bool(known) and min(known) < (1 - tolerance) * max(known)
 
 
 def chance_of_no_overlap(seeds: int) -> float:

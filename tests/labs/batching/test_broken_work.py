@@ -2,13 +2,13 @@
 
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 
+from batchlab.core.errors import GraderError
 from batchlab.core.grading import grade
-from batchlab.core.model import GraderError
-from batchlab.course.assignment import Options, resolve
-from batchlab.labs.batching import attempt
+from batchlab.course.self_check import Options, resolve
 from support import WORKLOAD, contents, copy_of, edit, graded, lost, prepend
 
 STEP_OF = {
@@ -125,11 +125,11 @@ def test_script_that_names_its_real_folder_does_not_change_it(chained, sandbox):
     assert contents(chained) == before
 
 
-def test_our_failure_is_an_error_and_no_zero(work, monkeypatch):
+def test_our_failure_is_an_error_and_no_zero(work):
     def broken(*_):
         raise GraderError("the disk is gone.")
 
-    monkeypatch.setattr(attempt, "replay", broken)
-    result = grade(*resolve(Options(work, workload=WORKLOAD)))
+    lab, task = resolve(Options(work, workload=WORKLOAD))
+    result = grade(lab, replace(task, replayer=broken))
     assert {step.status for step in result.steps} == {"error"}
     assert "the disk is gone" in result.steps[0].message

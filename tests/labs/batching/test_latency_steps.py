@@ -1,14 +1,13 @@
 """Steps 5 to 8 of batching: the verdict, the evidence and the named mistake, case by case."""
 
 import random
-from dataclasses import replace
 from functools import partial
 from itertools import accumulate, count
 
 import pytest
 
+from batchlab.core.script_run import ScriptRun
 from batchlab.labs.batching.results import COMPARE, COST, MAXSEQS, QUEUE, STATIC, TUNE
-from batchlab.labs.batching.rules import continuous
 from batchlab_reference.simulator.metrics import interpolated
 from batchlab_reference.solutions.batching.model import RATES, p99, queue_key
 from staged import STRICT, crashes, either, judged, outcome, prints, text, typed, writes
@@ -118,7 +117,7 @@ STEP_5 = {
     "a lent file, shown again": (
         "recomputed", {"maxseqs": prints(text(MAXSEQS), borrowed=True)}),
     "a lent file, written anew": (
-        "replayed", {"maxseqs": lambda m: replace(writes(MAXSEQS)(m), borrowed=True)}),
+        "replayed", {"maxseqs": lambda m: writes(MAXSEQS)(m)._replace(borrowed=True)}),
     "a lent file, and another peak printed": ("slot-count on replay", {
         "maxseqs": prints(text(MAXSEQS, peak_running=33), borrowed=True)}),
 }
@@ -267,7 +266,8 @@ def test_step(number, expected, work):
     assert outcome(step) == expected, step.message
 
 
-def test_our_failure_in_step_3_is_no_verdict_on_a_file_that_rests_on_it(monkeypatch):
-    monkeypatch.setattr(continuous, "_is_reference_model", lambda *_: 1 / 0)
-    step = judged(6, **by_hand(QUEUE))
+def test_our_failure_in_step_3_is_no_verdict_on_a_file_that_rests_on_it():
+    # No real replay gives None for what a script printed, so reading this one's is our fault.
+    unreadable = ScriptRun("", 0, stdout=None)
+    step = judged(6, **by_hand(QUEUE), continuous=lambda _: unreadable)
     assert (step.status, step.evidence, step.points) == ("error", "unverified", 0)

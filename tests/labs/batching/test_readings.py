@@ -1,23 +1,20 @@
 """What batching accepts and names, on a workload that can be worked by hand; and what it reads."""
 
 from dataclasses import replace
-from unittest import mock
 
 import pytest
 
-from batchlab.core.grading import grade, ungraded
-from batchlab.core.model import Blocked, Evidence, Finding, GraderError, Rule, Step
-from batchlab.labs.batching import LAB, attempt, readings
-from batchlab.labs.batching.concurrency import Models
-from batchlab.labs.batching.results import STATIC, Report, report_of
+from batchlab.core.script_run import ScriptRun
+from batchlab.labs.batching import readings
+from batchlab.labs.batching.results import STATIC, Output, output_of
+from batchlab.labs.batching.ttft_models import Models
+from batchlab.labs.batching.work import BatchingWork
 from batchlab.readers.numbers import numbers_in
-from batchlab.sandbox.runs import ScriptRun
-from batchlab_reference.errors import InputError
 from batchlab_reference.simulator import slots
 from batchlab_reference.simulator.requests import Request
 from batchlab_reference.solutions.batching.model import Model
 from staged import VISIBLE, task
-from support import lay_out
+from support import BATCHING, lay_out
 
 # Two batches, of 10 and 6 steps, with 40 and 9 output tokens and 800 and 160 prompt tokens.
 SMALL = Model((Request(200, 10), *[Request(40, 2)] * 15, Request(120, 6), Request(40, 3)))
@@ -32,7 +29,7 @@ def static(lengths, size=16):
 
 def test_honest_timings():
     # Prefill is free, or costs a batch its prompts' sum, their longest, or all padded to that.
-    assert {work[1:] for work in readings.static_works(SMALL)} == {
+    assert {totals[1:] for totals in readings.static_totals(SMALL)} == {
         (steps, prefill_ms) for steps in (14, 16, 18) for prefill_ms in (0, 48, 16, 172)
     }
     untimed = [c for c in readings.honest_comparisons(SMALL) if not c.static.prefill_ms]
@@ -127,65 +124,40 @@ def test_concurrencies_when_prefill_is_shared(prompt, step_ms, lowest, highest):
 
 @pytest.mark.parametrize(("lines", "kept"), [(40, range(40)), (41, range(38, 41))])
 def test_only_the_end_of_a_trace_counts(lines, kept):
-    report = Report(STATIC, "static.py", "\n".join(f"step {n}" for n in range(lines)))
+    report = Output(STATIC, "static.py", "\n".join(f"step {n}" for n in range(lines)))
     assert [number.value for number in report.numbers] == list(kept)
 
 
 def test_only_the_last_400_numbers_count():
-    report = Report(STATIC, "static.py", " ".join(map(str, range(401))))
+    report = Output(STATIC, "static.py", " ".join(map(str, range(401))))
     assert [number.value for number in report.numbers] == list(range(1, 401))
 
 
 def test_a_script_gives_a_count_exactly_and_a_rate_within_tolerance():
-    report, [near] = Report(STATIC, "static.py", "1000"), numbers_in("1001")
+    report, [near] = Output(STATIC, "static.py", "1000"), numbers_in("1001")
     assert not report.gives("total_steps", near, 0.01)
     assert report.gives("throughput_tps", near, 0.01)
 
 
 def test_a_result_may_be_in_any_file_but_another_results():
     run = ScriptRun("static.py", 0, stdout=b"3", files={"out.json": b"1", "cost.txt": b"2"})
-    assert [number.value for number in report_of(run, STATIC).numbers] == [1, 3]
+    assert [number.value for number in output_of(run, STATIC).numbers] == [1, 3]
 
 
 def test_what_a_replay_is_given(tmp_path):
     files = {"Static.py": "x = 1", "static.txt": "1", "old/Requests.json": "[]", "notes.md": "hi"}
-    work = attempt.Attempt(replace(task(), folder=lay_out(tmp_path, files)), {})
     runs = [
         ScriptRun("silent.py", 1, "time"),
         ScriptRun("prints.py", 1, "time", stdout=b"1"),
         ScriptRun("writes.py", 1, "time", files={"static.txt": b"1"}),
     ]
-    with mock.patch.object(attempt, "replay", return_value=runs) as replay:
-        work.on_visible()
-    hidden, visible = (call.args[0] for call in replay.call_args_list)
+    jobs = []
+    given = replace(
+        task(), folder=lay_out(tmp_path, files), replayer=lambda j: jobs.append(j) or runs
+    )
+    BatchingWork(BATCHING, given).on_visible()
+    hidden, visible = jobs
     assert (hidden.files["static.py"], hidden.files["notes.md"]) == (b"x = 1", b"hi")
     assert hidden.files["old/Requests.json"] == hidden.input != visible.input
     assert "static.txt" not in hidden.files
     assert (hidden.skip, visible.skip) == ((), ("silent.py",))
-
-
-@pytest.mark.parametrize(
-    ("evidence", "withhold", "points"),
-    [(None, False, 10), (None, True, 0), (Evidence.RECOMPUTED, True, 10)],
-)
-def test_points_are_withheld_from_unverified_passes_only(evidence, withhold, points):
-    step = Step(1, "One rule", (Rule("holds", lambda _: evidence and Finding(evidence)),))
-    rubric = replace(task().rubric, withhold_unverified=withhold)
-    [result] = grade(replace(LAB, steps=(step,)), replace(task(), rubric=rubric)).steps
-    assert (result.status, result.evidence) == ("passed", evidence or "unverified")
-    assert (result.points, "withholds" in result.message) == (points, not points)
-
-
-@pytest.mark.parametrize(
-    ("stop", "status", "mistake"),
-    [
-        (InputError("a.zip", "cut."), "failed", "broken-upload"),
-        (GraderError("no."), "error", None),
-        (Blocked("wait."), "blocked", None),
-    ],
-)
-def test_unopened_submission_earns_nothing(stop, status, mistake):
-    steps = ungraded(LAB, task(), stop).steps
-    assert {(s.status, s.mistake, s.evidence, s.points) for s in steps} == {
-        (status, mistake, "unverified", 0)
-    }

@@ -2,9 +2,8 @@
 
 import pytest
 
-from batchlab.core.model import Standard
-from batchlab.labs.batching import LAB
-from support import batchlab, copy_of, edit, graded, lost, prepend
+from batchlab.core.task import Standard
+from support import BATCHING, batchlab, copy_of, edit, graded, lost, prepend
 
 CRASH = ("from lab", "1 / 0\nfrom lab")
 QUEUE = "rps,avg_queue,p99_wait_ms\n"
@@ -58,7 +57,7 @@ BREAKS = {
     "that many clients can reach the throughput": ("tune.txt", "1403.20", "2500", "17 clients"),
     "tune.txt comes from the workload": ("tune.txt", "1403.20", "1500.00", "not what tune.py"),
 }  # fmt: skip
-STEP_OF = {rule.label: step.number for step in LAB.steps for rule in step.rules}
+STEP_OF = {rule.label: step.number for step in BATCHING.steps for rule in step.rules}
 
 
 def change(work, file, old, new):

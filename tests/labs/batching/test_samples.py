@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from batchlab.core.model import Standard
+from batchlab.core.task import Standard
 from support import SUBMISSIONS, contents, graded, lost
 
 LABELS = {

@@ -7,7 +7,7 @@ import pytest
 from batchlab.tools.inspection import as_json, as_text
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.recognition import read_data
-from interview_labs import paper_of
+from interview_labs import variant_for
 from support import conforms
 
 RUN = """pulsar: loading models/tiny.gguf
@@ -28,7 +28,7 @@ def inspected(text):
 
 
 def test_the_cases_log_gives_the_published_figures():
-    log = paper_of("expert-streaming").inputs()["runs.log"]
+    log = variant_for("expert-streaming").inputs()["runs.log"]
     runs = inspected(log.decode())["runs"]
     published = [2.91, 2.98, 1.93, 2.49, 3.06, 1.92, 3.34, 3.69]
     assert [run["tokens_per_s"] for run in runs] == pytest.approx(published, abs=0.011)

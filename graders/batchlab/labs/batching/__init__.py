@@ -1,61 +1,50 @@
-"""The `batching` lab: static and continuous batching, in eight steps."""
+"""The workloads, accepted readings and diagnoses behind checks/test_batching.py."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
-from batchlab.core.model import Lab
-from batchlab.core.storage import FIXTURES
+from batchlab.kit import Chart, Lab
 from batchlab.labs.batching import workloads
-from batchlab.labs.batching.attempt import Attempt
-from batchlab.labs.batching.cases import CASES
-from batchlab.labs.batching.charts import charts
-from batchlab.labs.batching.results import INPUT_NAME, INPUT_PATH, RESULTS, SCRIPTS, WORK_DIR
-from batchlab.labs.batching.rules import (
-    continuous,
-    cost,
-    queueing,
-    slot_limit,
-    speedup,
-    static,
-    tuning,
-)
-from batchlab.labs.batching.solving import solve
-from batchlab_reference.solutions import batching as solution
+from batchlab.labs.batching.audit_cases import audit_cases
+from batchlab.labs.batching.results import COMPARE, QUEUE, RESULTS, SCRIPTS
+from batchlab.labs.batching.work import BatchingWork
+from batchlab_reference.solutions import batching as reference
+from batchlab_reference.solutions.batching.model import RATES, Model, queue_key
 
 
-def _expected(workload: bytes) -> dict[str, Mapping[str, float]]:
-    # No check needs the simulator, so none pays for its import.
-    from batchlab_reference.solutions.batching.simulated import SimulatedModel
+class Batching(Lab[Model]):
+    name = "batching"
+    title = "Static and continuous batching"
+    files = (*SCRIPTS, *(result.name for result in RESULTS))
+    input_name = "requests.json"
+    input_path = f"/opt/fixtures/llms/{input_name}"
+    solution = Path(reference.__file__).parent / "scripts"
+    work_class = BatchingWork
 
-    model = SimulatedModel(workloads.model_of(workload).requests)
-    return {result.name: result.expected(model) for result in RESULTS}
+    read_workload = staticmethod(workloads.read)
+    parse = staticmethod(workloads.model_of)
+    draw_variant = staticmethod(workloads.draw_variant)
+    draw_hidden = staticmethod(workloads.draw_hidden)
+    workload_warnings = staticmethod(workloads.warnings)
+    audit_cases = staticmethod(audit_cases)
 
+    def expected(self, workload: bytes) -> dict[str, Mapping[str, float]]:
+        # No check needs the simulator, so none pays for its import.
+        from batchlab_reference.solutions.batching.simulated import SimulatedModel
 
-LAB = Lab(
-    name="batching",
-    title="Static and continuous batching",
-    files=(*SCRIPTS, *(result.name for result in RESULTS)),
-    folder=FIXTURES / "batching",
-    work_dir=WORK_DIR,
-    input_path=INPUT_PATH,
-    steps=(
-        static.STEP_1,
-        static.STEP_2,
-        continuous.STEP_3,
-        speedup.STEP_4,
-        slot_limit.STEP_5,
-        queueing.STEP_6,
-        cost.STEP_7,
-        tuning.STEP_8,
-    ),
-    attempt=Attempt,
-    charts=charts,
-    read_workload=workloads.read,
-    draw_variant=workloads.draw_variant,
-    workload_warnings=workloads.warnings,
-    inputs=lambda workload: {INPUT_NAME: workload},
-    expected=_expected,
-    solution=Path(solution.__file__).parent / "scripts",
-    solve=solve,
-    cases=lambda _: CASES,
-)
+        model = SimulatedModel(self.parse(workload).requests)
+        return {result.name: result.expected(model) for result in RESULTS}
+
+    def charts(self, work: BatchingWork) -> list[Chart]:
+        found = []
+        if values := work.handed_in_if_readable(COMPARE):
+            points = tuple((name, values[f"{name}_tps"].value) for name in ("static", "continuous"))
+            found.append(Chart("Throughput", "batching", "tokens a second", points))
+        if values := work.handed_in_if_readable(QUEUE):
+            for column, title, unit in (
+                ("p99_wait_ms", "p99 wait against arrival rate", "ms"),
+                ("avg_queue", "Mean queue against arrival rate", "requests"),
+            ):
+                points = tuple((str(rps), values[queue_key(column, rps)].value) for rps in RATES)
+                found.append(Chart(title, "requests a second", unit, points, joined=True))
+        return found

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from batchlab.core.model import Evidence, Failed
+from batchlab.kit import Evidence, Failed
 
 
 class Mistake(StrEnum):

@@ -11,8 +11,8 @@ from functools import lru_cache
 from statistics import fmean
 from typing import NamedTuple
 
+from batchlab.kit import Number
 from batchlab.labs.batching.mistakes import Mistake
-from batchlab.readers.numbers import Number
 from batchlab_reference.simulator import slots
 from batchlab_reference.solutions.batching.model import (
     BATCH_SIZE,
@@ -37,7 +37,7 @@ class Span(NamedTuple):
         return (self.low + self.high) / 2
 
 
-class Work(NamedTuple):
+class Totals(NamedTuple):
     """A run of the workload, with the step time left open."""
 
     tokens: float
@@ -70,11 +70,11 @@ class Timing(NamedTuple):
     def lengths(self, model: Model) -> list[int]:
         return [max(length + self.extra_iterations, 1) for length in model.outputs]
 
-    def work(self, model: Model, schedule: slots.Schedule) -> Work:
+    def totals(self, model: Model, schedule: slots.Schedule) -> Totals:
         admitted = defaultdict(list)
         for start, prompt in zip(schedule.starts, model.prompts, strict=True):
             admitted[start].append(prompt)
-        return Work(
+        return Totals(
             model.output_tokens,
             schedule.iterations + self.stalls * len(admitted),
             sum(map(self.prefill_tokens, admitted.values())) * PREFILL_MS_PER_TOKEN,
@@ -93,54 +93,54 @@ TIMINGS = (
 
 
 class Comparison(NamedTuple):
-    static: Work
-    continuous: Work
+    static: Totals
+    continuous: Totals
     mistake: Mistake | None = None
 
 
 @lru_cache(maxsize=8)
-def static_works(model: Model) -> list[Work]:
-    return [t.work(model, slots.static(t.lengths(model), BATCH_SIZE)) for t in TIMINGS]
+def static_totals(model: Model) -> list[Totals]:
+    return [t.totals(model, slots.static(t.lengths(model), BATCH_SIZE)) for t in TIMINGS]
 
 
 @lru_cache(maxsize=8)
 def honest_comparisons(model: Model) -> list[Comparison]:
     return [
-        Comparison(static, timing.work(model, slots.continuous(timing.lengths(model), count)))
+        Comparison(static, timing.totals(model, slots.continuous(timing.lengths(model), count)))
         for count in (BATCH_SIZE, MAX_NUM_SEQS, len(model.requests))
-        for timing, static in zip(TIMINGS, static_works(model), strict=True)
+        for timing, static in zip(TIMINGS, static_totals(model), strict=True)
     ]
 
 
 @lru_cache(maxsize=8)
 def mistaken_comparisons(model: Model) -> list[Comparison]:
-    static, lengths, tokens = static_works(model)[0], model.outputs, model.output_tokens
+    static, lengths, tokens = static_totals(model)[0], model.outputs, model.output_tokens
     found = [(Mistake.NEVER_REFILLED, static)]
-    found.append((Mistake.NEVER_REFILLED, Work(tokens, slots.static(lengths, 32).iterations)))
+    found.append((Mistake.NEVER_REFILLED, Totals(tokens, slots.static(lengths, 32).iterations)))
     for count in (BATCH_SIZE, MAX_NUM_SEQS):
 
-        def work(lengths: Sequence[int], tokens: int = tokens, count: int = count) -> Work:
-            return Work(tokens, slots.continuous(lengths, count).iterations)
+        def totals(lengths: Sequence[int], tokens: int = tokens, count: int = count) -> Totals:
+            return Totals(tokens, slots.continuous(lengths, count).iterations)
 
         found += [
-            (Mistake.PROMPTS_COUNTED, work(lengths, tokens + model.prompt_tokens)),
-            (Mistake.PROMPTS_COUNTED, work([sum(request) for request in model.requests])),
-            (Mistake.REORDERED, work(sorted(lengths))),
-            (Mistake.REORDERED, work(sorted(lengths, reverse=True))),
-            (Mistake.SLOT_COUNT, work(lengths, count=count + 1)),
-            (Mistake.SLOT_COUNT, work(lengths, count=count - 1)),
-            (Mistake.IDLE_SLOTS, Work(count, 1)),
+            (Mistake.PROMPTS_COUNTED, totals(lengths, tokens + model.prompt_tokens)),
+            (Mistake.PROMPTS_COUNTED, totals([sum(request) for request in model.requests])),
+            (Mistake.REORDERED, totals(sorted(lengths))),
+            (Mistake.REORDERED, totals(sorted(lengths, reverse=True))),
+            (Mistake.SLOT_COUNT, totals(lengths, count=count + 1)),
+            (Mistake.SLOT_COUNT, totals(lengths, count=count - 1)),
+            (Mistake.IDLE_SLOTS, Totals(count, 1)),
             # The loop ends when the queue is empty, with requests still running.
-            (Mistake.CUT_SHORT, Work(tokens, model.schedule(count).starts[-1] + 1)),
+            (Mistake.CUT_SHORT, Totals(tokens, model.schedule(count).starts[-1] + 1)),
             (
                 Mistake.DIFFERENT_REQUESTS,
-                work(half := lengths[: len(lengths) // 2 or 1], sum(half)),
+                totals(half := lengths[: len(lengths) // 2 or 1], sum(half)),
             ),
         ]
         for cap in _LENGTH_CAPS:
             capped = [min(length, cap) for length in lengths]
-            found += [(Mistake.CUT_SHORT, work(capped, made)) for made in (tokens, sum(capped))]
-    return [Comparison(static, work, mistake) for mistake, work in found]
+            found += [(Mistake.CUT_SHORT, totals(capped, made)) for made in (tokens, sum(capped))]
+    return [Comparison(static, totals, mistake) for mistake, totals in found]
 
 
 def steps_fit(model: Model, steps: float) -> bool:

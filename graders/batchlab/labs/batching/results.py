@@ -7,17 +7,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from batchlab.readers.numbers import Kind, Number, numbers_in
-from batchlab.readers.pairs import Fields, Values, labelled_numbers, read_pairs
-from batchlab.readers.table import read_table
-from batchlab.sandbox.runs import ScriptRun
+from batchlab.kit import (
+    Kind,
+    Number,
+    ScriptRun,
+    Values,
+    labelled_numbers,
+    numbers_in,
+    read_pairs,
+    read_table,
+)
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import decode
 from batchlab_reference.solutions.batching.model import RATES, Model, queue_key
-
-WORK_DIR = "/root/lb2"
-INPUT_NAME = "requests.json"
-INPUT_PATH = f"/opt/fixtures/llms/{INPUT_NAME}"
 
 _MAX_NUMBERS = 400
 _TRACE_LINES = 40
@@ -26,7 +28,7 @@ _TRACE_LINES = 40
 @dataclass(frozen=True, eq=False)
 class ResultFile:
     name: str
-    fields: Fields
+    fields: Mapping[str, Kind]
     expected: Callable[[Model], Mapping[str, float]]
     script: str | None = None
     """The script that the lab names for it, if it names one."""
@@ -97,7 +99,7 @@ SCRIPTS = tuple(result.script for result in RESULTS if result.script)
 
 
 @dataclass(frozen=True)
-class Report:
+class Output:
     """What one script said about one result, under the lab's labels or its own."""
 
     result: ResultFile
@@ -150,14 +152,14 @@ class Report:
         return any(number.agrees(found, allowed) for found in self.candidates(key))
 
 
-def report_of(run: ScriptRun, result: ResultFile) -> Report:
+def output_of(run: ScriptRun, result: ResultFile) -> Output:
     """From the file that the run wrote, else from all that it printed and saved."""
     own = _text(run.files.get(result.name, b""))
-    if own and (report := Report(result, run.script, own, True, run.borrowed)).values:
-        return report
+    if own and (output := Output(result, run.script, own, True, run.borrowed)).values:
+        return output
     others = [_text(data) for name, data in run.files.items() if name not in RESULT_NAMES]
     text = "\n".join([*others, _text(run.stdout.replace(b"\0", b" ")), own])
-    return Report(result, run.script, text, bool(own), run.borrowed)
+    return Output(result, run.script, text, bool(own), run.borrowed)
 
 
 def _text(data: bytes) -> str:

@@ -12,7 +12,7 @@ from itertools import cycle, pairwise
 from pathlib import Path
 from statistics import NormalDist, fmean
 
-from batchlab.core.model import GraderError
+from batchlab.kit import GraderError
 from batchlab.labs.batching.readings import steps_fit, utilisations
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats import workload

@@ -1,10 +1,9 @@
-"""The capacity script's scenarios, and the slips that people make in it."""
+"""The capacity script's scenarios, and the mistakes that people make in it."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from batchlab.core.draw import Draw
-from batchlab.steps.design import Builds, Scenario, Variation
+from batchlab.kit import Draw, Scenario, Scenarios, Variation
 
 
 def _scenario(draw: Draw, refusals: bool) -> Scenario:
@@ -39,8 +38,7 @@ def _miscounted(scenario: Scenario, result: Mapping[str, Any]) -> str | None:
     return None
 
 
-ADMISSION = Builds(
-    "A capacity script",
+ADMISSION = Scenarios(
     "admission",
     lambda draw: _scenario(draw, refusals=False),
     (
@@ -83,8 +81,7 @@ ADMISSION = Builds(
     _miscounted,
 )
 
-REFUSAL = Builds(
-    "Refusals",
+REFUSAL = Scenarios(
     "refusal",
     lambda draw: _scenario(draw, refusals=True),
     (

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from batchlab.core.draw import Draw
-from batchlab.steps import markdown
-from batchlab.steps.design import Files
+from batchlab.kit import Draw, Files, markdown
 from batchlab_reference.solutions.concurrency.model import ConcurrencyCase
 
 SCRIPT, LOG = "launch.sh", "server.log"

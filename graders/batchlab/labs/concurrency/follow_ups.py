@@ -1,9 +1,6 @@
 """The follow-up questions, and their keys."""
 
-from batchlab.steps.choices import Choice, Option
-from batchlab.steps.figures import Figure, Trap
-from batchlab.steps.questions import Level, Question, Topic
-from batchlab.steps.units import Unit
+from batchlab.kit import Choice, Figure, Level, Option, Question, Topic, Trap, Unit
 from batchlab_reference.solutions.concurrency.model import ConcurrencyCase
 
 

@@ -1,11 +1,16 @@
 """A second log: one that we generate, or that of the candidate's own server."""
 
-from batchlab.core.draw import Draw
-from batchlab.core.model import Evidence, Finding, Rule
-from batchlab.steps.design import Claim, Files, Measures
-from batchlab.steps.figures import Figure, Trap
-from batchlab.steps.units import Unit
-from batchlab.steps.work import Work
+from batchlab.kit import (
+    Claim,
+    Draw,
+    Evidence,
+    Figure,
+    Files,
+    Finding,
+    Submission,
+    Trap,
+    Unit,
+)
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.server_logs import ServerLog, read_server_log
 from batchlab_reference.formats.source import Source
@@ -29,7 +34,7 @@ def sample(case: ConcurrencyCase) -> Files:
     return {NAME: "\n".join([*lines, ""]).encode()}
 
 
-def _read(work: Work[ConcurrencyCase]) -> tuple[ServerLog, int]:
+def _read(work: Submission[ConcurrencyCase]) -> tuple[ServerLog, int]:
     log = read_server_log(Source.of(work.read(NAME), NAME))
     if not log:
         raise InputError(NAME, "this is not the log of a vLLM or SGLang server.")
@@ -40,19 +45,19 @@ def _read(work: Work[ConcurrencyCase]) -> tuple[ServerLog, int]:
     return log, log.kv_tokens
 
 
-def _check(work: Work[ConcurrencyCase]) -> Finding:
+def provenance(work: Submission[ConcurrencyCase]) -> Finding:
     tool = work.once(_read)[0].tool
     is_ours = work.read(NAME).startswith(sample(work.case)[NAME][:30])
     return Finding(Evidence.RECOMPUTED, "" if is_ours else f"Read from your own {tool} log.")
 
 
-def _kv_tokens(work: Work[ConcurrencyCase]) -> Figure:
+def _kv_tokens(work: Submission[ConcurrencyCase]) -> Figure:
     log, kv_tokens = work.once(_read)
     trap = Trap(log.context_tokens or -1, "context-for-kv", "That is the limit on one request.")
     return Figure(kv_tokens, Unit.COUNT, (trap,) * bool(log.context_tokens))
 
 
-def _at_once(work: Work[ConcurrencyCase]) -> Figure:
+def _at_once(work: Submission[ConcurrencyCase]) -> Figure:
     log, kv_tokens = work.once(_read)
     traps = [Trap(kv_tokens // REQUEST_TOKENS, "slots-ignored", "The log has a second limit.")]
     if log.context_tokens:
@@ -62,22 +67,16 @@ def _at_once(work: Work[ConcurrencyCase]) -> Figure:
     return Figure(right, Unit.COUNT, tuple(traps))
 
 
-STEP = Measures(
-    "A second log",
-    rules=(Rule(f"{NAME} is a server's log", _check),),
-    claims=(
-        Claim(
-            "own_kv_tokens",
-            f"How many tokens does the KV cache in {NAME} hold?",
-            Unit.COUNT.form,
-            _kv_tokens,
-        ),
-        Claim(
-            "own_at_once",
-            f"How many requests of {REQUEST_TOKENS:,} tokens can it run at once? Go by the "
-            "KV cache, and by the limit on running requests if the log states one.",
-            Unit.COUNT.form,
-            _at_once,
-        ),
-    ),
+KV_TOKENS = Claim(
+    "own_kv_tokens",
+    f"How many tokens does the KV cache in {NAME} hold?",
+    Unit.COUNT.form,
+    _kv_tokens,
+)
+AT_ONCE = Claim(
+    "own_at_once",
+    f"How many requests of {REQUEST_TOKENS:,} tokens can it run at once? Go by the KV cache, and "
+    "by the limit on running requests if the log states one.",
+    Unit.COUNT.form,
+    _at_once,
 )

@@ -1,9 +1,6 @@
 """The questions about the script and the log, and their keys."""
 
-from batchlab.steps.choices import Word
-from batchlab.steps.figures import Figure, Trap
-from batchlab.steps.questions import Level, Miss, Question, Topic
-from batchlab.steps.units import Unit
+from batchlab.kit import Figure, Level, Miss, Question, Topic, Trap, Unit, Word
 from batchlab_reference.solutions.concurrency.model import ConcurrencyCase
 
 

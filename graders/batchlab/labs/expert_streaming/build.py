@@ -1,10 +1,9 @@
-"""The cache's scenarios, and the slips that people make in it."""
+"""The cache's scenarios, and the mistakes that people make in it."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from batchlab.core.draw import Draw
-from batchlab.steps.design import Builds, Scenario, Variation
+from batchlab.kit import Draw, Scenario, Scenarios, Variation
 
 
 def _scenario(draw: Draw, lanes: bool) -> Scenario:
@@ -31,8 +30,7 @@ def _not_once(scenario: Scenario, result: Mapping[str, Any]) -> str | None:
     return None
 
 
-TIERS = Builds(
-    "A three-tier cache",
+TIERS = Scenarios(
     "tiers",
     lambda draw: _scenario(draw, lanes=False),
     (
@@ -69,8 +67,7 @@ TIERS = Builds(
     _not_once,
 )
 
-LANE = Builds(
-    "Prefetch and the CPU lane",
+LANE = Scenarios(
     "lane",
     lambda draw: _scenario(draw, lanes=True),
     (

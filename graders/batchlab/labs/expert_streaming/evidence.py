@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from batchlab.core.draw import Draw
-from batchlab.steps import markdown
-from batchlab.steps.design import Files
+from batchlab.kit import Draw, Files, markdown
 from batchlab_reference.solutions.expert_streaming.model import LoggedRun, StreamingCase
 
 LOG = "runs.log"

@@ -1,7 +1,6 @@
 """The follow-up questions, and their keys. They are about the real case, in every variant."""
 
-from batchlab.steps.choices import Choice, Option
-from batchlab.steps.questions import Level, Question, Topic
+from batchlab.kit import Choice, Level, Option, Question, Topic
 
 QUESTIONS = (
     Question(

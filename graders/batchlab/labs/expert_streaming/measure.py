@@ -1,15 +1,19 @@
 """The candidate's own copy rate, and the token rate that it allows."""
 
-from batchlab.core.model import Failed, Rule
+from batchlab.kit import (
+    AuditCase,
+    Claim,
+    Failed,
+    Figure,
+    Miss,
+    Submission,
+    Trap,
+    Unit,
+    Word,
+)
 from batchlab.labs.expert_streaming.reading import ceiling
 from batchlab.measurements import probes
 from batchlab.measurements.soundness import IMPOSSIBLE
-from batchlab.steps.choices import Word, one_of
-from batchlab.steps.design import Claim, Fault, Measures
-from batchlab.steps.figures import Figure, Trap
-from batchlab.steps.questions import Miss
-from batchlab.steps.units import Unit
-from batchlab.steps.work import Work
 from batchlab_reference.formats.gpu_probe import Measurement
 from batchlab_reference.probes.curves import largest
 from batchlab_reference.solutions.expert_streaming.model import StreamingCase
@@ -21,7 +25,7 @@ _NOT_MEASURED = "not measured"
 _WORDS = ("yes", "no", _NOT_MEASURED)
 
 
-def _copies(work: Work[StreamingCase]) -> tuple[Measurement, Measurement | None]:
+def copies(work: Submission[StreamingCase]) -> tuple[Measurement, Measurement | None]:
     """The copy that stands for the link, and on a GPU the pageable one beside it."""
     probe = probes.believable(work, SECTION)
     kinds = ("pinned", "pageable") if probe.device.kind == "cuda" else ("memory-copy",)
@@ -32,20 +36,16 @@ def _copies(work: Work[StreamingCase]) -> tuple[Measurement, Measurement | None]
     return found[0], found[1] if found[1:] else None
 
 
-def _check(work: Work[StreamingCase]) -> None:
-    _copies(work)
-
-
-def _rate(work: Work[StreamingCase]) -> Figure:
-    copy = _copies(work)[0]
+def _rate(work: Submission[StreamingCase]) -> Figure:
+    copy = copies(work)[0]
     why = "That is another of your copies. A small buffer stays in a cache, and flatters the rate."
     others = probes.believable(work, SECTION).select(SECTION, copy.work.variant)[:-1]
     traps = tuple(Trap(other.rate, "small-buffer", why) for other in others)
     return Figure(copy.rate, Unit.GB_PER_SECOND, traps)
 
 
-def _pinned_is_faster(work: Work[StreamingCase]) -> Word:
-    pinned, pageable = _copies(work)
+def _pinned_is_faster(work: Submission[StreamingCase]) -> Word:
+    pinned, pageable = copies(work)
     if not pageable:
         absent = Miss("A CPU has no device to copy to, so this was not measured.", "not-measured")
         return Word(_NOT_MEASURED, dict.fromkeys(_WORDS, absent), {_NOT_MEASURED: ("n/a",)})
@@ -59,41 +59,29 @@ def _pinned_is_faster(work: Work[StreamingCase]) -> Word:
     return Word("yes" if is_faster else "no", words)
 
 
-DATA = Measures(
-    "A measured copy",
-    rules=(
-        Rule("every copy is there, and possible", _check),
-        Rule("the device is named", lambda work: probes.provenance(work, SECTION)),
-    ),
-    faults=(
-        Fault("a rate above the hardware's", IMPOSSIBLE, probes.edited(probes.too_fast), (1,)),
-        Fault("no copy", "missing-row", probes.edited(lambda _: []), (1,)),
-    ),
+COPY_RATE = Claim(
+    "copy_rate",
+    "What is the rate of your largest copy: the pinned one on a GPU, or the memory copy on a CPU?",
+    Unit.GB_PER_SECOND.form,
+    _rate,
 )
-
-CLAIMS = Measures(
-    "What your copy rate allows",
-    claims=(
-        Claim(
-            "copy_rate",
-            "What is the rate of your largest copy: the pinned one on a GPU, or the memory copy on "
-            "a CPU?",
-            Unit.GB_PER_SECOND.form,
-            _rate,
-        ),
-        Claim(
-            "pinned_is_faster",
-            "In your probe, is the largest pinned copy faster than the pageable one, by more than "
-            "their spread?",
-            one_of(_WORDS),
-            _pinned_is_faster,
-        ),
-        Claim(
-            "own_ceiling",
-            f"At your rate, how many tokens a second could the model of your case reach, if "
-            f"{MISS_RATE:.0%} of its look-ups had to be copied?",
-            Unit.TOKENS_PER_SECOND.form,
-            lambda work: ceiling(work.case, _copies(work)[0].rate, MISS_RATE),
-        ),
-    ),
+PINNED_IS_FASTER = Claim(
+    "pinned_is_faster",
+    "In your probe, is the largest pinned copy faster than the pageable one, by more than their "
+    "spread?",
+    f"yes, no or {_NOT_MEASURED}",
+    _pinned_is_faster,
 )
+OWN_CEILING = Claim(
+    "own_ceiling",
+    f"At your rate, how many tokens a second could the model of your case reach, if "
+    f"{MISS_RATE:.0%} of its look-ups had to be copied?",
+    Unit.TOKENS_PER_SECOND.form,
+    lambda work: ceiling(work.case, copies(work)[0].rate, MISS_RATE),
+)
+FAULTS = [
+    AuditCase(
+        "a rate above the hardware's", IMPOSSIBLE, (9, 10), (), probes.edited(probes.too_fast)
+    ),
+    AuditCase("no copy", "missing-row", (9, 10), (), probes.edited(lambda _: [])),
+]

@@ -2,11 +2,8 @@
 
 from collections.abc import Iterator
 
+from batchlab.kit import Figure, Level, Miss, Question, Selection, Topic, Trap, Unit, Word
 from batchlab.labs.expert_streaming.evidence import summary
-from batchlab.steps.choices import Selection, Word
-from batchlab.steps.figures import Figure, Trap
-from batchlab.steps.questions import Level, Miss, Question, Topic
-from batchlab.steps.units import Unit
 from batchlab_reference.formats.streaming_logs import tier_shares
 from batchlab_reference.solutions.comparison import change
 from batchlab_reference.solutions.expert_streaming.model import StreamingCase

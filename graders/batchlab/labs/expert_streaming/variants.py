@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from batchlab.core.draw import Draw
+from batchlab.kit import Draw
 from batchlab_reference.solutions.expert_streaming.model import Card, LoggedRun
 
 _LANES = ("off", "off", "on", "off", "off", "on", "on, no stealing", "on, no stealing")

@@ -1,9 +1,8 @@
-"""The scheduler's scenarios, and the slips that people make in it."""
+"""The scheduler's scenarios, and the mistakes that people make in it."""
 
 from itertools import accumulate
 
-from batchlab.core.draw import Draw
-from batchlab.steps.design import Builds, Scenario, Variation
+from batchlab.kit import Draw, Scenario, Scenarios, Variation
 
 
 def _scenario(draw: Draw, kv_limited: bool) -> Scenario:
@@ -23,8 +22,7 @@ def _scenario(draw: Draw, kv_limited: bool) -> Scenario:
     }
 
 
-SLOTS = Builds(
-    "Admission every k steps",
+SLOTS = Scenarios(
     "slots",
     lambda draw: _scenario(draw, kv_limited=False),
     (
@@ -86,8 +84,7 @@ SLOTS = Builds(
     ),
 )
 
-KV_LIMIT = Builds(
-    "Under a KV limit",
+KV_LIMIT = Scenarios(
     "kv",
     lambda draw: _scenario(draw, kv_limited=True),
     (

@@ -2,16 +2,14 @@
 
 from typing import Any
 
-from batchlab.core.draw import Draw
-from batchlab.steps import markdown
-from batchlab.steps.markdown import number
+from batchlab.kit import Draw, markdown
 from batchlab_reference.solutions.moe_decode.model import DecodeCase, Experiment
 
 
 def page(case: DecodeCase) -> str:
     header = ("Run", "--max-running-requests", "--num-continuous-decode-steps", "Clients")
     rows = [
-        (name, *map(number, run))
+        (name, *map(markdown.number, run))
         for name, run in zip(("before", "after", "after"), case.runs, strict=True)
     ]
     steps = case.runs[1].decode_steps
@@ -24,9 +22,9 @@ def page(case: DecodeCase) -> str:
         "queue only once in that many decode steps.",
         f"During the runs the cards showed 100% utilisation, at about {case.power_w:g} W of their "
         f"{case.power_limit_w:g} W. Timed alone, the FP4 matrix product levels off near "
-        f"{number(case.plateau_tflops)} TFLOPS, which is {case.plateau_share:.0%} of the dense "
-        f"peak. With {case.decode_rows[0]} to {case.decode_rows[1]} rows, as in decoding, it "
-        f"reached {case.decode_tflops[0]:g} to {case.decode_tflops[1]:g} TFLOPS.",
+        f"{markdown.number(case.plateau_tflops)} TFLOPS, which is {case.plateau_share:.0%} of "
+        f"the dense peak. With {case.decode_rows[0]} to {case.decode_rows[1]} rows, as in "
+        f"decoding, it reached {case.decode_tflops[0]:g} to {case.decode_tflops[1]:g} TFLOPS.",
         f"The engineer now proposes to try {2 * steps} and {4 * steps} decode steps.",
     )
 

@@ -1,7 +1,6 @@
 """The follow-up questions, and their keys."""
 
-from batchlab.steps.choices import Choice, Option
-from batchlab.steps.questions import Level, Question, Topic
+from batchlab.kit import Choice, Level, Option, Question, Topic
 from batchlab_reference.solutions.moe_decode.model import DecodeCase
 
 

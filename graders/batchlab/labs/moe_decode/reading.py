@@ -2,10 +2,7 @@
 
 from collections.abc import Iterator
 
-from batchlab.steps.choices import Choice, Option, Word
-from batchlab.steps.figures import Figure, Trap
-from batchlab.steps.questions import Level, Miss, Question, Topic
-from batchlab.steps.units import Unit
+from batchlab.kit import Choice, Figure, Level, Miss, Option, Question, Topic, Trap, Unit, Word
 from batchlab_reference.solutions.comparison import change
 from batchlab_reference.solutions.moe_decode.model import DecodeCase
 

@@ -1,42 +1,28 @@
-"""The `token-budget` lab: what does a bigger prefill chunk cost?"""
+"""The cases, questions and diagnoses behind checks/test_token_budget.py."""
 
 from pathlib import Path
 
-from batchlab.core.storage import FIXTURES
-from batchlab.labs.token_budget import build, evidence, measure, questions
-from batchlab.steps.design import Asks, Design
-from batchlab.steps.lab import interview_lab
+from batchlab.kit import Files, InterviewLab
+from batchlab.labs.token_budget import evidence, measure, questions
 from batchlab_reference.solutions.token_budget import model
+from batchlab_reference.solutions.token_budget.model import BudgetCase
 
-LAB = interview_lab(
-    Design(
-        name="token-budget",
-        title="What a bigger prefill chunk costs",
-        folder=FIXTURES / "token-budget",
-        case=model.BudgetCase.of,
-        draw=evidence.draw,
-        evidence=evidence.page,
-        attachments=measure.profile,
-        questions=questions.questions,
-        script=Path(model.__file__).parent / "scripts" / "planner.py",
-        commands=lambda case: [measure.grid(case).command()],
-        measure=lambda case: measure.grid(case).files(),
-        charts=measure.charts,
-        steps=(
-            Asks("The change in the stalls", ("itl_change",)),
-            Asks("The change in the first token", ("ttft_change",)),
-            Asks("What is confirmed", ("confirmed", "clock_explains")),
-            Asks("The slow first token at low load", ("slow_first_token",)),
-            Asks("The running streams' share of the budget", ("stream_share",)),
-            build.PLAIN,
-            build.THRESHOLD,
-            measure.SWEEP,
-            measure.VERDICTS,
-            Asks("Spare compute", ("spare_compute",)),
-            Asks("Which way to tune", ("tuning",)),
-            Asks("One value for all loads", ("one_value",)),
-            Asks("Why the difference fades", ("fading",)),
-            Asks("Confirmed by chance", ("false_confirmation",)),
-        ),
-    )
-)
+
+class TokenBudget(InterviewLab[BudgetCase]):
+    name = "token-budget"
+    title = "What a bigger prefill chunk costs"
+    script = Path(model.__file__).parent / "scripts" / "planner.py"
+    data_faults = measure.FAULTS
+
+    parse_case = staticmethod(BudgetCase.of)
+    draw = staticmethod(evidence.draw)
+    evidence = staticmethod(evidence.page)
+    attachments = staticmethod(measure.profile)
+    questions = staticmethod(questions.questions)
+    charts = staticmethod(measure.charts)
+
+    def commands(self, case: BudgetCase) -> list[str]:
+        return [measure.grid(case).command()]
+
+    def measure(self, case: BudgetCase) -> Files:
+        return measure.grid(case).files()

@@ -1,10 +1,9 @@
-"""The planner's scenarios, and the slips that people make in it."""
+"""The planner's scenarios, and the mistakes that people make in it."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from batchlab.core.draw import Draw
-from batchlab.steps.design import Builds, Scenario, Variation
+from batchlab.kit import Draw, Scenario, Scenarios, Variation
 
 
 def _plain(draw: Draw) -> Scenario:
@@ -30,8 +29,7 @@ def _over_budget(scenario: Scenario, result: Mapping[str, Any]) -> str | None:
     return None
 
 
-PLAIN = Builds(
-    "A chunked-prefill planner",
+PLAIN = Scenarios(
     "plain",
     _plain,
     (
@@ -88,8 +86,7 @@ PLAIN = Builds(
     _over_budget,
 )
 
-THRESHOLD = Builds(
-    "The long-prefill threshold",
+THRESHOLD = Scenarios(
     "threshold",
     _with_threshold,
     (

@@ -3,28 +3,26 @@
 from collections.abc import Iterator
 from typing import Any
 
-from batchlab.core.draw import Draw
-from batchlab.steps import markdown
-from batchlab.steps.markdown import number
+from batchlab.kit import Draw, markdown
 from batchlab_reference.solutions.token_budget.model import Bounds, BudgetCase, SlowStart
 
 
 def page(case: BudgetCase) -> str:
-    small, large = map(number, case.budgets)
+    small, large = map(markdown.number, case.budgets)
     cells = [
         (row.rate, budget, cell)
         for row in case.rows
         for budget, cell in ((small, row.small), (large, row.large))
     ]
-    clocks = " to ".join(map(number, case.clock_mhz))
+    clocks = " to ".join(map(markdown.number, case.clock_mhz))
     rows = [
         (
-            number(rate),
+            markdown.number(rate),
             budget,
             _figure(cell.ttft, cell.ttft_range),
             cell.tpot,
             _figure(cell.itl, cell.itl_range),
-            number(cell.clock_mhz) if cell.clock_mhz else clocks,
+            markdown.number(cell.clock_mhz) if cell.clock_mhz else clocks,
         )
         for rate, budget, cell in cells
     ]
@@ -119,8 +117,10 @@ def _is_whole(bounds: Bounds) -> bool:
 
 def _figure(median: float, bounds: Bounds) -> str:
     least, most = bounds
-    return number(median) + (f" ({number(least)}-{number(most)})" if least and most else "")
+    return markdown.number(median) + (
+        f" ({markdown.number(least)}-{markdown.number(most)})" if least and most else ""
+    )
 
 
 def _span(ends: tuple[int, int]) -> str:
-    return " to ".join(map(number, ends))
+    return " to ".join(map(markdown.number, ends))

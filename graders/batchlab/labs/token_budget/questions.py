@@ -1,9 +1,6 @@
 """The read and follow-up questions, and their keys."""
 
-from batchlab.steps.choices import Choice, Option, Word
-from batchlab.steps.figures import Figure, Trap
-from batchlab.steps.questions import Level, Miss, Question, Topic
-from batchlab.steps.units import Unit
+from batchlab.kit import Choice, Figure, Level, Miss, Option, Question, Topic, Trap, Unit, Word
 from batchlab_reference.solutions.comparison import chance_of_no_overlap, change
 from batchlab_reference.solutions.token_budget.model import BudgetCase, SlowStart
 

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -41,6 +41,7 @@ class Model:
         self.output_tokens = sum(self.outputs)
         self.prefill_ms = self.prompt_tokens * PREFILL_MS_PER_TOKEN
         self._schedules: dict[int, slots.Schedule] = {}
+        self.largest_concurrency = cache(self._largest_concurrency)
 
     def schedule(self, slot_count: int) -> slots.Schedule:
         """Continuous batching with everything queued at 0, which a closed loop amounts to."""
@@ -84,16 +85,16 @@ class Model:
             admitted[start] += prompt
         return [step_ms + admitted[start] * PREFILL_MS_PER_TOKEN for start in schedule.starts]
 
-    def largest_concurrency(self, step_ms: float = STEP_MS) -> int:
+    def _largest_concurrency(self, target_ms: float) -> int:
         """The most clients whose p99 TTFT meets the target; 0 if none does."""
         best = 0
         for clients, opening_tokens in enumerate(accumulate(self.prompts), start=1):
             # All clients start together. Once that first iteration is too long, and holds more
             # than 1% of the requests, no larger number can meet the target.
-            opening_ms = step_ms + opening_tokens * PREFILL_MS_PER_TOKEN
-            if opening_ms > TARGET_TTFT_MS and clients > len(self.requests) / 100:
+            opening_ms = STEP_MS + opening_tokens * PREFILL_MS_PER_TOKEN
+            if opening_ms > target_ms and clients > len(self.requests) / 100:
                 break
-            if p99(self.ttfts(self.schedule(clients), step_ms)) <= TARGET_TTFT_MS:
+            if p99(self.ttfts(self.schedule(clients))) <= target_ms:
                 best = clients
         return best
 
@@ -137,7 +138,7 @@ class Model:
 
     @cached_property
     def tune(self) -> dict[str, float]:
-        clients, throughput = self.largest_concurrency(), 0.0
+        clients, throughput = self.largest_concurrency(target_ms=TARGET_TTFT_MS), 0.0
         if clients:
             throughput = self.throughput(self.serve(clients).iterations, extra_ms=self.prefill_ms)
         return {

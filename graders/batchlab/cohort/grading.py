@@ -1,0 +1,81 @@
+"""Grading one upload. This is all that a worker does."""
+
+import json
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import batchlab_reference
+from batchlab import catalog
+from batchlab.cohort import similarity
+from batchlab.core.errors import GraderError
+from batchlab.core.grading import Grading, ungraded
+from batchlab.core.lab import Chart
+from batchlab.core.storage import CHECKS, PACKAGE, digest, source_digest
+from batchlab.core.task import Task
+from batchlab.course.assignment import Assignment
+from batchlab.course.settings import EXPECTED
+from batchlab.intake.expected_files import ExpectedFiles
+from batchlab.intake.uploads import Upload, opened
+from batchlab.marks.mark import Mark
+from batchlab.sandbox.identity import runtime
+
+
+@dataclass(frozen=True)
+class Graded:
+    entry: Mark
+    charts: tuple[Chart, ...] = ()
+    fingerprints: str = ""
+    """Of its scripts, for `similarity`."""
+
+
+@cache
+def code_digest() -> str:
+    reference = Path(batchlab_reference.__file__).resolve().parent
+    outside = (lab.package for lab in catalog.outside().values())
+    return source_digest(PACKAGE, reference, CHECKS, *outside)
+
+
+def settings_digest(assignment: Assignment) -> str:
+    """Of all that can change a result, other than the upload."""
+    course, rubric = assignment.course, assignment.rubric
+    settings = (assignment.lab_name, course.name, course.secret, rubric, assignment.workload)
+    return digest([code_digest(), runtime(), assignment.sandbox, repr(settings)])
+
+
+@cache
+def expected_files(name: str) -> ExpectedFiles:
+    lab, example = catalog.load(name), []
+    # A lab from outside the package may have no worked example.
+    with suppress(OSError, ValueError, KeyError):
+        example = list(json.loads((lab.folder / EXPECTED).read_bytes())["example_sha256"])
+    return ExpectedFiles(lab.files, {path.partition("/")[2] for path in example})
+
+
+def grade_upload(assignment: Assignment, upload: Upload) -> Graded:
+    if kept := assignment.replays and assignment.replays / digest([upload.id])[:32]:
+        assignment = replace(assignment, replays=kept)
+        if upload.afresh:
+            shutil.rmtree(kept, ignore_errors=True)
+    task = _task(assignment, upload)
+    try:
+        with opened(upload, expected_files(assignment.lab_name)) as (folder, notes):
+            task = replace(task, folder=folder, notes=tuple(notes))
+            grading = Grading(assignment.lab, task)
+            prints = similarity.pack(similarity.fingerprints(grading.work.files))
+            return Graded(Mark.of(grading.result(), upload.name), tuple(grading.charts()), prints)
+    except Exception as stop:
+        return Graded(Mark.of(ungraded(assignment.lab, task, stop), upload.name))
+
+
+def unanswered(assignment: Assignment, upload: Upload, cause: str) -> Graded:
+    """For an upload whose worker gave no answer."""
+    result = ungraded(assignment.lab, _task(assignment, upload), GraderError(cause))
+    return Graded(Mark.of(result, upload.name))
+
+
+def _task(assignment: Assignment, upload: Upload) -> Task:
+    student = None if assignment.workload else upload.variant
+    return assignment.task(upload.id, Path(), student, upload.notes)

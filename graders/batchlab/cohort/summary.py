@@ -1,0 +1,52 @@
+"""What `batchlab grade` says when it ends."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from batchlab.cohort import outputs
+from batchlab.marks.mark import Mark
+from batchlab.marks.report import Cohort
+
+_LISTED = 20
+
+
+class Summary(NamedTuple):
+    marks: list[Mark]
+    cohort: Cohort
+    changes: list[outputs.Change]
+    graded_now: int
+    failures: dict[str, str]
+    """The uploads on which we failed in this run, and why."""
+    set_aside: list[Path]
+
+    def lines(self, out: Path) -> Iterator[str]:
+        marks, kept = self.marks, len(self.marks) - self.graded_now
+        yield f"{len(marks)} submissions: {self.graded_now} graded now, {kept} unchanged."
+        if grades := [mark.score for mark in marks if not mark.error]:
+            doubtful = sum(bool(mark.unverified_points) for mark in marks)
+            yield (
+                f"Mean {sum(grades) / len(grades):.1f} of {marks[0].max_score}. With unverified "
+                f"passes: {doubtful}. Groups of similar scripts: {len(self.cohort.similar)}."
+            )
+        moved = [
+            f"{id}: {' -> '.join('none' if n is None else str(n) for n in scores)} ({why})"
+            for id, *scores, why in self.changes
+        ]
+        yield from _listing(f"Marks that moved, also in {outputs.CHANGES}", moved)
+        broken = [f"{mark.id}: {mark.upload_problem}" for mark in marks if mark.upload_problem]
+        yield from _listing("Broken uploads", broken)
+        failed = [f"{id}: {cause}" for id, cause in sorted(self.failures.items())]
+        yield from _listing(
+            "Not graded, through our fault. Run the same command to try again", failed
+        )
+        yield from (f"Warning: {warning}" for warning in self.cohort.warnings)
+        yield from (f"A file that had been edited is kept as {path}." for path in self.set_aside)
+        yield f"See {out / outputs.OVERVIEW} and {out / outputs.GRADEBOOK}."
+
+
+def _listing(heading: str, lines: list[str]) -> Iterator[str]:
+    if lines:
+        yield f"{heading} ({len(lines)}):"
+        yield from (f"  {line}" for line in lines[:_LISTED])
+        yield from [f"  and {len(lines) - _LISTED} more"] * (len(lines) > _LISTED)

@@ -1,0 +1,59 @@
+"""What grading a submission gives."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from batchlab.core.rules import Evidence
+from batchlab.core.task import Sandbox, Standard
+
+BROKEN_UPLOAD = "broken-upload"
+"""The mistake on every step of an upload that could not be opened."""
+
+
+class Status(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    BLOCKED = "blocked"
+    ERROR = "error"
+
+
+@dataclass(frozen=True)
+class StepResult:
+    step: int
+    title: str
+    status: Status
+    points: int
+    max_points: int
+    evidence: Evidence
+    message: str
+    rule: str | None = None
+    """The rule that stopped the step. Those before it held; those after it were not tried."""
+    mistake: str | None = None
+
+    @property
+    def is_unverified(self) -> bool:
+        return self.status is Status.PASSED and self.evidence is Evidence.UNVERIFIED
+
+
+@dataclass(frozen=True)
+class Result:
+    id: str
+    lab: str
+    rubric: Standard
+    workload: str
+    sandbox: Sandbox
+    steps: tuple[StepResult, ...]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def score(self) -> int:
+        return sum(step.points for step in self.steps)
+
+    @property
+    def max_score(self) -> int:
+        return sum(step.max_points for step in self.steps)
+
+    @property
+    def unverified_points(self) -> int:
+        """What rests on passes that nothing confirms, whether or not the rubric awards it."""
+        return sum(step.max_points for step in self.steps if step.is_unverified)

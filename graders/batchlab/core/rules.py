@@ -1,0 +1,101 @@
+"""A rule, what it may say of a submission, and how a test method becomes one."""
+
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from batchlab.core.errors import GraderError
+
+T = TypeVar("T")
+
+
+class Evidence(StrEnum):
+    REPLAYED = "replayed"
+    RECOMPUTED = "recomputed"
+    UNVERIFIED = "unverified"
+
+
+class Finding(NamedTuple):
+    """What a passing rule has shown. A step's evidence is that of its last finding."""
+
+    evidence: Evidence
+    note: str = ""
+
+
+REPLAYED, RECOMPUTED = Finding(Evidence.REPLAYED), Finding(Evidence.RECOMPUTED)
+
+
+class Failed(Exception):
+    """The student broke a rule. `expected` is kept out of the message unless it is asked for."""
+
+    def __init__(
+        self,
+        message: str,
+        mistake: str | None = None,
+        expected: str = "",
+        evidence: Evidence = Evidence.RECOMPUTED,
+    ) -> None:
+        super().__init__(message)
+        self.mistake = mistake
+        self.expected = expected
+        self.evidence = evidence
+
+
+class Blocked(Exception):
+    """A rule cannot be judged until something else is mended."""
+
+
+@dataclass(frozen=True)
+class Rule(Generic[T]):
+    label: str
+    check: Callable[[T], Finding | None]
+    subject: object = None
+    """The question, claim or scenarios that a ready-made rule is about."""
+
+
+class Step(NamedTuple):
+    number: int
+    title: str
+    rules: tuple[Rule[Any], ...]
+
+    def subjects(self, kind: type[T]) -> list[T]:
+        found = {id(rule.subject): rule.subject for rule in self.rules}
+        return [subject for subject in found.values() if isinstance(subject, kind)]
+
+
+def rules_in(tests: type) -> Iterator[Rule[Any]]:
+    """Each `test` attribute in order: a method, a rule, or a list of rules."""
+    members = {name: one for base in reversed(tests.__mro__) for name, one in vars(base).items()}
+    for name, member in members.items():
+        if not name.startswith("test"):
+            continue
+        if inspect.isfunction(member):
+            member = _from_method(tests, member)
+            setattr(tests, name, member)
+        yield from [member] if isinstance(member, Rule) else member
+
+
+def _from_method(tests: type, method: Callable[[Any, Any], object]) -> Rule[Any]:
+    if method.__globals__.get("__optimize__", sys.flags.optimize):
+        raise GraderError("this lab's rules are assertions, which `python -O` would drop.")
+    label = (inspect.getdoc(method) or method.__name__).partition("\n")[0]
+
+    def check(work: Any) -> Finding | None:
+        try:
+            finding = method(tests(), work)
+        except AssertionError as error:
+            # An assertion in a helper, or in a library, is a bug and says nothing of the student.
+            if [*traceback.walk_tb(error.__traceback__)][-1][0].f_code is not method.__code__:
+                raise
+            why = error.args[0] if error.args else f"This does not hold: {label}."
+            raise why if isinstance(why, Exception) else Failed(str(why)) from None
+        if finding is None or isinstance(finding, Finding):
+            return finding
+        place = f"{method.__code__.co_filename}, line {method.__code__.co_firstlineno}"
+        raise GraderError(f"a test returns a Finding or nothing, and not {finding!r} ({place}).")
+
+    return Rule(label, check)

@@ -1,0 +1,110 @@
+"""How one script's run ended, and how to say so to its author."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from batchlab.core.rules import Evidence, Failed
+from batchlab.core.text import printable
+from batchlab_reference.formats.text import decode
+
+SHELL_SCRIPT = "run.sh"
+
+_FRAME = re.compile(r'File "([^"\n]+)", line (\d+)')
+_WANTS_ARGUMENTS = re.compile(
+    r"^\s*usage\b|arguments are required|Missing (argument|option)"
+    r"|argv.*\n(.*\n)?(IndexError|ValueError: not enough values)",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+class Limits(NamedTuple):
+    """What one script may use."""
+
+    seconds: float
+    memory_mb: int
+    output_mb: int
+    disk_mb: int
+    processes: int
+
+
+class ScriptRun(NamedTuple):
+    script: str
+    code: int
+    limit: str = ""
+    """The limit that stopped it: "time", "total", "output" or "memory"."""
+    stdout: bytes = b""
+    stderr: str = ""
+    files: Mapping[str, bytes] = {}
+    borrowed: bool = False
+    """Whether the student's own result files stood in for missing ones."""
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.code or self.limit)
+
+    def text(self, name: str) -> str:
+        """The file that it wrote under this name, or else what it printed."""
+        if not (data := self.files.get(name.lower()) or self.stdout):
+            cause = f"{self.script} did not write {name}, and printed nothing."
+            raise Failed(cause, evidence=Evidence.REPLAYED)
+        return decode(data, f"{name} from {self.script}")
+
+    @property
+    def wants_arguments(self) -> bool:
+        said = f"{self.stderr}\n{self.stdout[:500].decode(errors='replace')}"
+        return not self.limit and not self.files and bool(_WANTS_ARGUMENTS.search(said))
+
+    def stopped_in(self, own_files: Mapping[str, bytes]) -> tuple[str, int] | None:
+        """The student's file and line that the script had reached."""
+        frames = [
+            (name, int(line[:9]))
+            for path, line in _FRAME.findall(self.stderr)
+            for name in own_files
+            if f"/{path}".replace("\\", "/").endswith(f"/{name}") and "/lib/python" not in path
+        ]
+        if "most recent call first" in self.stderr:
+            frames.reverse()
+        return frames[-1] if frames else None
+
+    def trouble(self, limits: Limits, own_files: Mapping[str, bytes]) -> str:
+        place = self.stopped_in(own_files)
+        where = ""
+        if place:
+            where = f" at line {place[1]}" + (f" of {place[0]}" if place[0] != self.script else "")
+        last = printable(self.stderr.strip().rpartition("\n")[2])[:200]
+        if self.limit == "time":
+            # The line that a loop had reached is a matter of chance, and reports must repeat.
+            where = f" in {place[0]}" if place and place[0] != self.script else ""
+            cause = f"was still running{where} after {limits.seconds:g} s. Does every loop end?"
+        elif self.limit == "total":
+            cause = "did not get to finish, because the scripts together ran out of time."
+        elif self.limit == "output" or "File too large" in last:
+            cause = f"wrote more than {limits.output_mb} MB to one file or stream, and was stopped."
+        elif self.limit == "memory":
+            cause = f"and its child processes needed more than {limits.memory_mb} MB of memory."
+        elif "BlockingIOError" in last or "can't start new thread" in last:
+            cause = f"started more than {limits.processes} processes or threads."
+        elif "MemoryError" in last:
+            cause = f"needed more than {limits.memory_mb} MB of memory{where}."
+        elif "No space left" in last:
+            cause = f"wrote more than {limits.disk_mb} MB of files{where}."
+        elif self.wants_arguments:
+            cause = (
+                f"wants arguments, and is run with none. Add a {SHELL_SCRIPT} that runs your "
+                "scripts with their arguments."
+            )
+        elif "EOFError" in last:
+            cause = (
+                f"waits for typed input{where}, and a replay types none (EOFError). Remove the "
+                f"question, or answer it in a {SHELL_SCRIPT}."
+            )
+        elif "NotImplementedError" in last:
+            cause = f"is not written yet: it raises NotImplementedError{where}."
+        elif self.code < 0:
+            cause = f"was killed by signal {-self.code}{where}."
+        elif place:
+            cause = f"crashed{where}: {last.rstrip('.')}."
+        else:
+            cause = f"exited with status {self.code}" + (f": {last.rstrip('.')}." if last else ".")
+        return f"{printable(self.script)} {cause}"

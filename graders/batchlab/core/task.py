@@ -1,0 +1,51 @@
+"""One submission, and all that decides its grade."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from batchlab.core.job import Replayer
+from batchlab.core.script_run import Limits
+
+
+class Standard(StrEnum):
+    """Which of a lab's two rubrics applies."""
+
+    LAB = "lab"
+    STRICT = "strict"
+
+
+class Sandbox(StrEnum):
+    BUBBLEWRAP = "bubblewrap"
+    REDIRECT = "redirect"
+    OTHER_USER = "other-user"
+    """Redirected paths, as a user with no rights. For root in a course platform's container."""
+
+
+class Rubric(NamedTuple):
+    standard: Standard
+    points: Mapping[int, int]
+    tolerances: Mapping[str, float]
+    withhold_unverified: bool
+    limits: Limits
+
+
+class Workload(NamedTuple):
+    data: bytes
+    source: str
+    """Where it came from, in words for the student."""
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    folder: Path
+    workload: Workload
+    hidden_seed: str
+    rubric: Rubric
+    sandbox: Sandbox
+    replayer: Replayer
+    show_expected: bool
+    notes: tuple[str, ...]

@@ -1,0 +1,119 @@
+"""One submission, as a lab's rules see it."""
+
+import json
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from batchlab.core.folder import MAX_FILE_BYTES, MAX_TOTAL_BYTES, Folder, saved_as
+from batchlab.core.job import Job
+from batchlab.core.result import Status
+from batchlab.core.rules import Evidence, Failed
+from batchlab.core.script_run import SHELL_SCRIPT, ScriptRun
+from batchlab.core.task import Standard, Task
+from batchlab_reference.errors import InputError
+from batchlab_reference.formats.text import MIB, decode
+
+if TYPE_CHECKING:
+    from batchlab.core.lab import Lab
+
+T = TypeVar("T")
+W = TypeVar("W")
+"""A workload, as the lab's `parse` gives it."""
+
+Files = dict[str, bytes]
+
+
+class Submission(Generic[W]):
+    """A workload, and the files that were handed in for it."""
+
+    def __init__(self, workload: W, files: Mapping[str, bytes]) -> None:
+        self.workload, self.files = workload, files
+        self.case = workload
+        """An interview lab's name for its workload."""
+        self._outcomes: dict[object, Any] = {}
+
+    def once(self, function: Callable[..., T], *arguments: object) -> T:
+        """`function(self, *arguments)`. Its value or exception is kept for other rules."""
+        key = (function, *arguments)
+        if key not in self._outcomes:
+            try:
+                self._outcomes[key] = function(self, *arguments)
+            except Exception as stop:
+                self._outcomes[key] = stop
+        outcome: T = self._outcomes[key]
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    def find(self, path: str) -> str | None:
+        return saved_as(path, self.files)
+
+    def read(self, path: str, advice: str = "") -> bytes:
+        if saved := self.find(path):
+            return self.files[saved]
+        raise InputError(path, self._absence(path, advice))
+
+    def text(self, path: str) -> str:
+        return decode(self.read(path), path)
+
+    def _absence(self, path: str, advice: str) -> str:
+        return f"the file is missing. {advice}".rstrip()
+
+
+class Work(Submission[W]):
+    """A submission that is being graded. Its scripts are replayed when a rule asks."""
+
+    def __init__(self, lab: "Lab[W]", task: Task) -> None:
+        self.lab, self.task, self.folder = lab, task, Folder(task.folder)
+        super().__init__(lab.parse(task.workload.data), self.folder.contents)
+        self.strict = task.rubric.standard is Standard.STRICT
+        self.tolerances = task.rubric.tolerances
+        self.statuses: dict[int, Status] = {}
+        """Those of the steps that have been judged so far."""
+
+    def passed(self, step: int) -> bool:
+        return self.statuses.get(step) is Status.PASSED
+
+    @cached_property
+    def hidden_input(self) -> bytes:
+        return self.lab.draw_hidden(self.task.hidden_seed, self.task.workload.data)
+
+    @cached_property
+    def hidden_workload(self) -> W:
+        return self.lab.parse(self.hidden_input)
+
+    def run(self, script: str, workload: object) -> ScriptRun:
+        """Replay one script on a workload of JSON. A script that crashes fails the rule."""
+        run = self.once(Work._run, script, json.dumps(workload).encode())
+        if run.failed:
+            raise self.crash(run)
+        return run
+
+    def replay(
+        self, files: Mapping[str, bytes], workload: bytes, **options: Any
+    ) -> list[ScriptRun]:
+        """Replay every script among the files. The options are fields of `Job`."""
+        job = Job(files, self.lab.work_dir, self.lab.input_path, workload, self.task.rubric.limits)
+        return self.task.replayer(job._replace(origin=self.folder.path, **options))
+
+    def crash(self, run: ScriptRun) -> Failed:
+        trouble = run.trouble(self.task.rubric.limits, {run.script: b"", **self.files})
+        return Failed(trouble, "script-failed", evidence=Evidence.REPLAYED)
+
+    def _run(self, script: str, workload: bytes) -> ScriptRun:
+        self.text(script)
+        left_out = (*self.lab.results, SHELL_SCRIPT, script.lower(), self.lab.input_name.lower())
+        files = {name: data for name, data in self.files.items() if name.lower() not in left_out}
+        others = [name for name in files if name.endswith(".py")]
+        files |= {script: self.read(script), self.lab.input_name: workload}
+        return self.replay(files, workload, first=[script], results=self.lab.results, skip=others)[
+            0
+        ]
+
+    def _absence(self, path: str, advice: str) -> str:
+        if path in self.folder.too_large:
+            limits = f"{MAX_FILE_BYTES // MIB} MiB a file, and {MAX_TOTAL_BYTES // MIB} MiB in all"
+            return f"the file is too large. A submission may hold {limits}."
+        hint = "" if "/" in path else self.folder.whereabouts(path).strip()
+        return super()._absence(path, hint or advice)

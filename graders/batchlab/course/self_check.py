@@ -1,0 +1,109 @@
+"""From a student's options to the folder, lab and workload that are checked."""
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from batchlab import catalog
+from batchlab.core.folder import Folder
+from batchlab.core.lab import Lab
+from batchlab.core.task import Standard, Task
+from batchlab.course.assignment import Assignment
+from batchlab.course.settings import SECRET, load_course
+from batchlab.readers import record
+from batchlab.sandbox.choice import choose_sandbox
+from batchlab_reference.errors import InputError
+
+DEFAULT_FOLDERS = ("submission", "/root/lb2")
+
+_HOW_TO_START = """nothing to check.
+  Start a lab:            batchlab start batching submission
+  Check another folder:   pytest checks/ --submission=DIR, or batchlab check DIR
+  Try the worked example: batchlab solve batching example && batchlab check example"""
+
+
+class Options(NamedTuple):
+    submission: Path | None = None
+    lab: str | None = None
+    rubric: Standard | None = None
+    student: str | None = None
+    workload: Path | None = None
+    course: Path | None = None
+    sandbox: str | None = None
+    script_timeout: float | None = None
+    show_expected: bool = False
+
+
+def resolve(options: Options) -> tuple[Lab[Any], Task]:
+    folder = Folder(_find_submission(options.submission))
+    notes: list[str] = []
+    try:
+        started = record.read_record(folder)
+    except InputError as error:
+        started = None
+        notes.append(f"{error} It was ignored; if you have a variant, pass --student=ID.")
+    lab = _choose_lab(options.lab or (started.lab if started else None), folder)
+    course = load_course(options.course)
+    student = options.student or (started.student if started else None)
+
+    if started and course.is_bundled and started.course != course.name:
+        # The name is all that a variant needs. Nothing else in a submission is trusted.
+        if not student and not options.workload:
+            raise InputError(
+                folder.path,
+                f"this was started for the course {started.course!r}. Pass that course's folder "
+                "with --course=DIR, or its workload with --workload=FILE.",
+            )
+        course = course._replace(name=started.course)
+        notes.append("The course's own rubric may differ from this one. Pass --course=DIR for it.")
+    elif not course.is_bundled and not course.secret:
+        notes.append(f"The course has no {SECRET}, so the hidden workload is no secret.")
+
+    workload = course.workload(lab, student, options.workload)
+    if options.workload or not student:
+        notes += [f"Workload warning: {text}" for text in lab.workload_warnings(workload.data)]
+    notes += _portability_notes(folder, lab)
+    rubric = course.rubric(lab, options.rubric and Standard(options.rubric), options.script_timeout)
+    sandbox, path = choose_sandbox(options.sandbox), folder.path
+    assignment = Assignment(lab.name, course, rubric, workload, sandbox, private=(path,))
+    id = student or path.name
+    return lab, assignment.task(id, path, student, notes, show_expected=options.show_expected)
+
+
+def _find_submission(given: Path | None) -> Path:
+    if named := given or os.environ.get("BATCHLAB_SUBMISSION"):
+        path = Path(os.path.expanduser(named))
+        if not os.path.isdir(path):
+            cause = "this is not a folder." if os.path.exists(path) else "there is no such folder."
+            raise InputError(path, cause)
+        if not os.access(path, os.R_OK | os.X_OK):
+            raise InputError(path, "the folder cannot be read.")
+        return path
+    for default in DEFAULT_FOLDERS:
+        if os.path.isdir(default) and os.access(default, os.R_OK | os.X_OK):
+            return Path(default)
+    raise InputError(f"No submission in ./{' or '.join(DEFAULT_FOLDERS)}", _HOW_TO_START)
+
+
+def _choose_lab(name: str | None, folder: Folder) -> Lab[Any]:
+    if lab := catalog.load(name) if name else catalog.recognise(folder):
+        return lab
+    known = {file for lab in catalog.load_all() for file in lab.files}
+    for path in folder.contents:
+        parent, _, file = path.rpartition("/")
+        if file in known:
+            raise InputError(folder.path, f"no lab's files are here. Did you mean {parent} in it?")
+    raise InputError(folder.path, f"no lab's files are here, so there is {_HOW_TO_START}")
+
+
+def _portability_notes(folder: Folder, lab: Lab[Any]) -> list[str]:
+    """What passes here only because of where the folder is would fail once it is handed in."""
+    here = folder.path.as_posix()
+    if here == lab.work_dir or len(folder.path.parts) < 3:
+        return []
+    return [
+        f"{name} names the folder {here}, which the grader's machine will not have. "
+        f"Use {lab.work_dir} or a relative path."
+        for name, data in folder.contents.items()
+        if name.endswith((".py", ".sh")) and os.fsencode(here) in data
+    ]

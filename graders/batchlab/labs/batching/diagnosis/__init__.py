@@ -1,0 +1,1 @@
+"""What stands behind each test: the readings that it accepts, and why it fails."""

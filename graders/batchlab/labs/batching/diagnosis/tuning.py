@@ -1,0 +1,159 @@
+"""Step 8: the largest concurrency that keeps the TTFT target."""
+
+from functools import partial
+
+from batchlab.kit import Evidence, Failed, Finding, Values
+from batchlab.labs.batching.diagnosis import files, provenance
+from batchlab.labs.batching.diagnosis.static import own_step_ms
+from batchlab.labs.batching.mistakes import Mistake, failure
+from batchlab.labs.batching.results import TUNE
+from batchlab.labs.batching.ttft_models import Models
+from batchlab.labs.batching.work import BatchingWork
+from batchlab_reference.solutions.batching.model import STEP_MS, TARGET_TTFT_MS, Model
+
+_TARGET, _CLIENTS, _THROUGHPUT = TUNE.fields
+
+
+def _models(work: BatchingWork, model: Model) -> Models:
+    return Models(model, own_step_ms(work) or STEP_MS)
+
+
+def _confirmed(work: BatchingWork, model: Model, values: Values) -> bool:
+    fits = partial(values[_THROUGHPUT].near, tolerance=work.model_tolerance)
+    if work.is_reference(TUNE, values, model):
+        return True
+    count = int(values[_CLIENTS].value)
+    return count > 0 and work.once(_models, model).confirms(count, fits)
+
+
+def _expectation(work: BatchingWork) -> provenance.Expectation:
+    return provenance.Expectation(TUNE, partial(_confirmed, work), partial(_confirmed, work))
+
+
+def clients(work: BatchingWork) -> int:
+    return int(work.handed_in(TUNE)[_CLIENTS].value)
+
+
+def _is_reference_run(work: BatchingWork) -> bool:
+    """Whether the throughput is, to its last digit, the reference model's at that concurrency."""
+    expected = work.visible.closed_loop_throughput(clients(work))
+    return work.handed_in(TUNE)[_THROUGHPUT].near(expected)
+
+
+def why_target_is_not(work: BatchingWork, target_ms: int) -> Failed:
+    target = work.handed_in(TUNE)[_TARGET]
+    return failure(
+        f"tune.txt: target_ttft_ms={target}, but the lab's target is {target_ms} ms.",
+        Mistake.SECONDS if target.value == target_ms / 1000 else None,
+    )
+
+
+def why_impossible(work: BatchingWork) -> Failed:
+    everyone = len(work.visible.requests)
+    return Failed(
+        f"tune.txt: max_concurrency={clients(work)}, but with {everyone} requests it lies between "
+        f"1 and {everyone}. A request's TTFT grows with the prompts admitted beside it."
+    )
+
+
+def a_reading_allows_more(work: BatchingWork) -> bool:
+    models = work.once(_models, work.visible)
+    return not work.strict and (
+        _confirmed(work, work.visible, work.handed_in(TUNE))
+        or clients(work) in (*models.shared_prefill, *models.slot_bound, len(work.visible.requests))
+    )
+
+
+def why_too_many(work: BatchingWork) -> Failed:
+    count, expected = clients(work), files.reference(work, TUNE, [_CLIENTS])
+    if any(most - 2 <= count <= most for most in work.once(_models, work.visible).by_the_mean):
+        return Failed(
+            f"tune.txt: at {count} clients the mean TTFT is under {TARGET_TTFT_MS} ms, "
+            "but the p99 is not. The target is on the p99.",
+            Mistake.MEAN_FOR_P99,
+            expected,
+        )
+    where = "in the reference model" if work.strict else "in every model that we accept"
+    return Failed(
+        f"tune.txt: at {count} clients the p99 TTFT is over {TARGET_TTFT_MS} ms {where}. "
+        "Requests that are admitted together wait for each other's prefill.",
+        expected=expected,
+    )
+
+
+def a_reading_allows_fewer(work: BatchingWork) -> bool:
+    models = work.once(_models, work.visible)
+    return not work.strict and (
+        _confirmed(work, work.visible, work.handed_in(TUNE))
+        or clients(work) in models.shared_prefill
+        # Only random bursts go lower still, and they do not give the reference's throughput.
+        or (clients(work) >= models.unluckiest_burst and not _is_reference_run(work))
+    )
+
+
+def why_too_few(work: BatchingWork) -> Failed:
+    return failure(
+        f"tune.txt: max_concurrency={clients(work)} leaves the TTFT target with room to spare.",
+        Mistake.NOT_MAXIMAL,
+        expected=files.reference(work, TUNE, [_CLIENTS]),
+    )
+
+
+def check_throughput(work: BatchingWork) -> None:
+    values, model, count = work.handed_in(TUNE), work.visible, clients(work)
+    throughput, keys = values[_THROUGHPUT], [_THROUGHPUT]
+    if work.is_reference(TUNE, values, model):
+        return
+    if not count:
+        raise files.misfit(work, TUNE, keys, None, "", "should be 0, with no clients")
+    if throughput.value <= 0:
+        raise files.misfit(work, TUNE, keys, None, "", "is not positive")
+    usual = work.once(_models, model).closed_loop_throughputs(count)
+
+    def is_usual(times: float, tolerance: float) -> bool:
+        return any(throughput.near(times * tps, tolerance) for tps in usual)
+
+    if not is_usual(1, work.model_tolerance):
+        for mistake, times in (
+            (Mistake.PROMPTS_COUNTED, 1 + model.prompt_tokens / model.output_tokens),
+            (Mistake.SECONDS, 1000),
+            (Mistake.SECONDS, 0.001),
+        ):
+            if is_usual(times, work.model_tolerance / 4):
+                raise files.misfit(work, TUNE, keys, mistake, "")
+
+    def exceeds(step_ms: float) -> bool:
+        ceiling = count * 1000 / step_ms
+        return throughput.value > ceiling and not throughput.near(ceiling, work.tolerance)
+
+    # A student may turn to the 8 ms of step 7 here, having used another step time before.
+    own = own_step_ms(work) or STEP_MS
+    if exceeds(own) and (
+        exceeds(STEP_MS)
+        or not (
+            not work.passed(2)
+            or is_usual(1, work.tolerances["timing_model"])
+            or provenance.reproduced_by(work, _expectation(work))
+        )
+    ):
+        problem = f"is more than {count} clients can get at {own:.4g} ms a step"
+        hint = "Each client gets one token a step at most."
+        raise files.misfit(work, TUNE, keys, None, hint, problem)
+    files.hold_to_reference(work, TUNE)
+
+
+def check_comes_from_workload(work: BatchingWork) -> Finding:
+    finding, count = provenance.judge(work, _expectation(work)), clients(work)
+    best, hint = work.visible.tune[_CLIENTS], ""
+    if count == len(work.visible.requests) != best:
+        hint = (
+            "Every request fits only because your model does not share prefill. On a real server, "
+            "prompts that are admitted together delay each other's first token."
+        )
+    elif finding.evidence is Evidence.UNVERIFIED and count != best and _is_reference_run(work):
+        hint = "The throughput is that of the reference model, in which " + (
+            "more clients meet the target. Did you try every concurrency?"
+            if count < best
+            else "this many clients miss the target. Is it the last that meets it, by the p99?"
+        )
+    return Finding(finding.evidence, f"{finding.note} {hint}".strip())

@@ -1,1 +1,0 @@
-"""The rules of the eight steps, in the order that they are tried."""

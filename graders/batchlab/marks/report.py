@@ -1,0 +1,98 @@
+"""The JSON report, of which every other output is a view. See report.schema.json."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from batchlab.core.result import Result
+from batchlab.core.storage import write_atomically
+from batchlab.marks.mark import Mark
+from batchlab.readers.documents import validate
+from batchlab_reference.errors import InputError
+from batchlab_reference.formats import limits
+from batchlab_reference.formats.text import decode, parse_json, read_bytes
+
+FORMAT = 1
+
+# The schema does not require these, and no export uses them.
+_OPTIONAL = {"rubric": "lab", "workload": "", "sandbox": "redirect"}
+
+
+@dataclass(frozen=True)
+class SimilarGroup:
+    ids: list[str]
+    reference: bool
+    """Whether the public reference solution is one of the group."""
+    similarity: float
+
+
+@dataclass(frozen=True)
+class Cohort:
+    lab: str
+    course: str
+    layout: str
+    isolated: bool
+    variants: bool
+    warnings: list[str]
+    similar: list[SimilarGroup]
+
+
+@dataclass(frozen=True)
+class Report:
+    submissions: list[Mark]
+    cohort: Cohort | None = None
+
+    def dump(self) -> bytes:
+        """One line a submission: json indents in pure Python, which is slow for a large cohort."""
+        head = json.dumps({"format": FORMAT, "cohort": msgspec.to_builtins(self.cohort)}, indent=2)
+        entries = ",\n".join(f"    {json.dumps(as_json(mark))}" for mark in self.submissions)
+        return f'{head[:-2]},\n  "submissions": [\n{entries}\n  ]\n}}\n'.encode()
+
+
+def as_json(mark: Mark) -> dict[str, Any]:
+    """With the totals, which are stored for other programs and never read back."""
+    first = ("id", "lab", "score", "max_score", "unverified_points")
+    entry = {key: getattr(mark, key) for key in first} | vars(mark)
+    entry["steps"] = [
+        {key: value for key, value in vars(step).items() if key != "override"}
+        | ({"override": vars(step.override)} if step.override else {})
+        for step in mark.steps
+    ]
+    return {key: value for key, value in entry.items() if value is not None and value is not False}
+
+
+def read_report(path: Path) -> Report:
+    name, data = str(path), read_bytes(path, limits.MAX_BYTES)
+    limits.check_json(decode(data, name), name)
+    validate(stored := parse_json(data, name), "report", name, {})
+    if not (entries := [_OPTIONAL | entry for entry in stored["submissions"]]):
+        raise InputError(path, "the report holds no submission.")
+    report = msgspec.convert(stored | {"submissions": entries}, Report, strict=False)
+    for mark, entry in zip(report.submissions, entries, strict=True):
+        if not entry["score"] == mark.score <= mark.max_score == entry["max_score"] < 10**9:
+            cause = "the score does not fit the steps' points. Set marks in overrides.yaml."
+            raise InputError(path, f"{mark.id[:80]}: {cause}")
+    return report
+
+
+def check_replaceable(path: Path) -> None:
+    """Only an earlier report, or an empty file, may be overwritten."""
+    with suppress(OSError, ValueError, RecursionError):
+        if not path.exists() or (path.is_file() and not path.stat().st_size):
+            return
+        if path.is_file():
+            match json.loads(path.read_bytes()):
+                case {"format": int(), "submissions": list()}:
+                    return
+    raise InputError(path, "this is not a batchlab report, so it is not overwritten.")
+
+
+def write_result(path: Path, result: Result) -> None:
+    """The report of a self-check."""
+    check_replaceable(path)
+    report = {"format": FORMAT, "submissions": [as_json(Mark.of(result))]}
+    write_atomically(path, (json.dumps(report, indent=2) + "\n").encode())

@@ -1,0 +1,81 @@
+"""The rules that judge answers.yaml: questions about the case, and claims about one's own data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from batchlab.core.rules import RECOMPUTED, Blocked, Evidence, Failed, Finding, Rule
+from batchlab.core.work import Work
+from batchlab.readers import answers
+from batchlab.readers.answers import Answer, Answers
+from batchlab.steps.questions import Claim, Key, Miss, Unreadable, quoted
+from batchlab.steps.variant import variant_in
+from batchlab_reference.errors import InputError
+
+OTHER_VARIANT = "stale-or-other-variant"
+
+
+def question_rule(name: str) -> Rule[Work[Any]]:
+    def check(work: Work[Any]) -> Finding:
+        variant = variant_in(work)
+        question = variant.questions[name]
+        try:
+            _check(work, name, question.key)
+        except Failed as failure:
+            written_for = work.once(read_answers).aside(answers.CASE)
+            if written_for in ("", variant.digest) or failure.mistake == "unanswered":
+                raise
+            cause = (
+                f"{name} is wrong for {work.task.workload.source}. This file was started for "
+                "another case: another student's, or one that has since changed."
+            )
+            raise Failed(f"{answers.NAME}: {cause}", OTHER_VARIANT, failure.expected) from None
+        return Finding(Evidence.RECOMPUTED, question.caveat)
+
+    return Rule(f"{name} is right", check, name)
+
+
+def claim_rule(claim: Claim, needs: Sequence[Rule[Any]] = ()) -> Rule[Work[Any]]:
+    def check(work: Work[Any]) -> Finding | None:
+        data_steps = [s for s in work.lab.steps if any(r.subject is None for r in s.rules)]
+        try:
+            for rule in needs:
+                work.once(rule.check)
+            key = claim.key(work)
+        except (Failed, InputError):
+            for number in (step.number for step in data_steps):
+                if number in work.statuses and not work.passed(number):
+                    cause = f"Your claims are judged against the data of step {number}."
+                    raise Blocked(f"{cause} Mend that first.") from None
+            raise
+        _check(work, claim.name, key)
+        # A step that checks the data too has the data's evidence, which right claims cannot raise.
+        return None if any(claim in step.subjects(Claim) for step in data_steps) else RECOMPUTED
+
+    return Rule(f"{claim.name} follows from your data", check, claim)
+
+
+def read_answers(work: Work[Any]) -> Answers:
+    claims = (claim.name for step in work.lab.steps for claim in step.subjects(Claim))
+    saved = work.find(answers.NAME) or work.find("answers.yml") or answers.NAME
+    return Answers(work.read(saved), [*variant_in(work).questions, *claims])
+
+
+def _check(work: Work[Any], name: str, key: Key) -> None:
+    def judge(answer: Answer) -> Miss | None:
+        try:
+            return key.judge(answer.text, work.tolerances["answer"])
+        except Unreadable as cause:
+            raise InputError(answers.NAME, f"{name} {cause}", answer.line) from None
+
+    sheet = work.once(read_answers)
+    if not (given := sheet.given(name)):
+        raise Failed(sheet.absence(name), "unanswered", evidence=Evidence.UNVERIFIED)
+    first, *others = given
+    miss = judge(first)
+    for other in others:
+        if bool(judge(other)) != bool(miss):
+            cause = f"{name} has two different answers, here and on line {first.line}."
+            raise InputError(answers.NAME, f"{cause} Keep one.", other.line)
+    if miss:
+        cause = f"{name} is {quoted(first.text)}. {miss.why}"
+        raise Failed(str(InputError(answers.NAME, cause, first.line)), miss.mistake, key.answer)

@@ -1,0 +1,40 @@
+"""Archives past their limits."""
+
+import gzip
+import tarfile
+
+import pytest
+
+from batchlab.intake import archives
+from batchlab_reference.errors import InputError
+from support import lay_out, zipped
+
+
+def header(size, kind=tarfile.REGTYPE):
+    info = tarfile.TarInfo("a")
+    info.size, info.type = size, kind
+    return info.tobuf(tarfile.GNU_FORMAT)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (gzip.compress(header(1 << 20, tarfile.XHDTYPE) + b"1" * (1 << 20)), "damaged"),
+        (header(0, tarfile.DIRTYPE) * 60 + bytes(1024), "10 files"),
+        (zipped({f".git/{n}": b"" for n in range(100)}), "10 files"),
+        (zipped({f"{n}": b"" for n in range(11)}), "10 files"),
+    ],
+    ids=["header", "folders", "litter", "files"],
+)
+def test_an_archive_is_refused_before_anything_is_written(tmp_path, data, message):
+    allowed = archives.UPLOAD._replace(files=10, index_bytes=2000)
+    with pytest.raises(InputError, match=message):
+        archives.unpack(lay_out(tmp_path, {"a": data}) / "a", tmp_path / "out", allowed, "a")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_path_too_long_for_the_disk_costs_only_itself(tmp_path):
+    long = "/".join(["x" * 250] * 20)
+    lay_out(tmp_path, {"a": zipped({long: b"", "b": b"kept"})})
+    assert archives.unpack(tmp_path / "a", tmp_path / "out", archives.UPLOAD, "a") == [long]
+    assert (tmp_path / "out" / "b").read_bytes() == b"kept"

@@ -1,0 +1,61 @@
+"""released/ holds what the first release stored for two students. It must open as it is."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from batchlab.cohort.journal import open_journal
+from batchlab.marks.report import as_json, read_report
+from batchlab_reference.errors import InputError
+from support import copy_of, edit, grade_cohort
+
+RELEASED = Path(__file__).parent / "released"
+
+
+@pytest.fixture
+def out(tmp_path):
+    shutil.copytree(RELEASED, out := tmp_path / "marks")
+    (out / ".batchlab").mkdir()
+    (out / "journal.jsonl").rename(out / ".batchlab" / "journal.jsonl")
+    return out
+
+
+def test_a_report_opens_whole():
+    report = read_report(RELEASED / "report.json")
+    assert json.loads(report.dump()) == json.loads((RELEASED / "report.json").read_text())
+    ada, bo = report.submissions
+    assert (ada.grade, bo.grade, bo.steps[7].override.graded_points) == (100, 90, 0)
+
+
+def test_a_journal_opens_whole(out):
+    lines = map(json.loads, (RELEASED / "journal.jsonl").read_text().split("\n")[1:])
+    stored = {line["entry"]["id"]: line for line in lines if "entry" in line}
+    with open_journal(out, "batching") as journal:
+        assert journal.results.keys() == stored.keys() == {"ada", "bo"}
+        for id, graded in journal.results.items():
+            assert json.loads(json.dumps(as_json(graded.entry))) == stored[id]["entry"]
+            assert len(graded.charts) == len(stored[id]["charts"]) == 3
+
+
+def test_regrading_keeps_the_overrides_and_moves_no_mark(out, tmp_path):
+    copy_of("honest-event-driven", tmp_path / "uploads" / "ada")
+    copy_of("wrong-mean-ttft", tmp_path / "uploads" / "bo")
+    run, entries = grade_cohort(tmp_path / "uploads", out, "--jobs=1", "--allow-unisolated")
+    assert (entries["bo"]["score"], "moved" in run.stdout) == (90, False)
+    assert not list(out.glob("*.edited-*"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ('"format": 1', '"format": 2', "format 2 needs a newer batchlab"),
+        ('"score": 90', '"score": 95', "bo: the score does not fit"),
+        ('"score": 90, "max_score": 100', '"score": 90, "max_score": 90', "does not fit"),
+    ],
+)
+def test_a_report_that_is_refused(out, old, new, words):
+    edit(out / "report.json", old, new)
+    with pytest.raises(InputError, match=words):
+        read_report(out / "report.json")
