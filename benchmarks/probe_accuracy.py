@@ -17,6 +17,7 @@ import time
 
 from batchlab_reference.probes import serving, serving_result
 from batchlab_reference.probes.client import Client
+from batchlab_reference.simulator.arrivals import Load
 from batchlab_reference.simulator.metrics import interpolated
 from batchlab_reference.simulator.requests import Request
 
@@ -82,8 +83,8 @@ def errors_ms(chunked):
             os.sched_setaffinity(0, CORES[1:])
         try:
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-            server = serving.greet(Client(url, "mock", None, 10))
-            requests, load = [Request(128, TOKENS)] * REQUESTS, serving.Load(math.inf, STREAMS)
+            server = serving.warm_up(Client(url, "mock", None, 10))
+            requests, load = [Request(128, TOKENS)] * REQUESTS, Load(math.inf, STREAMS)
             traffic = serving.run(server, requests, load, 0)
         finally:
             mock.kill()

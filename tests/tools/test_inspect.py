@@ -6,9 +6,9 @@ import pytest
 from batchlab.labs.batching import LAB
 from batchlab.tools import inspection
 from batchlab_reference.errors import InputError
-from batchlab_reference.formats.recognition import read_any, read_data
+from batchlab_reference.formats.recognition import read_any
 from batchlab_reference.formats.results import differences
-from field_data import INVENTED, REAL, needs_real_files
+from field_data import INVENTED, REAL, needs_real_files, read_data
 from support import batchlab, conforms
 
 TRACES = ["azure.csv", "vidur.csv", "mooncake.jsonl", "run.jsonl", "workload.json"]

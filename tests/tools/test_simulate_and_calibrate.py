@@ -150,7 +150,8 @@ def test_the_default_profile_fits_its_schema():
 
 
 def test_a_check_does_not_import_the_heavy_packages():
-    code = "import sys, batchlab.cli as c, batchlab.labs.batching; c.build(); print(*sys.modules)"
+    code = "import sys, batchlab.cli as c, batchlab.labs.batching; c.build('check')"
+    code += "; print(*sys.modules)"
     loaded = set(python("-c", code).stdout.split())
     assert "batchlab.labs.batching" in loaded
     assert not loaded & {"numpy", "matplotlib", "batchlab_reference.simulator.engine"}

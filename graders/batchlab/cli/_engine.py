@@ -1,16 +1,31 @@
-"""What the simulator's commands share: the engine's options, and care for their outputs."""
+"""The options and the checks of output files that the simulator's and probes' commands share."""
 
+import inspect
 import os
 from collections.abc import Callable, Iterable
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from batchlab.tools.plots import PROBE_MARK
 from batchlab_reference.errors import InputError
 from batchlab_reference.simulator.settings import BOUNDS, Settings
 
-DEFAULT = Settings()
+_ENGINE_OPTIONS = {
+    "max_num_seqs": "Run at most this many requests at once.",
+    "max_num_batched_tokens": "Compute at most this many tokens in a step.",
+    "long_prefill_token_threshold": "Limit one prompt's tokens in a step. 0 means no limit.",
+    "kv_tokens": "Keep this many tokens in the KV cache. By default there is no limit.",
+    "block_size": "Put this many tokens in a KV block.",
+    "prefix_caching": "Reuse KV blocks that are still in memory.",
+    "async_scheduling": "Plan each step while the last one runs.",
+    "max_queue": "Refuse requests when this many are waiting.",
+    "admit_every": "Look at the queue once in this many decode steps.",
+    "static": "Batch statically, so that a slot is never refilled.",
+    "graph_max_tokens": "Run a step eagerly if it has more tokens than this.",
+}
 
 
 def count(text: str, least: int = 1, most: int | None = None) -> Any:
@@ -26,37 +41,71 @@ def amount(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, callback=check, help=text)
 
 
-def _setting(name: str, text: str) -> Any:
+def option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+Profile = Annotated[Path | None, option("FILE", "Take a step's cost from here, not the default.")]
+Plot = Annotated[Path | None, option("FILE", "Draw a plot, as PNG or SVG.")]
+SweepFolder = Annotated[Path, option("DIR", "Write the results and manifest.yaml here.")]
+Concurrency = Annotated[str | None, option("A,B", "Run closed loops of this many clients.")]
+FirstSeed = Annotated[int, count("Count the seeds up from this one.", 0, 2**32)]
+Force = Annotated[bool, typer.Option("--force", help="Overwrite files that would be kept.")]
+
+
+def engine_options(*, without: str = "") -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the engine's options, which it receives as its `settings` parameter."""
+    options = {name: _engine_option(name) for name in _ENGINE_OPTIONS if name != without}
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def wrapper(**given: Any) -> None:
+            command(settings=Settings(**{name: given.pop(name) for name in options}), **given)
+
+        own = inspect.signature(command).parameters.values()
+        parameters = [*(one for one in own if one.name != "settings"), *options.values()]
+        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        return wrapper
+
+    return decorate
+
+
+def _engine_option(name: str) -> inspect.Parameter:
     def check(value: int | None) -> int | None:
+        least, most = BOUNDS[name]
         if value is not None and not least <= value <= most:
             raise typer.BadParameter(f"give a whole number from {least} to {most:,}.")
         return value
 
-    least, most = BOUNDS[name]
-    return typer.Option(metavar="N", callback=check, help=text)
+    text, default = _ENGINE_OPTIONS[name], Settings._field_defaults[name]
+    if name in BOUNDS:
+        info = typer.Option(metavar="N", callback=check, help=text)
+    else:
+        info = typer.Option(help=text) if default else typer.Option(f"--{name}", help=text)
+    kind = Annotated[Settings.__annotations__[name], info]  # type: ignore[valid-type]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
 
 
-Profile = Annotated[Path | None, typer.Option(metavar="FILE", help="A step's cost. Default: ours.")]
-MaxNumSeqs = Annotated[int, _setting("max_num_seqs", "The most requests that run at once.")]
-TokenBudget = Annotated[int, _setting("max_num_batched_tokens", "The most tokens in a step.")]
-Threshold = Annotated[
-    int, _setting("long_prefill_token_threshold", "The most of one prompt in a step. 0: no limit.")
-]
-KVTokens = Annotated[int | None, _setting("kv_tokens", "The KV cache's size. Default: no limit.")]
-BlockSize = Annotated[int, _setting("block_size", "The tokens in a KV block.")]
-PrefixCaching = Annotated[bool, typer.Option(help="Reuse KV blocks that are still in memory.")]
-AsyncScheduling = Annotated[bool, typer.Option(help="Plan each step while the last one runs.")]
-MaxQueue = Annotated[int | None, _setting("max_queue", "Refuse requests beyond this many waiting.")]
-AdmitEvery = Annotated[int, _setting("admit_every", "Look at the queue once in N decode steps.")]
-GraphMaxTokens = Annotated[int, _setting("graph_max_tokens", "A step with more tokens is eager.")]
-Static = Annotated[bool, typer.Option("--static", help="Static batching: never refill a slot.")]
-Force = Annotated[bool, typer.Option("--force", help="Overwrite files that this did not write.")]
+def plot_output(plot: Path | None, mark: str) -> tuple[Path | None, Callable[[bytes], bool]]:
+    """A plot as `check_outputs` takes it. A command knows its own plots by their mark."""
+    if plot and plot.suffix.lower() not in (".png", ".svg"):
+        raise InputError(plot, "a plot's name ends in .png or .svg.")
+    return plot, lambda data: mark.encode() in data
 
 
-def settings_from(context: typer.Context) -> Settings:
-    return Settings(
-        **{key: value for key, value in context.params.items() if key in DEFAULT._fields}
-    )
+def check_probe_outputs(
+    results: list[Path], plot: Path | None, source: Path | None, force: bool, advice: str
+) -> None:
+    """A measurement cannot be repeated exactly, so even the probe's own results are kept."""
+    outputs = [*((path, bool) for path in results), plot_output(plot, PROBE_MARK)]
+    for path in filter(None, (*results, plot)):
+        folder = next(one for one in path.absolute().parents if os.path.exists(one))
+        if not folder.is_dir() or not os.access(folder, os.W_OK):
+            raise InputError(path, f"the file cannot be written, as {folder} takes no files.")
+    for path in results:
+        if os.path.isfile(path) and path.stat().st_size and not force:
+            raise InputError(path, f"this file exists, and is kept. {advice}, or pass --force.")
+    check_outputs(outputs, [source], force)
 
 
 def check_outputs(
@@ -65,7 +114,7 @@ def check_outputs(
     force: bool,
     how: str = "as it stands",
 ) -> None:
-    """Before any work: each output is new, empty, or recognised as the command's own."""
+    """Check, before any work, that each output is new, empty, or the command's own."""
     taken = {os.path.realpath(path) for path in inputs if path}
     for path, is_ours in outputs:
         if path is None:

@@ -2,9 +2,14 @@
 
 import math
 import re
+from contextlib import suppress
 
 from batchlab_reference.errors import InputError
+from batchlab_reference.simulator.arrivals import Load
 from batchlab_reference.simulator.requests import MAX_TOKENS
+
+RATES_HELP = "Send this many requests a second, as Poisson arrivals. inf sends all at once."
+LENGTHS_HELP = "Draw the lengths evenly from this range. One number fixes them."
 
 
 def items(text: str) -> list[str]:
@@ -25,10 +30,18 @@ def token_range(option: str, text: str) -> tuple[int, int]:
     return ends[0], ends[-1]
 
 
-def rate(text: str) -> float:
-    try:
+def loads(rates: str | None, concurrency: str, most_clients: int) -> list[Load]:
+    """The rates if they are given, and else the numbers of clients. Repeats are dropped."""
+    if rates is not None:
+        found = [Load(_rate(item)) for item in items(rates)]
+    else:
+        clients = (whole("--concurrency", item, 1, most_clients) for item in items(concurrency))
+        found = [Load(concurrency=each) for each in clients]
+    return list(dict.fromkeys(found))
+
+
+def _rate(text: str) -> float:
+    with suppress(ValueError):
         if 1e-6 <= (value := float(text)) <= 1e12 or value == math.inf:
             return value
-    except ValueError:
-        pass
     raise InputError("--rates", f"{text!r} is neither inf nor a number from 0.000001 to 1e12.")

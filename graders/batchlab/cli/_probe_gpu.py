@@ -6,35 +6,30 @@ from typing import Annotated
 
 import typer
 
-from batchlab.cli import _probe_files as files
+from batchlab.cli import _engine as shared
+from batchlab.cli._engine import option
+from batchlab.core.storage import write_atomically
+from batchlab.core.text import printable
+from batchlab.tools import probe_tables
+from batchlab_reference.formats.gpu_probe import SECTIONS, dump_probe, parse_probe
 from batchlab_reference.formats.text import MIB, read_bytes
+from batchlab_reference.probes.gpu import probe_gpu
 
 
 def command(
-    out: Annotated[Path, typer.Option(metavar="FILE.json", help="Write the measurements here.")],
+    out: Annotated[Path, option("FILE.json", "Write the measurements here.")],
     device: Annotated[
-        str | None,
-        typer.Option(metavar="cpu|cuda[:N]", help="Default: a GPU if there is one, else the CPU."),
+        str | None, option("cpu|cuda[:N]", "Measure this. The default is a GPU, or else the CPU.")
     ] = None,
-    quick: Annotated[bool, typer.Option("--quick", help="Fewer samples, in seconds.")] = False,
-    only: Annotated[
-        str, typer.Option(metavar="SECTIONS", help="What to measure.")
-    ] = "matmul,memory,transfer,launch",
-    baseline: Annotated[
-        Path | None, typer.Option(metavar="FILE.json", help="Compare with an earlier run.")
-    ] = None,
-    plot: files.Plot = None,
-    force: files.Force = False,
+    quick: Annotated[bool, typer.Option("--quick", help="Take fewer samples.")] = False,
+    only: Annotated[str, option("SECTIONS", "Measure only these sections.")] = ",".join(SECTIONS),
+    baseline: Annotated[Path | None, option("FILE.json", "Compare with an earlier run.")] = None,
+    plot: shared.Plot = None,
+    force: shared.Force = False,
 ) -> None:
     """Measure matrix products, memory, transfers and kernel launches."""
-    from batchlab.core.storage import write_atomically
-    from batchlab.core.text import printable
-    from batchlab.tools import probe_tables
-    from batchlab_reference.formats.gpu_probe import FAILED, dump_probe, parse_probe
-    from batchlab_reference.probes.gpu import probe_gpu
-
     sections = only.lower().replace(",", " ").split()
-    files.check([out], plot, baseline, force)
+    shared.check_probe_outputs([out], plot, baseline, force, "Choose another name")
     before = parse_probe(read_bytes(baseline, 16 * MIB), str(baseline)) if baseline else None
 
     try:
@@ -50,9 +45,9 @@ def command(
     if plot:
         from batchlab.tools import probe_plots
 
-        write_atomically(plot, probe_plots.device_plot(probe, plot.suffix[1:].lower()))
+        probe_plots.device_plot(probe, plot)
         print(f"Wrote {plot}.")
-    if any(one.status == FAILED for one in probe.skipped):
+    if any(one.status == "failed" for one in probe.skipped):
         raise typer.Exit(1)
 
 

@@ -1,28 +1,35 @@
 """`batchlab probe serving`."""
 
 import json
-import math
 import os
 import re
 import textwrap
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from batchlab.cli import _engine as shared
 from batchlab.cli import _lists as lists
-from batchlab.cli import _probe_files as files
-from batchlab.cli._engine import amount, count
+from batchlab.cli._engine import amount, count, option
+from batchlab.core.storage import write_atomically
+from batchlab.core.text import printable
+from batchlab.measurements.sweep_files import result_json
+from batchlab.readers import manifest
+from batchlab.readers.manifest import Scalar
+from batchlab.tools import probe_runs, sweep_folder
 from batchlab_reference.errors import InputError
-
-if TYPE_CHECKING:
-    from batchlab.readers.manifest import Scalar
-    from batchlab_reference.probes.serving import Load
-    from batchlab_reference.simulator.requests import Request
+from batchlab_reference.formats.source import Source
+from batchlab_reference.formats.traces import read_workload
+from batchlab_reference.probes import serving, serving_result
+from batchlab_reference.probes.client import KEY_VARIABLE, Client
+from batchlab_reference.simulator.requests import Request
+from batchlab_reference.simulator.sweep import draw_lengths
 
 _PROMPT_TOKENS, _OUTPUT_TOKENS = "64:256", "32:64"
+_URL_HELP = f"Send requests here. A key is read from ${KEY_VARIABLE}."
 _MOST_TOKENS = 100_000_000
 
 
@@ -31,67 +38,50 @@ class Api(StrEnum):
     CHAT = "chat"
 
 
+def _range_option(default: str) -> Any:
+    return option("LEAST:MOST", f"{lists.LENGTHS_HELP} The default is {default}.")
+
+
 def command(
-    url: Annotated[
-        str, typer.Option("--url", metavar="URL", help="A key is read from $BATCHLAB_API_KEY.")
-    ],
-    model: Annotated[str, typer.Option(metavar="NAME", help="As the server knows it.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For the results and manifest.yaml.")],
-    api: Annotated[
-        Api | None, typer.Option(help="Default: completions, or chat if there are none.")
-    ] = None,
+    url: Annotated[str, typer.Option("--url", metavar="URL", help=_URL_HELP)],
+    model: Annotated[str, option("NAME", "Ask for the model by this name.")],
+    out: shared.SweepFolder,
+    api: Annotated[Api | None, typer.Option(help="The default is completions, else chat.")] = None,
     rates: Annotated[
-        str | None,
-        typer.Option(
-            "--rate", "--rates", metavar="A,B", help="Requests a second, Poisson. inf: at once."
-        ),
+        str | None, typer.Option("--rate", "--rates", metavar="A,B", help=lists.RATES_HELP)
     ] = None,
-    concurrency: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Clients in a closed loop. Default: 1.")
-    ] = None,
-    seeds: Annotated[int, count("Runs of each load.", 1, 100)] = 3,
-    first_seed: Annotated[int, count("The seeds count up from this.", 0, 2**32)] = 0,
-    requests: Annotated[int, count("In each run.", 1, 100_000)] = 100,
-    prompt_tokens: Annotated[
-        str | None,
-        typer.Option(metavar="LEAST:MOST", help=f"Drawn evenly. Default: {_PROMPT_TOKENS}."),
-    ] = None,
-    output_tokens: Annotated[
-        str | None, typer.Option(metavar="LEAST:MOST", help=f"Likewise. Default: {_OUTPUT_TOKENS}.")
-    ] = None,
-    workload: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Take the lengths from a workload or trace.")
-    ] = None,
+    concurrency: shared.Concurrency = None,
+    seeds: Annotated[int, count("Run each load with this many seeds.", 1, 100)] = 3,
+    first_seed: shared.FirstSeed = 0,
+    requests: Annotated[int, count("Send this many requests in each run.", 1, 100_000)] = 100,
+    prompt_tokens: Annotated[str | None, _range_option(_PROMPT_TOKENS)] = None,
+    output_tokens: Annotated[str | None, _range_option(_OUTPUT_TOKENS)] = None,
+    workload: Annotated[Path | None, option("FILE", "Take the lengths from this trace.")] = None,
     setting: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="Record how the server was started. Repeatable."),
+        list[str] | None, option("NAME=VALUE", "Record a server's setting. This may be repeated.")
     ] = None,
     timeout: Annotated[float, amount("SECONDS", "A request fails after this silence.")] = 300,
-    plot: files.Plot = None,
-    force: files.Force = False,
+    plot: shared.Plot = None,
+    force: shared.Force = False,
 ) -> None:
-    """Stream requests to an OpenAI-compatible server, and save each run."""
-    from batchlab.core.storage import write_atomically
-    from batchlab.core.text import printable
-    from batchlab.measurements.sweep_files import result_json
-    from batchlab.readers import manifest
-    from batchlab.tools import probe_runs
-    from batchlab_reference.probes import serving, serving_result
-    from batchlab_reference.probes.client import KEY_VARIABLE, Client
+    """Stream requests to an OpenAI-compatible server, and save each run.
 
+    Without --rate or --concurrency, one client sends them.
+    """
     client = Client(url, model, api, min(timeout, 86_400), os.environ.get(KEY_VARIABLE))
-    settings, loads = _settings(setting or []), _loads(rates, concurrency)
+    settings = _settings(setting or [])
+    if rates is not None and concurrency is not None:
+        raise InputError("--rate", "give it or --concurrency, but not both.")
+    loads = lists.loads(rates, "1" if concurrency is None else concurrency, serving.MOST_AT_ONCE)
     drawn = range(first_seed, first_seed + seeds)
     lengths, origin = _lengths(workload, prompt_tokens, output_tokens, requests, drawn)
-    # Seed by seed, so that a server which drifts does not seem to answer to the load.
+    # Seed by seed, so that a server's drift is not mistaken for an effect of the load.
     plan = {probe_runs.entry(settings, load, seed): load for seed in drawn for load in loads}
-    if out.exists() and not out.is_dir():
-        raise InputError(out, "this is not a folder.")
-    manifest.read(out)
+    sweep_folder.read(out)
     advice = "Tell the runs apart with --setting or --first-seed"
-    files.check([out / entry.file for entry in plan], plot, workload, force, advice)
+    shared.check_probe_outputs([out / entry.file for entry in plan], plot, workload, force, advice)
 
-    server = serving.greet(client, lambda: print("The server is loading. Waiting.", flush=True))
+    server = serving.warm_up(client, lambda: print("The server is loading. Waiting.", flush=True))
     runs: dict[manifest.Entry, dict[str, Any]] = {}
     for entry, load in plan.items():
         asked = lengths[entry.seed]
@@ -99,7 +89,7 @@ def command(
         inputs = {"seed": entry.seed, "settings": settings, **origin}
         runs[entry] = result = serving_result.document(server, asked, load, traffic, inputs)
         write_atomically(out / entry.file, result_json(result))
-        manifest.add(out, entry)
+        sweep_folder.add(out, entry)
         done = f"{result['completed']:,} of {len(asked):,} requests in {result['duration']:,.1f} s"
         print(f"{entry.file}: {done}", flush=True)
 
@@ -112,31 +102,16 @@ def command(
     if plot:
         from batchlab.tools import probe_plots
 
-        write_atomically(plot, probe_plots.serving_plot(runs, plot.suffix[1:].lower()))
+        probe_plots.serving_plot(runs, plot)
         print(f"Wrote {plot}.")
     if not all(result["completed"] for result in runs.values()):
         raise typer.Exit(1)
 
 
-def _loads(rates: str | None, concurrency: str | None) -> list["Load"]:
-    from batchlab_reference.probes.serving import MOST_AT_ONCE, Load
-
-    if rates is not None and concurrency is not None:
-        raise InputError("--rate", "give it or --concurrency, but not both.")
-    if rates is not None:
-        return [Load(lists.rate(item)) for item in lists.items(rates)]
-    clients = lists.items("1" if concurrency is None else concurrency)
-    return [Load(math.inf, lists.whole("--concurrency", item, 1, MOST_AT_ONCE)) for item in clients]
-
-
 def _lengths(
     workload: Path | None, prompts: str | None, outputs: str | None, requests: int, seeds: range
-) -> tuple[dict[int, list["Request"]], dict[str, Any]]:
+) -> tuple[dict[int, list[Request]], dict[str, Any]]:
     """Each seed's requests, and what a result records of where they came from."""
-    from batchlab_reference.formats.source import Source
-    from batchlab_reference.formats.traces import read_workload
-    from batchlab_reference.simulator.sweep import draw_lengths
-
     origin: dict[str, Any]
     if workload:
         if prompts or outputs:
@@ -153,14 +128,12 @@ def _lengths(
     return lengths, origin
 
 
-def _settings(options: list[str]) -> dict[str, "Scalar"]:
-    """Typed as the manifest will read them."""
-    from batchlab.readers import manifest
-
+def _settings(options: list[str]) -> dict[str, Scalar]:
+    """The settings, with the types that the manifest will give them."""
     settings: dict[str, Any] = {}
-    for option in options:
-        if not (found := re.fullmatch(r"-*([A-Za-z][\w.-]*)=(\S.*)", option.strip())):
-            cause = f"{option!r} is not a name and a value, as in max-num-batched-tokens=2048."
+    for text in options:
+        if not (found := re.fullmatch(r"-*([A-Za-z][\w.-]*)=(\S.*)", text.strip())):
+            cause = f"{text!r} is not a name and a value, as in max-num-batched-tokens=2048."
             raise InputError("--setting", cause)
         if (name := manifest.setting_name(found[1])) in settings:
             raise InputError("--setting", f"{found[1]} is given twice.")

@@ -1,22 +1,24 @@
 """`batchlab inspect`."""
 
+import json
+import textwrap
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from batchlab.core.text import printable
+from batchlab.tools import inspection
+from batchlab_reference.formats.recognition import read_any
+
 
 def command(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="It is recognised by its content.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="The file is recognised by content.")
+    ],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Summarise a trace, a benchmark result or a log, and warn of what may mislead."""
-    import json
-    import textwrap
-
-    from batchlab.core.text import printable
-    from batchlab.tools import inspection
-    from batchlab_reference.formats.recognition import read_any
 
     contents = read_any(file)
     if as_json:

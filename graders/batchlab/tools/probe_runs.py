@@ -4,15 +4,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from batchlab.core.storage import digest
 from batchlab.core.text import columns
 from batchlab.readers.manifest import Entry, Scalar
 from batchlab.tools.simulation_sweep import FIGURES, spread
-
-if TYPE_CHECKING:
-    from batchlab_reference.probes.serving import Load
+from batchlab_reference.simulator.arrivals import Load
 
 Runs = Mapping[Entry, Mapping[str, Any]]
 
@@ -20,8 +18,8 @@ _LONGEST_PREFIX = 160
 _SEVERAL_TOKENS = "Chunks carry several tokens, so ITL is the gap between chunks. Compare TPOT."
 
 
-def entry(settings: Mapping[str, Scalar], load: "Load", seed: int) -> Entry:
-    """Its name follows from the settings, the load and the seed, so calls can share a folder."""
+def entry(settings: Mapping[str, Scalar], load: Load, seed: int) -> Entry:
+    """The name follows from the settings, the load and the seed, so calls can share a folder."""
     rate = None if load.concurrency else load.rate
     found = Entry("", seed, rate, load.concurrency, settings, "probe")
     parts = (f"{key}-{value}".lower() for key, value in sorted(found.settings.items()))
@@ -45,7 +43,7 @@ def by_load(runs: Runs) -> dict[tuple[str, str], list[Mapping[str, Any]]]:
 
 
 def table(runs: Runs) -> Iterator[str]:
-    """A row a load: the median over its seeds, and their range."""
+    """One row for each load, with the median over its seeds, and their range."""
     loads = by_load(runs)
     rows = [[next(iter(loads))[0], "completed", "failed", *FIGURES.values()]]
     for (_, load), documents in loads.items():

@@ -3,18 +3,9 @@
 from collections.abc import Iterator
 
 from batchlab.core.text import columns
-from batchlab_reference.formats.gpu_probe import (
-    SECTIONS,
-    TIME_LIMIT,
-    UNITS,
-    Measurement,
-    Probe,
-    Telemetry,
-)
+from batchlab_reference.formats.gpu_probe import SECTIONS, UNITS, Measurement, Probe, Telemetry
 from batchlab_reference.formats.text import MIB
 from batchlab_reference.probes import checks, curves, hardware
-
-PLOT_MARK = "batchlab probe"
 
 _TITLES = {
     "matmul": "Matrix product",
@@ -24,10 +15,6 @@ _TITLES = {
 }
 _SIZES = {"matmul": "rows", "memory": "MiB", "transfer": "MiB", "launch": "batch"}
 _NOISY = 0.25
-
-
-def is_plot(data: bytes) -> bool:
-    return PLOT_MARK.encode() in data
 
 
 def title(probe: Probe) -> str:
@@ -46,7 +33,7 @@ def device_lines(probe: Probe) -> Iterator[str]:
         yield from _section_lines(probe, section)
     if probe.measurements:
         yield from ("", "Spread: the interquartile range over the median time.")
-    if any(one.time.stopped == TIME_LIMIT for one in probe.measurements):
+    if any(one.time.stopped == "time-limit" for one in probe.measurements):
         yield "* Time ran out before the median was steady."
     yield from (f"Warning: {warning}" for warning in warnings(probe))
 
@@ -96,7 +83,11 @@ def _cells(one: Measurement) -> list[str]:
     work, time = one.work, one.time
     size = work.size / MIB if _SIZES[work.section] == "MiB" else work.size
     figures = [f"{size:,g}", _figure(one.rate), _figure(time.median_ms), f"{time.spread:.1%}"]
-    return [work.variant, *figures, f"{time.samples:,}{'*' if time.stopped == TIME_LIMIT else ' '}"]
+    return [
+        work.variant,
+        *figures,
+        f"{time.samples:,}{'*' if time.stopped == 'time-limit' else ' '}",
+    ]
 
 
 def _telemetry_cells(seen: Telemetry | None) -> list[str]:

@@ -3,13 +3,12 @@
 import json
 import re
 
-from batchlab_reference.formats.serving_results import SIMULATOR_BACKEND
+from batchlab_reference.simulator.result import BACKEND
 from batchlab_reference.simulator.timings import Timings
 
 CSV_HEADER = b"arrival_ms,prompt_tokens,output_tokens,ttft_ms,e2e_ms\n"
-PLOT_MARK = "batchlab simulate"
 
-_RESULT_START = json.dumps({"backend": SIMULATOR_BACKEND})[:-1].encode()
+_RESULT_START = json.dumps({"backend": BACKEND})[:-1].encode()
 
 
 def requests_csv(timings: Timings) -> bytes:
@@ -23,15 +22,11 @@ def requests_csv(timings: Timings) -> bytes:
 
 
 def is_requests_csv(data: bytes) -> bool:
-    """Down to the decimals, because a person may keep measurements under the same header."""
+    """The decimals must match too, because a person may keep measurements under the same header."""
     row = rb"\d+\.\d{3},\d+,\d+,(?:\d+\.\d{3},\d+\.\d{3}|,)\n"
     return bool(re.fullmatch(CSV_HEADER + b"(?:" + row + b")++", data))
 
 
 def is_result(data: bytes) -> bool:
-    """One line only: a real tool may have appended its own run."""
+    """It must be one line, because a real tool may have appended its own run."""
     return data.startswith(_RESULT_START) and data.count(b"\n") == 1
-
-
-def is_plot(data: bytes) -> bool:
-    return PLOT_MARK.encode() in data

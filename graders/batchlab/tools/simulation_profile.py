@@ -14,8 +14,8 @@ DEFAULT = FIXTURES / "profiles" / "default.yaml"
 _FITTED = ("step_ms", "prefill_ms_per_token", "decode_ms_per_request", "context_ms_per_token")
 
 
-def read(path: Path) -> StepCost:
-    document = read_document(path, "profile")
+def read(path: Path | None) -> StepCost:
+    document = read_document(path or DEFAULT, "profile")
     del document["format"]
     experts = Experts(**document.pop("experts")) if "experts" in document else None
     if experts and experts.active > experts.total:

@@ -29,7 +29,7 @@ def is_result_of(point: Point, data: bytes) -> bool:
 
 
 def table(runs: Mapping[Point, Mapping[str, Any]], varied: Sequence[str]) -> Iterator[str]:
-    """A row a point: the median over its seeds, and their range."""
+    """One row for each point, with the median over its seeds, and their range."""
     points: dict[Point, list[Mapping[str, Any]]] = defaultdict(list)
     for point, document in runs.items():
         points[point._replace(seed=0)].append(document)

@@ -1,12 +1,15 @@
 """The output of `batchlab probe gpu`. What it implies is in `probes.curves` and `probes.checks`."""
 
 import json
-from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, NamedTuple
+
+from msgspec import Meta
 
 from batchlab_reference.errors import check_format
+from batchlab_reference.formats.records import choice, record, typed
 from batchlab_reference.formats.results import Fields
-from batchlab_reference.formats.source import Source, is_number, shown
+from batchlab_reference.formats.source import Source, shown
 
 FORMAT = 1
 KIND = "gpu-probe"
@@ -19,28 +22,31 @@ VARIANTS = {
 SECTIONS = tuple(VARIANTS)
 UNITS = {"matmul": "TFLOPS", "memory": "GB/s", "transfer": "GB/s", "launch": "tokens/s"}
 SIZE_UNITS = {"matmul": "rows", "memory": "bytes", "transfer": "bytes", "launch": "requests"}
-STEADY, TIME_LIMIT = "steady", "time-limit"
-NOT_APPLICABLE, UNSUPPORTED, FAILED = "not-applicable", "unsupported", "failed"
+
+Text = Annotated[str, Meta(min_length=1)]
+Count = Annotated[int, Meta(ge=0, le=10**18)]
+Size = Annotated[int, Meta(ge=1, le=10**18)]
+Reading = Annotated[float, Meta(ge=0, lt=1e30)]
+Positive = Annotated[float, Meta(ge=1e-30, lt=1e30)]
 
 
 class Device(NamedTuple):
-    kind: str
-    """cpu or cuda."""
-    name: str
-    backend: str
-    threads: int | None = None
+    kind: Literal["cpu", "cuda"]
+    name: Text
+    backend: Literal["numpy", "torch"]
+    threads: Count | None = None
     capability: str | None = None
-    memory_bytes: int | None = None
-    power_limit_w: float | None = None
-    max_sm_clock_mhz: float | None = None
+    memory_bytes: Count | None = None
+    power_limit_w: Reading | None = None
+    max_sm_clock_mhz: Reading | None = None
 
 
 class Timing(NamedTuple):
-    median_ms: float
-    p25_ms: float
-    p75_ms: float
-    samples: int
-    stopped: str
+    median_ms: Positive
+    p25_ms: Positive
+    p75_ms: Positive
+    samples: Size
+    stopped: Literal["steady", "time-limit"]
 
     @property
     def spread(self) -> float:
@@ -51,22 +57,24 @@ class Timing(NamedTuple):
 class Telemetry(NamedTuple):
     """Read while the work ran back to back. What the device does not report is None."""
 
-    utilization_pct: float | None = None
-    power_w: float | None = None
-    sm_clock_mhz: float | None = None
-    memory_clock_mhz: float | None = None
-    temperature_c: float | None = None
-    pcie_generation: int | None = None
-    pcie_width: int | None = None
+    utilization_pct: Reading | None = None
+    power_w: Reading | None = None
+    sm_clock_mhz: Reading | None = None
+    memory_clock_mhz: Reading | None = None
+    temperature_c: Reading | None = None
+    pcie_generation: Count | None = None
+    pcie_width: Count | None = None
     throttled_by: tuple[str, ...] = ()
 
 
 class Work(NamedTuple):
+    """What is measured: one variant of a section, at one size."""
+
     section: str
     variant: str
-    size: int
+    size: Size
     """Rows for matmul, a buffer's bytes for memory and transfer, the batch for launch."""
-    shape: tuple[int, ...] = ()
+    shape: tuple[Size, ...] = ()
     """The weight's (K, N) for matmul, and (layers, width) for launch."""
 
     def __str__(self) -> str:
@@ -83,10 +91,10 @@ class Work(NamedTuple):
 
 class Measurement(NamedTuple):
     work: Work
-    rate: float
+    rate: Positive
     """At the median time, in `unit`."""
     time: Timing
-    error: float
+    error: Reading
     """How far the result was from an independent one, as a share of that one's norm."""
     telemetry: Telemetry | None = None
 
@@ -98,15 +106,15 @@ class Measurement(NamedTuple):
 class Skipped(NamedTuple):
     section: str
     variant: str
-    status: str
-    reason: str
+    status: Literal["not-applicable", "unsupported", "failed"]
+    reason: Text
 
 
 class Probe(NamedTuple):
     device: Device
     machine: Mapping[str, Any]
     versions: Mapping[str, str]
-    created: str
+    created: Text
     quick: bool
     measurements: tuple[Measurement, ...]
     skipped: tuple[Skipped, ...] = ()
@@ -159,96 +167,37 @@ def parse_probe(data: bytes, name: str) -> Probe:
 def read_gpu_probe(source: Source) -> Probe | None:
     if source.first_record.get("kind") != KIND:
         return None
-    (_, record), *others = source.records()
+    (_, document), *others = source.records()
     if others:
         raise source.error("this holds several runs of the probe. Keep one in a file.")
-    fields = Fields(record, source, None)
-    check_format(source.name, _whole(fields, "format"), FORMAT)
-    if "measurements" not in record:
+    fields = Fields(document, source, None)
+    check_format(source.name, typed(fields, "format", Size), FORMAT)
+    if "measurements" not in document:
         raise fields.error("measurements", "is missing")
-    return Probe(
-        device=_device(fields.inside("device")),
+    return record(
+        fields,
+        Probe,
+        device=record(fields.inside("device"), Device),
         machine=fields.inside("machine").values,
         versions={key: str(value) for key, value in fields.inside("versions").values.items()},
-        created=_text(fields, "created"),
-        quick=record.get("quick") is True,
+        quick=document.get("quick") is True,
         measurements=tuple(map(_measurement, fields.each("measurements"))),
-        skipped=tuple(map(_skipped, fields.each("skipped"))),
-        notes=tuple(map(str, fields.items("notes"))),
+        skipped=tuple(record(one, Skipped, **_names(one)) for one in fields.each("skipped")),
     )
 
 
-def _device(fields: Fields) -> Device:
-    return Device(
-        _choice(fields, "kind", ("cpu", "cuda")),
-        _text(fields, "name"),
-        _choice(fields, "backend", ("numpy", "torch")),
-        fields.count("threads"),
-        fields.text("capability"),
-        fields.count("memory_bytes"),
-        fields.number("power_limit_w"),
-        fields.number("max_sm_clock_mhz"),
-    )
+def _names(fields: Fields) -> dict[str, str]:
+    section = choice(fields, "section", SECTIONS)
+    return {"section": section, "variant": choice(fields, "variant", VARIANTS[section])}
 
 
 def _measurement(fields: Fields) -> Measurement:
-    section = _choice(fields, "section", SECTIONS)
-    _choice(fields, "unit", (UNITS[section],))
-    shape, length = fields.items("shape"), 2 if section in ("matmul", "launch") else 0
-    if len(shape) != length or not all(is_number(n) and n >= 1 and not n % 1 for n in shape):
-        raise fields.error("shape", f"is {shown(shape)}, but should hold {length} whole numbers")
-    variant = _choice(fields, "variant", VARIANTS[section])
-    work = Work(section, variant, _whole(fields, "size"), tuple(map(int, shape)))
-    median, p25, p75 = (_positive(fields, f"{name}_ms") for name in ("median", "p25", "p75"))
-    stopped = _choice(fields, "stopped", (STEADY, TIME_LIMIT))
-    time = Timing(median, p25, p75, _whole(fields, "samples"), stopped)
-    if (error := fields.number("error")) is None:
-        raise fields.error("error", "is missing")
-    telemetry = _telemetry(fields.inside("telemetry"))
-    return Measurement(work, _positive(fields, "rate"), time, error, telemetry)
-
-
-def _telemetry(fields: Fields) -> Telemetry | None:
-    if not fields.values:
-        return None
-    return Telemetry(
-        fields.number("utilization_pct"),
-        fields.number("power_w"),
-        fields.number("sm_clock_mhz"),
-        fields.number("memory_clock_mhz"),
-        fields.number("temperature_c"),
-        fields.count("pcie_generation"),
-        fields.count("pcie_width"),
-        tuple(map(str, fields.items("throttled_by"))),
-    )
-
-
-def _skipped(fields: Fields) -> Skipped:
-    section = _choice(fields, "section", SECTIONS)
-    status = _choice(fields, "status", (NOT_APPLICABLE, UNSUPPORTED, FAILED))
-    variant = _choice(fields, "variant", VARIANTS[section])
-    return Skipped(section, variant, status, _text(fields, "reason"))
-
-
-def _text(fields: Fields, key: str) -> str:
-    if not (text := fields.text(key)):
-        raise fields.error(key, "is missing, or is not text")
-    return text
-
-
-def _choice(fields: Fields, key: str, choices: Collection[str]) -> str:
-    if (text := _text(fields, key)) not in choices:
-        raise fields.error(key, f"is {shown(text)}, but should be {' or '.join(choices)}")
-    return text
-
-
-def _positive(fields: Fields, key: str) -> float:
-    if (number := fields.number(key)) is None or number < 1e-30:
-        raise fields.error(key, "is missing, or is not above 0")
-    return number
-
-
-def _whole(fields: Fields, key: str) -> int:
-    if (number := _positive(fields, key)) % 1:
-        raise fields.error(key, f"is {number:g}, which is not a whole number")
-    return int(number)
+    work = record(fields, Work, **_names(fields))
+    choice(fields, "unit", [UNITS[work.section]])
+    if len(work.shape) != (count := 2 if work.section in ("matmul", "launch") else 0):
+        raise fields.error(
+            "shape", f"is {shown(work.shape)}, but should hold {count} whole numbers"
+        )
+    seen = fields.inside("telemetry")
+    telemetry = record(seen, Telemetry) if seen.values else None
+    return record(fields, Measurement, work=work, time=record(fields, Timing), telemetry=telemetry)

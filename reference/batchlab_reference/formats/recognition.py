@@ -34,10 +34,6 @@ def read_any(path: Path) -> Contents:
     return read_source(Source.open(path))
 
 
-def read_data(data: bytes, name: str) -> Contents:
-    return read_source(Source.of(data, name))
-
-
 def read_source(source: Source) -> Contents:
     for reader in _READERS:
         if (found := reader(source)) is not None:

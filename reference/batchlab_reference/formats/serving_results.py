@@ -16,7 +16,6 @@ from batchlab_reference.formats.source import Source, is_number
 from batchlab_reference.simulator.metrics import Latency, Metrics, Reply, measure
 from batchlab_reference.simulator.result import BACKEND
 
-SIMULATOR_BACKEND = BACKEND
 PROBE_BACKEND = "batchlab-probe"
 
 _SGLANG_KEYS = {"total_output_tokens_retokenized", "median_e2e_latency_ms"}
@@ -74,7 +73,7 @@ def _latency(fields: Fields, *names: str) -> Latency:
 
 def _summary_warnings(run: BenchmarkRun, fields: Fields) -> Iterator[str]:
     saved = run.saved
-    if fields.text("backend") == SIMULATOR_BACKEND:
+    if fields.text("backend") == BACKEND:
         yield "These figures were simulated, not measured."
     if fields.text("backend") == PROBE_BACKEND:
         yield from map(str, fields.inside("batchlab").items("warnings"))

@@ -6,7 +6,7 @@ from contextlib import closing
 from functools import partial
 
 from batchlab_reference.errors import InputError
-from batchlab_reference.formats.gpu_probe import FAILED, SECTIONS, Measurement, Probe, Skipped, Work
+from batchlab_reference.formats.gpu_probe import SECTIONS, Measurement, Probe, Skipped, Work
 from batchlab_reference.probes import machine
 from batchlab_reference.probes.checks import is_verified
 from batchlab_reference.probes.sampling import FULL, QUICK, REFUSALS, Backend, Case, Effort, sample
@@ -63,7 +63,7 @@ def measure_case(backend: Backend, case: Case, effort: Effort) -> Measurement | 
         cause = f"the result was wrong by {error:.2%}, so no speed is given."
     except REFUSALS as failure:
         cause = str(failure).strip().partition("\n")[0][:200]
-    return Skipped(work.section, work.variant, FAILED, f"In {work}: {cause}")
+    return Skipped(work.section, work.variant, "failed", f"In {work}: {cause}")
 
 
 def _open(device: str | None, quick: bool) -> Backend:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
-from batchlab_reference.formats.gpu_probe import NOT_APPLICABLE, VARIANTS, Device, Skipped, Work
+from batchlab_reference.formats.gpu_probe import VARIANTS, Device, Skipped, Work
 from batchlab_reference.formats.text import MIB
 from batchlab_reference.probes import machine
 from batchlab_reference.probes.sampling import Case, doublings, time_on_the_host
@@ -83,4 +83,4 @@ def _product(inputs: _Matrix, weight: _Matrix, copies: Iterator[_Matrix]) -> Cas
 
 
 def _absent(section: str, variants: tuple[str, ...], reason: str) -> list[Skipped]:
-    return [Skipped(section, variant, NOT_APPLICABLE, reason) for variant in variants]
+    return [Skipped(section, variant, "not-applicable", reason) for variant in variants]

@@ -5,15 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
-from batchlab_reference.formats.gpu_probe import (
-    STEADY,
-    TIME_LIMIT,
-    Device,
-    Skipped,
-    Telemetry,
-    Timing,
-    Work,
-)
+from batchlab_reference.formats.gpu_probe import Device, Skipped, Telemetry, Timing, Work
 from batchlab_reference.probes.checks import FEWEST_SAMPLES
 from batchlab_reference.simulator.metrics import interpolated
 
@@ -83,7 +75,7 @@ def sample(
         # For normal noise, the median's standard error is 0.93 IQR / sqrt(n).
         steady = p75 - p25 <= effort.noise * median * math.sqrt(len(times))
         if steady or elapsed >= effort.most_s:
-            return Timing(median, p25, p75, len(times), STEADY if steady else TIME_LIMIT)
+            return Timing(median, p25, p75, len(times), "steady" if steady else "time-limit")
 
 
 def time_on_the_host(run: Callable[[], object], count: int) -> list[float]:

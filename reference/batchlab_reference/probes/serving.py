@@ -1,7 +1,6 @@
 """Load for a server: an open loop at a rate, or a closed loop at a concurrency."""
 
 import gc
-import math
 import sys
 import threading
 import time
@@ -15,14 +14,12 @@ from typing import NamedTuple
 from batchlab_reference.errors import InputError
 from batchlab_reference.probes import prompts
 from batchlab_reference.probes.client import KEY_VARIABLE, Client, Exchange
-from batchlab_reference.simulator import arrivals
+from batchlab_reference.simulator.arrivals import ClosedLoop, Load
 from batchlab_reference.simulator.requests import Request
 
 MOST_AT_ONCE = 4096
 
 _TRIAL = Request(prompt_tokens=16, output_tokens=4)
-_LOADING_S = 30
-_RETRY_S = 0.5
 _PULSE_S = 0.01
 _TURN_S = 0.0005
 _HINTS = {
@@ -33,15 +30,8 @@ _HINTS = {
 }
 
 
-class Load(NamedTuple):
-    rate: float = math.inf
-    """Of Poisson arrivals, in requests a second. At infinity they all go at once."""
-    concurrency: int | None = None
-    """A closed loop of this many clients, in place of the rate."""
-
-
 class Server(NamedTuple):
-    """A client that has met its server."""
+    """A client, and what its warm-up request found out about the server."""
 
     client: Client
     template_tokens: int
@@ -50,7 +40,7 @@ class Server(NamedTuple):
 
 
 class Pause(NamedTuple):
-    """By how much a short sleep overran. A read waits as long for its time stamp."""
+    """A short sleep. When it overruns, the time stamp of a read may be late by as much."""
 
     due: float
     woke: float
@@ -61,15 +51,17 @@ class Traffic(NamedTuple):
     pauses: list[Pause]
 
     def pause_before(self, stamp: float) -> float:
-        """The longest that may have held a read up. After a pause, threads wake in any order."""
+        """The longest pause that may have delayed this time stamp. Threads wake in any order."""
         after = bisect_right(self.pauses, stamp, key=attrgetter("due"))
         recent = self.pauses[max(after - 2, 0) : after]
         return max((woke - due for due, woke in recent if woke > stamp - _PULSE_S), default=0)
 
 
-def greet(client: Client, on_wait: Callable[[], object] = lambda: None) -> Server:
-    """A short request, in no figure, warms the server up and finds what it accepts."""
-    deadline, waited = time.monotonic() + min(_LOADING_S, client.timeout_s), False
+def warm_up(
+    client: Client, on_wait: Callable[[], object] = lambda: None, wait_s: float = 30
+) -> Server:
+    """Send a short request, which is in no figure, to find out what the server accepts."""
+    deadline, waited = time.monotonic() + min(wait_s, client.timeout_s), False
     while True:
         trial = client.prepare(prompts.text_of(_TRIAL.prompt_tokens), _TRIAL.output_tokens)
         client.send(trial)
@@ -78,14 +70,14 @@ def greet(client: Client, on_wait: Callable[[], object] = lambda: None) -> Serve
             if not waited:
                 on_wait()
             waited = True
-            time.sleep(_RETRY_S)
+            time.sleep(wait_s / 60)
         elif trial.status in (400, 422) and client.extras:
             named = (key for key in client.extras if key in reply.error)
             del client.extras[next(named, next(iter(client.extras)))]
         elif trial.status not in (404, 405) or not client.turn_to_chat():
             break
     status = trial.status or 0
-    # These would meet every request. Any other failure may be the server's state, and is measured.
+    # Every request would fail like this. Other failures may pass, and are measured.
     if (
         (not status and not trial.stalled)
         or status == 503
@@ -99,21 +91,18 @@ def greet(client: Client, on_wait: Callable[[], object] = lambda: None) -> Serve
 
 
 def run(server: Server, requests: Sequence[Request], load: Load, seed: int) -> Traffic:
-    """All that can be done before the clock starts, or after it stops, is done there."""
+    """Send the requests. They are built before the clock starts, and parsed after it stops."""
     client = server.client
     exchanges = [
         client.prepare(prompts.text_of(prompt_tokens - server.template_tokens), output_tokens)
         for prompt_tokens, output_tokens in requests
     ]
+    arrivals = load.arrivals(len(exchanges), seed)
     with _undisturbed():
-        if load.concurrency:
-            driver = _started(_closed_loop, client, exchanges, load.concurrency)
+        if isinstance(arrivals, ClosedLoop):
+            driver = _started(_closed_loop, client, exchanges, arrivals.clients)
         else:
-            count, timed = len(exchanges), load.rate < math.inf
-            times_ms = (
-                arrivals.poisson(count, load.rate, seed) if timed else arrivals.at_once(count)
-            )
-            driver = _started(_open_loop, client, exchanges, times_ms)
+            driver = _started(_open_loop, client, exchanges, arrivals)
         pauses, woke = [], time.perf_counter()
         while driver.is_alive():
             time.sleep(_PULSE_S)
@@ -126,7 +115,7 @@ def run(server: Server, requests: Sequence[Request], load: Load, seed: int) -> T
 
 @contextmanager
 def _undisturbed() -> Iterator[None]:
-    """A collection delays every stream's time stamp, as does a thread's usual 5 ms turn."""
+    """Keep garbage collection and the usual 5 ms thread switch from delaying time stamps."""
     turn_s, was_collecting = sys.getswitchinterval(), gc.isenabled()
     sys.setswitchinterval(_TURN_S)
     gc.disable()

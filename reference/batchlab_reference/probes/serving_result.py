@@ -8,8 +8,9 @@ from typing import Any
 
 from batchlab_reference.formats.serving_results import PROBE_BACKEND
 from batchlab_reference.probes import machine
-from batchlab_reference.probes.serving import Load, Server, Traffic
+from batchlab_reference.probes.serving import Server, Traffic
 from batchlab_reference.probes.streams import Stream
+from batchlab_reference.simulator.arrivals import Load
 from batchlab_reference.simulator.metrics import Reply, interpolated, measure
 from batchlab_reference.simulator.requests import Request
 
@@ -56,6 +57,7 @@ def document(
         ),
     }
     warnings = [*_client_warnings(delays, load), *_count_warnings(server, requests, streams)]
+    served = sum(n for n, output in zip(prompts, outputs, strict=True) if output)
     return {
         "backend": PROBE_BACKEND,
         "batchlab": {
@@ -71,18 +73,7 @@ def document(
             "server_tpots_ms": [stream.server_tpot_ms for stream in streams],
         },
         "model_id": client.model,
-        "num_prompts": len(requests),
-        "request_rate": load.rate if load.rate < math.inf else "inf",
-        "max_concurrency": load.concurrency,
-        "duration": metrics.duration_s,
-        "completed": len(replies),
-        "failed": len(requests) - len(replies),
-        "total_input_tokens": sum(n for n, out in zip(prompts, outputs, strict=True) if out),
-        "total_output_tokens": metrics.output_tokens,
-        "request_throughput": metrics.request_rps,
-        "request_goodput": None,
-        "output_throughput": metrics.output_tps,
-        **metrics.vllm_latencies,
+        **metrics.as_vllm(len(requests), served, *load),
         "input_lens": prompts,
         "output_lens": outputs,
         "ttfts": ttfts,

@@ -7,15 +7,7 @@ from typing import NamedTuple
 
 import torch
 
-from batchlab_reference.formats.gpu_probe import (
-    FAILED,
-    NOT_APPLICABLE,
-    UNSUPPORTED,
-    Device,
-    Skipped,
-    Telemetry,
-    Work,
-)
+from batchlab_reference.formats.gpu_probe import Device, Skipped, Telemetry, Work
 from batchlab_reference.formats.text import MIB
 from batchlab_reference.probes import machine, nvml, torch_work
 from batchlab_reference.probes.sampling import REFUSALS, Case, doublings, time_on_the_host
@@ -58,14 +50,14 @@ class TorchBackend:
         sizes = self._sizes
         if section == "matmul":
             if self._half != "bf16":
-                yield Skipped(section, "bf16", UNSUPPORTED, "It needs compute capability 8.0.")
+                yield Skipped(section, "bf16", "unsupported", "It needs compute capability 8.0.")
             for dtype in (self._half, *_LEAST_CAPABILITY):
                 yield from self._products(dtype)
         elif section == "memory":
             yield self._copy(Work(section, "copy", sizes.memory_bytes))
         elif section == "transfer":
             if not self._on_gpu:
-                yield Skipped(section, "pinned", NOT_APPLICABLE, "There is no device to copy to.")
+                yield Skipped(section, "pinned", "not-applicable", "There is no device to copy to.")
             for variant in ("pinned", "pageable") if self._on_gpu else ("memory-copy",):
                 yield self._copy(Work(section, variant, sizes.transfer_bytes))
         else:
@@ -133,10 +125,10 @@ class TorchBackend:
         least, sizes = _LEAST_CAPABILITY.get(dtype, (0, 0)), self._sizes
         if self._capability and self._capability < least:
             reason = f"It needs compute capability {least[0]}.{least[1]}."
-            yield Skipped("matmul", dtype, UNSUPPORTED, reason)
+            yield Skipped("matmul", dtype, "unsupported", reason)
             return
         if dtype == "fp4" and not hasattr(torch, "float4_e2m1fn_x2"):
-            yield Skipped("matmul", dtype, UNSUPPORTED, "This release of torch has no such type.")
+            yield Skipped("matmul", dtype, "unsupported", "This release of torch has no such type.")
             return
         try:
             products = torch_work.Products(
@@ -154,7 +146,7 @@ class TorchBackend:
     def _steps(self) -> Iterator[Case | Skipped]:
         sizes = self._sizes
         if not self._on_gpu:
-            yield Skipped("launch", "graph", NOT_APPLICABLE, "A CPU launches no kernels.")
+            yield Skipped("launch", "graph", "not-applicable", "A CPU launches no kernels.")
         try:
             steps = torch_work.Steps(sizes.layers, sizes.step_width, self._half, self._where)
         except REFUSALS as error:
@@ -195,4 +187,4 @@ def _event() -> "torch.cuda.Event":
 def _refused(section: str, variant: str, error: Exception) -> Skipped:
     optional = variant in _LEAST_CAPABILITY and not isinstance(error, torch.OutOfMemoryError)
     said = str(error).strip().partition("\n")[0][:200]
-    return Skipped(section, variant, UNSUPPORTED if optional else FAILED, f"torch says: {said}")
+    return Skipped(section, variant, "unsupported" if optional else "failed", f"torch says: {said}")

@@ -34,6 +34,20 @@ def poisson(count: int, rate: float, seed: int) -> list[float]:
     return [time * scale for time in times]
 
 
+class Load(NamedTuple):
+    """The load of one run, simulated or real."""
+
+    rate: float = math.inf
+    """Of Poisson arrivals, in requests a second. At infinity they all come at once."""
+    concurrency: int | None = None
+    """A closed loop of this many clients, in place of the rate."""
+
+    def arrivals(self, count: int, seed: int) -> Arrivals:
+        if self.concurrency:
+            return ClosedLoop(self.concurrency)
+        return poisson(count, self.rate, seed) if self.rate < math.inf else at_once(count)
+
+
 class Sender:
     """Hands over the requests' indices in order of arrival. Ties keep the input's order."""
 

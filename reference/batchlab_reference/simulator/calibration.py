@@ -1,17 +1,21 @@
 """Fitting the step cost to a real run."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import least_squares  # type: ignore[import-untyped]
 
 from batchlab_reference.simulator.cost import StepCost
-from batchlab_reference.simulator.descent import Vector, minimize
 from batchlab_reference.simulator.engine import simulate
 from batchlab_reference.simulator.kv_cache import BlockNames
 from batchlab_reference.simulator.requests import Prefixes
 from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.simulator.timings import Timings
+
+Vector = NDArray[np.floating[Any]]
 
 _FEWEST_REPLIES = 4
 # A fit simulates the run some hundreds of times.
@@ -23,12 +27,8 @@ _OUTLIER = 0.01
 _STARTS = ((1, 1, 1, 1), (0.4, 1, 15, 2))
 
 
-class TooLittleData(ValueError):
-    """The run holds too few finished requests to fit anything."""
-
-
-class TooMuchData(ValueError):
-    """A fit would take many minutes, and be no better for it."""
+class CannotFit(ValueError):
+    """The run has too few finished requests, or so many that a fit would take many minutes."""
 
 
 def fit(
@@ -36,10 +36,9 @@ def fit(
 ) -> StepCost:
     """The four costs that best reproduce each TTFT and each time from first to last token."""
     run, prefixes = _known_by(run, prefixes, until_s)
-    if len(run.requests) > _MOST_REQUESTS:
-        raise TooMuchData(
-            f"a fit takes at most {_MOST_REQUESTS:,} requests, and there are {len(run.requests):,}."
-        )
+    if (count := len(run.requests)) > _MOST_REQUESTS:
+        limit = f"a fit takes at most {_MOST_REQUESTS:,} requests, and there are {count:,}"
+        raise CannotFit(f"{limit}. Choose the first of them with --until.")
     if prefixes:
         # Once, for all the trials: an id for each token is slow to match.
         names = BlockNames(prefixes, settings.block_size)
@@ -49,7 +48,7 @@ def fit(
     gaps = np.array([request.output_tokens - 1 for request in run.requests])
     started, finished = first > arrival, (last > first) & (gaps > 0)
     if finished.sum() < _FEWEST_REPLIES or not started.any():
-        raise TooLittleData(
+        raise CannotFit(
             f"a fit needs {_FEWEST_REPLIES} finished requests of two tokens or more, "
             f"and there are {finished.sum()}"
             + (f" by {until_s:g} s." if until_s < math.inf else ".")
@@ -70,12 +69,24 @@ def fit(
         begun, ended = np.array(outcome.first_token_ms), np.array(outcome.last_token_ms)
         times = np.concatenate([(begun - arrival)[started], (ended - begun)[finished]])
         # A request that the simulator refuses counts as wholly wrong.
-        result: Vector = np.nan_to_num((times - real) / sizes, nan=1)
-        return result
+        return np.asarray(np.nan_to_num((times - real) / sizes, nan=1))
 
-    scales = minimize(errors, np.array(_STARTS), _OUTLIER)
-    costs: list[Any] = [float(f"{value:.5g}") for value in scales * guess]
+    costs: list[Any] = [float(f"{value:.5g}") for value in _minimize(errors) * guess]
     return StepCost(*costs)
+
+
+def _minimize(errors: Callable[[Vector], Vector]) -> Vector:
+    """The simulator's response is ragged at a fine scale, so slopes begin with wide steps."""
+    robust = {"loss": "soft_l1", "f_scale": _OUTLIER, "bounds": (0, np.inf), "x_scale": "jac"}
+    stop = {"ftol": 1e-3, "xtol": 1e-3, "max_nfev": 30}
+
+    def descend(start: Any, step: float) -> Any:
+        return least_squares(errors, start, "3-point", diff_step=step, **robust, **stop)
+
+    likeliest, rival = (descend(start, 0.2) for start in _STARTS)
+    # A narrow win may be the raggedness alone.
+    best = rival if rival.cost < likeliest.cost / 2 else likeliest
+    return np.asarray(descend(descend(best.x, 0.05).x, 0.01).x)
 
 
 def _known_by(

@@ -8,7 +8,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Reply(NamedTuple):
@@ -64,11 +64,25 @@ class Metrics(NamedTuple):
     def latencies(self) -> dict[str, Latency]:
         return {"TTFT": self.ttft_ms, "TPOT": self.tpot_ms, "ITL": self.itl_ms, "E2E": self.e2e_ms}
 
-    @property
-    def vllm_latencies(self) -> dict[str, float | None]:
-        """Under the keys of vLLM's result files."""
+    def as_vllm(
+        self, sent: int, input_tokens: int, rate: float, clients: int | None
+    ) -> dict[str, Any]:
+        """The summary of a result file, under the keys of vLLM's serving benchmark."""
+        summary = {
+            "num_prompts": sent,
+            "request_rate": rate if rate < math.inf else "inf",
+            "max_concurrency": clients,
+            "duration": self.duration_s,
+            "completed": self.completed,
+            "failed": sent - (self.completed or 0),
+            "total_input_tokens": input_tokens,
+            "total_output_tokens": self.output_tokens,
+            "request_throughput": self.request_rps,
+            "request_goodput": self.goodput_rps,
+            "output_throughput": self.output_tps,
+        }
         named = zip(("ttft", "tpot", "itl", "e2el"), self.latencies.values(), strict=True)
-        return {
+        return summary | {
             f"{statistic.replace('p50', 'median')}_{name}_ms": value
             for name, latency in named
             for statistic, value in latency._asdict().items()

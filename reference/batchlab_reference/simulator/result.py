@@ -1,5 +1,6 @@
 """A simulation as vLLM's serving benchmark would have saved it."""
 
+import math
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
@@ -27,6 +28,7 @@ def document(
     timings = outcome.timings
     replies = list(timings.replies())
     prompts = [request.prompt_tokens for request in timings.requests]
+    served = sum(n for n, reply in zip(prompts, replies, strict=True) if reply)
     result = {
         "backend": BACKEND,
         "batchlab": {"format": FORMAT, **inputs},
@@ -37,18 +39,7 @@ def document(
             "peak_running": outcome.peak_running,
             "peak_waiting": outcome.peak_waiting,
         },
-        "num_prompts": len(replies),
-        "request_rate": inputs["rate"] or "inf",
-        "max_concurrency": inputs["clients"],
-        "duration": metrics.duration_s,
-        "completed": metrics.completed,
-        "failed": replies.count(None),
-        "total_input_tokens": sum(n for n, reply in zip(prompts, replies, strict=True) if reply),
-        "total_output_tokens": metrics.output_tokens,
-        "request_throughput": metrics.request_rps,
-        "request_goodput": metrics.goodput_rps,
-        "output_throughput": metrics.output_tps,
-        **metrics.vllm_latencies,
+        **metrics.as_vllm(len(replies), served, inputs["rate"] or math.inf, inputs["clients"]),
     }
     if tokens is None:
         return result

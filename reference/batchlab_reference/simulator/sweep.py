@@ -4,7 +4,8 @@ import math
 import random
 from typing import Any, NamedTuple
 
-from batchlab_reference.simulator import arrivals, result
+from batchlab_reference.simulator import result
+from batchlab_reference.simulator.arrivals import Load
 from batchlab_reference.simulator.cost import StepCost
 from batchlab_reference.simulator.engine import Watcher, simulate
 from batchlab_reference.simulator.requests import Request
@@ -22,9 +23,8 @@ class Point(NamedTuple):
     output_tokens: tuple[int, int]
     seed: int = 0
     rate: float = math.inf
-    """Of Poisson arrivals, in requests a second. At infinity they all come at once."""
     concurrency: int | None = None
-    """A closed loop of this many clients, in place of the rate."""
+    """The rate and the concurrency are those of a `Load`."""
 
     @property
     def fits(self) -> bool:
@@ -35,13 +35,13 @@ class Point(NamedTuple):
 
     @property
     def most_steps(self) -> int:
-        """If each request were of the longest, and ran alone."""
+        """The steps needed if every request had the longest lengths and ran alone."""
         budget = self.settings.max_num_batched_tokens
         chunk = min(self.settings.long_prefill_token_threshold or budget, budget)
         return self.requests * (math.ceil(self.prompt_tokens[1] / chunk) + self.output_tokens[1])
 
     def inputs(self) -> dict[str, Any]:
-        """As its result records them."""
+        """The inputs, as the run's result records them."""
         timed = not self.concurrency and self.rate < math.inf
         return {
             "arrivals": "closed" if self.concurrency else "poisson" if timed else "at-once",
@@ -68,18 +68,11 @@ def draw_lengths(
     return [Request(length(*prompt_tokens), length(*output_tokens)) for _ in range(count)]
 
 
-def draw_requests(point: Point) -> list[Request]:
-    return draw_lengths(point.requests, point.prompt_tokens, point.output_tokens, point.seed)
-
-
 def run_point(point: Point, *, detailed: bool = False) -> dict[str, Any]:
     """The result, ready for `json.dumps`. Its summary is the same with or without the detail."""
-    times: arrivals.Arrivals = arrivals.at_once(point.requests)
-    if point.concurrency:
-        times = arrivals.ClosedLoop(point.concurrency)
-    elif point.rate < math.inf:
-        times = arrivals.poisson(point.requests, point.rate, point.seed)
+    requests = draw_lengths(point.requests, point.prompt_tokens, point.output_tokens, point.seed)
+    times = Load(point.rate, point.concurrency).arrivals(point.requests, point.seed)
     gaps, tokens = GapCounts(), TokenTimes() if detailed else None
     watchers: list[Watcher] = [gaps, tokens] if tokens else [gaps]
-    outcome = simulate(draw_requests(point), times, point.settings, point.cost, None, watchers)
+    outcome = simulate(requests, times, point.settings, point.cost, None, watchers)
     return result.document(outcome, outcome.timings.metrics(gaps.gaps_ms), point.inputs(), tokens)

@@ -11,8 +11,7 @@ import pytest
 from batchlab.tools import inspection
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats import limits
-from batchlab_reference.formats.recognition import read_data
-from field_data import INVENTED
+from field_data import INVENTED, read_data
 from support import python
 
 FILES = {path.name: path.read_text() for path in sorted(INVENTED.iterdir()) if path.suffix != ".md"}
@@ -112,9 +111,10 @@ def test_graders_and_help_import_nothing_heavy():
     def loaded(code):
         return set(python("-c", f"import sys; {code}; print(*sys.modules)").stdout.split())
 
-    heavy = {"numpy", "matplotlib", "jsonschema", "pytest"}
+    heavy = {"numpy", "matplotlib", "jsonschema", "pytest", "scipy"}
     modules = ["batchlab_reference.formats.recognition", "batchlab.readers.manifest"]
     modules += ["batchlab_reference.formats.simulated_results"]
     assert loaded(f"import {', '.join(modules)}") & {*heavy, *modules} == set(modules)
+    assert not loaded("import batchlab.readers.manifest") & {"ruamel.yaml", "filelock"}
     command = loaded("import batchlab.cli; batchlab.cli.build()")
-    assert command & {*heavy, "yaml", "jinja2", "typer"} == {"typer"}
+    assert command & {*heavy, "jinja2", "typer"} == {"typer"}

@@ -6,7 +6,7 @@ import pytest
 
 from batchlab.tools.inspection import as_json, as_text
 from batchlab_reference.errors import InputError
-from batchlab_reference.formats.recognition import read_data
+from field_data import read_data
 from interview_labs import paper_of
 from support import conforms
 

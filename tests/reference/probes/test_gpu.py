@@ -208,7 +208,7 @@ def test_a_file_that_windows_saved_is_read():
     assert parse_probe(text.encode("utf-16"), "mine.json") == probe
 
 
-def test_a_gpu_table_and_plot_show_power_beside_utilisation():
+def test_a_gpu_table_and_plot_show_power_beside_utilisation(tmp_path):
     seen = Telemetry(100, 235, None, throttled_by=("power cap",))
     steps = [
         at_rate(Work("launch", variant, 1, (24, 8)), rate)
@@ -220,7 +220,8 @@ def test_a_gpu_table_and_plot_show_power_beside_utilisation():
     assert "100 235 N/A power cap" in text
     assert "76% of the 15.8 GB/s of its link, PCIe 3.0 x16" in text
     assert "graph time is 3.0 at a batch of 1." in text
-    assert b"Utilisation and power" in probe_plots.device_plot(probe, "svg")
+    probe_plots.device_plot(probe, tmp_path / "gpu.svg")
+    assert b"Utilisation and power" in (tmp_path / "gpu.svg").read_bytes()
 
 
 def test_nvml_is_read_under_load_and_only_read(monkeypatch):

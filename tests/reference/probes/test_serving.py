@@ -8,14 +8,14 @@ import pytest
 import llama_server
 from batchlab import cli
 from batchlab.readers import manifest
-from batchlab.tools import probe_runs
+from batchlab.tools import probe_runs, sweep_folder
 from batchlab_reference.formats.recognition import read_any
 from batchlab_reference.formats.results import differences
 from batchlab_reference.probes import serving, serving_result
 from batchlab_reference.probes.client import Client
 from batchlab_reference.simulator import arrivals
 from batchlab_reference.simulator.requests import Request
-from batchlab_reference.simulator.sweep import Point, draw_lengths, draw_requests
+from batchlab_reference.simulator.sweep import draw_lengths
 from extras import missing
 from mock_server import Answer, honest, mock, refusal, refusing, text, usage
 from support import WORKLOAD, conforms, contents
@@ -37,7 +37,7 @@ def probe(tmp_path, monkeypatch, capsys):
 
 
 def results(folder):
-    found = [json.loads((folder / one.file).read_text()) for one in manifest.read(folder)]
+    found = [json.loads((folder / one.file).read_text()) for one in sweep_folder.read(folder)]
     assert all(conforms(one, "serving_probe") for one in found)
     return found
 
@@ -63,7 +63,7 @@ def test_several_calls_build_one_sweep(probe, tmp_path):
         assert (code, contents(tmp_path), len(server.seen)) == (2, before, sent)
         assert "--setting or --first-seed" in said
         assert probe(server.url, *options, "--force", f"--plot={tmp_path}/a.svg")[0] == 0
-    entries = manifest.read(tmp_path)
+    entries = sweep_folder.read(tmp_path)
     assert len(entries) == len(results(tmp_path)) == 8
     name = "max-num-batched-tokens-128_rate-500_seed-0.json"
     settings = {"max_num_batched_tokens": 128}
@@ -80,7 +80,7 @@ def test_several_calls_build_one_sweep(probe, tmp_path):
 def test_lengths_are_those_of_a_simulated_sweep(probe, tmp_path, api):
     with mock() as server:
         probe(server.url, f"--api={api}", "--prompt-tokens=20:90", "--output-tokens=2:9")
-    assert lengths(results(tmp_path)[0]) == draw_requests(Point(None, None, 4, (20, 90), (2, 9)))
+    assert lengths(results(tmp_path)[0]) == draw_lengths(4, (20, 90), (2, 9), 0)
 
 
 def test_lengths_from_a_workload(probe, tmp_path):
@@ -160,8 +160,8 @@ def test_an_open_loop_never_waits_and_a_closed_one_holds_its_number(probe, load,
 def test_an_open_loop_keeps_the_seeds_schedule(monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     with mock() as server:
-        met = serving.greet(Client(server.url, "m", None, 30))
-        exchanges = serving.run(met, [Request(5, 2)] * 5, serving.Load(200), seed=3).exchanges
+        met = serving.warm_up(Client(server.url, "m", None, 30))
+        exchanges = serving.run(met, [Request(5, 2)] * 5, arrivals.Load(200), seed=3).exchanges
     planned = arrivals.poisson(5, 200, 3)
     due = [planned[0] + 1000 * (one.due - exchanges[0].due) for one in exchanges]
     assert due == pytest.approx(planned)
@@ -177,7 +177,7 @@ def result_of(reads, begun=10.0, pause=(15, 15)):
     pauses = sorted([pause, *(one for one in on_time if not pause[0] <= one[0] <= pause[1])])
     traffic = serving.Traffic([exchange], [serving.Pause(*one) for one in pauses])
     server = serving.Server(client, 0, [])
-    return serving_result.document(server, [Request(16, 5)], serving.Load(50), traffic, {})
+    return serving_result.document(server, [Request(16, 5)], arrivals.Load(50), traffic, {})
 
 
 READS = [(10.2, text("a")), (10.3, text("b c d")), (10.6, text("e")), (11, text("", "length"))]
@@ -188,7 +188,7 @@ def test_a_lone_pause_that_held_no_stamp_up_is_no_warning():
 
 
 def test_the_table_says_when_chunks_carry_several_tokens():
-    entry = probe_runs.entry({}, serving.Load(50), 0)
+    entry = probe_runs.entry({}, arrivals.Load(50), 0)
     (warning,) = probe_runs.warnings({entry: result_of([*READS, (12, usage(5))])})
     assert "several tokens" in warning
 

@@ -162,11 +162,10 @@ def test_a_key_that_the_server_quotes_is_hidden():
     assert outcome_of(refusal(401, "sk-1 is wrong"), key="sk-1\n").error == "HTTP 401: *** is wrong"
 
 
-def test_a_loading_server_is_waited_for(monkeypatch):
-    monkeypatch.setattr(serving, "_RETRY_S", 0)
+def test_a_loading_server_is_waited_for():
     loading, waits = [refusal(503, "Loading model")] * 3, []
     with mock(lambda body: loading.pop() if loading else honest(body)) as server:
-        met = serving.greet(Client(server.url, "m", None, 30), lambda: waits.append(1))
+        met = serving.warm_up(Client(server.url, "m", None, 30), lambda: waits.append(1), 10)
     assert (len(server.seen), waits, met.warnings) == (4, [1], [])
 
 
@@ -175,7 +174,7 @@ def test_a_server_that_refuses_ignore_eos_is_asked_without():
         return refusal(422, "Unexpected: ignore_eos") if "ignore_eos" in body else honest(body)
 
     with mock(script) as server:
-        met = serving.greet(Client(server.url, "m", None, 30))
+        met = serving.warm_up(Client(server.url, "m", None, 30))
     assert list(met.client.extras) == ["stream_options"]
     assert "refuses ignore_eos" in met.warnings[0]
     # Such a server refuses a prompt of token ids too.
@@ -185,13 +184,12 @@ def test_a_server_that_refuses_ignore_eos_is_asked_without():
 @pytest.mark.parametrize(
     ("status", "hint"), [(401, "BATCHLAB_API_KEY"), (404, "--api"), (400, "no"), (503, "loaded")]
 )
-def test_a_wrong_call_stops_at_the_warm_up(status, hint, monkeypatch):
-    monkeypatch.setattr(serving, "_LOADING_S", 0)
+def test_a_wrong_call_stops_at_the_warm_up(status, hint):
     with (
         mock(lambda body: refusal(status, "no")) as server,
         pytest.raises(InputError, match=f"/completions: HTTP {status}.*{hint}"),
     ):
-        serving.greet(Client(server.url, "m", None, 30))
+        serving.warm_up(Client(server.url, "m", None, 30), wait_s=0)
 
 
 @pytest.mark.parametrize(
@@ -205,6 +203,6 @@ def test_a_wrong_call_stops_at_the_warm_up(status, hint, monkeypatch):
 )
 def test_the_address_may_be_given_in_any_usual_form(path, api, endpoint):
     with mock() as server:
-        serving.greet(Client(server.url + path, "m", api, 30))
+        serving.warm_up(Client(server.url + path, "m", api, 30))
     ((asked, _, body),) = server.seen
     assert (asked, "messages" in body) == (endpoint, "chat" in endpoint)
