@@ -11,8 +11,8 @@ from statistics import median
 import torch
 
 from batchlab_reference.formats.gpu_probe import Skipped
-from batchlab_reference.probes.gpu import measure_case
-from batchlab_reference.probes.sampling import FULL
+from batchlab_reference.probes.gpu import measure_kernel
+from batchlab_reference.probes.sampling import FULL, GpuSettings
 from batchlab_reference.probes.torch_backend import TorchBackend
 
 ROWS = (1, 32, 256, 2048, 8192)
@@ -21,21 +21,21 @@ TARGET = 0.03
 
 
 class Unwatched(TorchBackend):
-    def watch(self, case):
+    def watch(self, kernel):
         """Seconds of load after each of our turns would heat the card for Triton's."""
 
 
-def compare(backend, case, do_bench):
+def compare(backend, kernel, do_bench):
     durations = {"warmup": 1000 * FULL.warm_up_s, "rep": 1000 * FULL.least_s}
     ours, theirs = [], []
     for _ in range(ROUNDS):
-        found = measure_case(backend, case, FULL)
+        found = measure_kernel(backend, kernel, FULL)
         if isinstance(found, Skipped):
             sys.exit(found.reason)
         ours.append(found.rate)
-        theirs.append(case.work.rate_in(do_bench(case.run, **durations, return_mode="median")))
+        theirs.append(kernel.work.rate_in(do_bench(kernel.run, **durations, return_mode="median")))
     gap = median(ours) / median(theirs) - 1
-    print(f"{case.work!s:42}{median(ours):10.2f}{median(theirs):10.2f} {found.unit:7}{gap:+8.1%}")
+    print(f"{kernel.work!s:42}{median(ours):10.2f}{median(theirs):10.2f} {found.unit:7}{gap:+8.1%}")
     return gap
 
 
@@ -45,15 +45,15 @@ def main():
     from triton.testing import do_bench
 
     gaps = []
-    with closing(Unwatched("cuda", quick=False)) as backend:
+    with closing(Unwatched("cuda", quick=False, settings=GpuSettings())) as backend:
         print(backend.device.name, backend.versions)
         print(f"{'':42}{'batchlab':>10}{'do_bench':>10}")
         for section in ("matmul", "memory", "transfer"):
-            for case in backend.cases(section):
-                if isinstance(case, Skipped):
-                    print(f"{case.variant}: {case.status}. {case.reason}")
-                elif section != "matmul" or case.work.size in ROWS:
-                    gaps.append(abs(compare(backend, case, do_bench)))
+            for kernel in backend.kernels(section):
+                if isinstance(kernel, Skipped):
+                    print(f"{kernel.variant}: {kernel.status}. {kernel.reason}")
+                elif section != "matmul" or kernel.work.size in ROWS:
+                    gaps.append(abs(compare(backend, kernel, do_bench)))
     print(f"Largest difference: {max(gaps):.1%}. The target is {TARGET:.0%}.")
     sys.exit(max(gaps) > TARGET)
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pynvml
 
-from batchlab_reference.formats.gpu_probe import Device, Measurement, Probe, Timing, Work
+from batchlab_reference.formats.gpu_probe import Device, Measurement, Operation, Probe, Timing
 
 H100 = Device("cuda", "NVIDIA H100 80GB HBM3", "torch", None, "9.0", 80 << 30, 700, 1980)
 CPU = Device("cpu", "Some CPU", "numpy", 1)
@@ -18,7 +18,7 @@ def at_rate(work, rate, spread=0.01, telemetry=None):
 
 
 def product(rows, rate, dtype="bf16", **more):
-    return at_rate(Work("matmul", dtype, rows, (8192, 8192)), rate, **more)
+    return at_rate(Operation("matmul", dtype, rows, (8192, 8192)), rate, **more)
 
 
 def invented(*measurements, device=H100):

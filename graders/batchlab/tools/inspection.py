@@ -13,7 +13,6 @@ from batchlab_reference.formats.results import Benchmark, BenchmarkRun
 from batchlab_reference.formats.server_logs import ServerLog
 from batchlab_reference.formats.streaming_logs import StreamingLog
 from batchlab_reference.formats.traces import Trace
-from batchlab_reference.simulator.metrics import Latency, Metrics
 
 FORMAT = 1
 
@@ -33,16 +32,16 @@ _LOG_LABELS = {
 def as_json(contents: Contents) -> dict[str, Any]:
     found: dict[str, Any]
     match contents:
-        case Trace(tool, requests, arrivals, prefixes, timings, warnings):
+        case Trace(tool, requests, _, prefixes, timings, warnings):
             found = {
                 "kind": "trace",
                 "tool": tool,
                 "requests": len(requests),
                 "prompt_tokens": sum(request.prompt_tokens for request in requests),
                 "output_tokens": sum(request.output_tokens for request in requests),
-                "span_s": (max(arrivals) - min(arrivals)) / 1000 if arrivals else None,
+                "span_s": _span_s(contents),
                 "has_prefixes": prefixes is not None,
-                "measured": _metrics(timings.metrics()) if timings else None,
+                "measured": _plain(timings and timings.metrics()),
                 "warnings": warnings,
             }
         case Benchmark(tool, runs):
@@ -50,16 +49,15 @@ def as_json(contents: Contents) -> dict[str, Any]:
             entries = [_run(run) for run in runs]
             found = {"kind": "benchmark", "tool": tool, "runs": entries, "warnings": warnings}
         case ServerLog():
-            found = {"kind": "server-log", **contents._asdict()}
-        case StreamingLog():
-            found = {"kind": "streaming-log", "tool": "pulsar", "warnings": contents.warnings}
-            found["runs"] = [run._asdict() for run in contents.runs]
+            found = {"kind": "server-log", **_plain(contents)}
+        case StreamingLog(_, warnings):
+            found = {"kind": "streaming-log", "tool": "pulsar", "warnings": warnings}
+            found["runs"] = _plain(contents.runs)
         case Probe():
             found = as_document(contents) | {"format": FORMAT, "tool": "batchlab"}
             found["warnings"] = probe_tables.warnings(contents)
         case GpuLog():
-            found = {"kind": "gpu-log", "tool": "nvidia-smi", **contents._asdict()}
-            found["columns"] = [column._asdict() for column in contents.columns]
+            found = {"kind": "gpu-log", "tool": "nvidia-smi", **_plain(contents)}
     return {"format": FORMAT, **found}
 
 
@@ -89,23 +87,20 @@ def as_text(contents: Contents) -> Iterator[str]:
     yield from _warnings(contents.warnings)
 
 
-def _metrics(metrics: Metrics) -> dict[str, Any]:
-    return {
-        key: value._asdict() if isinstance(value, Latency) else value
-        for key, value in metrics._asdict().items()
-    }
+def _plain(value: Any) -> Any:
+    """With every named tuple as a dictionary, so that JSON keeps the names."""
+    if hasattr(value, "_asdict"):
+        return {key: _plain(inner) for key, inner in value._asdict().items()}
+    return list(map(_plain, value)) if isinstance(value, list) else value
 
 
 def _run(run: BenchmarkRun) -> dict[str, Any]:
-    return {
-        **_metrics(run.saved),
-        "failed": run.failed,
-        "model": run.model,
-        "request_rate": run.request_rate,
-        "max_concurrency": run.max_concurrency,
-        "recomputed": _metrics(run.recomputed) if run.recomputed else None,
-        "warnings": run.warnings,
-    }
+    keys = ("failed", "model", "request_rate", "max_concurrency", "recomputed", "warnings")
+    return {**_plain(run.saved), **{key: _plain(getattr(run, key)) for key in keys}}
+
+
+def _span_s(trace: Trace) -> float | None:
+    return (max(trace.arrivals_ms) - min(trace.arrivals_ms)) / 1000 if trace.arrivals_ms else None
 
 
 def _run_lines(run: BenchmarkRun, title: str) -> Iterator[str]:
@@ -126,7 +121,7 @@ def _trace_lines(trace: Trace) -> Iterator[str]:
         (label, *map(figure, (sum(lengths), sum(lengths) / len(lengths), max(lengths))))
         for label, lengths in (("Prompt tokens", prompts), ("Output tokens", outputs))
     ]
-    span_s = (max(trace.arrivals_ms) - min(trace.arrivals_ms)) / 1000 if trace.arrivals_ms else None
+    span_s = _span_s(trace)
     when = "with no arrival times" if span_s is None else f"arriving over {figure(span_s)} s"
     yield f"{len(prompts):,} requests, {when}" + ", with prefix ids" * bool(trace.prefixes)
     yield from columns([("", "total", "mean", "max"), *rows])

@@ -115,10 +115,8 @@ def _findings(probe: Probe, section: str) -> Iterator[str]:
                 )
     for dtype in probe.variants("matmul") if section == "memory" else ():
         if ridge := curves.ridge(probe, dtype):
-            yield (
-                f"{dtype}: the roofline's knee is at {_figure(ridge.flop_per_byte)} FLOP a byte, "
-                f"or about {ridge.rows:,.0f} rows."
-            )
+            knee = f"{_figure(ridge[0])} FLOP a byte, or about {ridge[1]:,.0f} rows"
+            yield f"{dtype}: the roofline's knee is at {knee}."
     if section == "launch" and (ratios := curves.eager_over_graph(probe)):
         ends = dict.fromkeys((min(ratios), max(ratios)))
         each = " and ".join(f"{ratios[batch]:.1f} at a batch of {batch:,}" for batch in ends)

@@ -67,7 +67,7 @@ class Telemetry(NamedTuple):
     throttled_by: tuple[str, ...] = ()
 
 
-class Work(NamedTuple):
+class Operation(NamedTuple):
     """What is measured: one variant of a section, at one size."""
 
     section: str
@@ -81,7 +81,7 @@ class Work(NamedTuple):
         return f"{self.section} {self.variant} at {self.size:,} {SIZE_UNITS[self.section]}"
 
     def rate_in(self, milliseconds: float) -> float:
-        """In the section's unit. A copy within memory counts the bytes read and those written."""
+        """The rate in the section's unit. A copy within memory counts bytes read and written."""
         if self.section == "matmul":
             amount = 2 * self.size * self.shape[0] * self.shape[1] / 1e12
         else:
@@ -90,7 +90,7 @@ class Work(NamedTuple):
 
 
 class Measurement(NamedTuple):
-    work: Work
+    work: Operation
     rate: Positive
     """At the median time, in `unit`."""
     time: Timing
@@ -121,11 +121,11 @@ class Probe(NamedTuple):
     notes: tuple[str, ...] = ()
 
     def variants(self, section: str) -> list[str]:
-        """Those that were measured, in the order of `VARIANTS`."""
+        """The variants that were measured, in the order of `VARIANTS`."""
         return [variant for variant in VARIANTS[section] if self.select(section, variant)]
 
     def select(self, section: str, variant: str | None = None) -> list[Measurement]:
-        """By rising size."""
+        """The measurements of a section, by rising size."""
         found = [
             one
             for one in self.measurements
@@ -192,7 +192,7 @@ def _names(fields: Fields) -> dict[str, str]:
 
 
 def _measurement(fields: Fields) -> Measurement:
-    work = record(fields, Work, **_names(fields))
+    work = record(fields, Operation, **_names(fields))
     choice(fields, "unit", [UNITS[work.section]])
     if len(work.shape) != (count := 2 if work.section in ("matmul", "launch") else 0):
         raise fields.error(

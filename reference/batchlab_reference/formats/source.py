@@ -14,8 +14,6 @@ from batchlab_reference.errors import InputError
 from batchlab_reference.formats import limits
 from batchlab_reference.formats.text import decode, json_values, read_bytes
 
-MAX_BYTES = limits.MAX_BYTES
-
 _LARGEST = 1e30
 _HEADER_WITHIN = 50
 _DELIMITERS = ",;\t|"
@@ -50,7 +48,7 @@ class Source:
 
     @classmethod
     def open(cls, path: Path) -> "Source":
-        return cls.of(read_bytes(path, MAX_BYTES), str(path))
+        return cls.of(read_bytes(path, limits.MAX_BYTES), str(path))
 
     @classmethod
     def of(cls, data: bytes, name: str) -> "Source":
@@ -79,7 +77,7 @@ class Source:
 
     @property
     def end_warnings(self) -> list[str]:
-        """For text in which a number that lost its last digits would still be read."""
+        """A file that was cut short may end in a number that lost its last digits."""
         if self.is_json or self.text.endswith("\n"):
             return []
         return [
@@ -133,7 +131,7 @@ def is_number(value: Any) -> bool:
 
 
 def cell_number(cell: str, delimiter: str, *, whole: bool = False) -> float:
-    """NaN if it is none. Spreadsheets leave the comma delimiter where that is the decimal mark."""
+    """The cell's number, or NaN. A comma is a decimal mark unless it is the delimiter."""
     if whole and (grouped := _GROUPED.fullmatch(cell)):
         # Where the mark may be a decimal one, `12.000` could be twelve or twelve thousand.
         if grouped[1] == "." if delimiter == "," else cell.endswith((".000", ",000")):
@@ -153,7 +151,7 @@ def shown(value: Any) -> str:
 
 
 def _is_comment(cells: list[str]) -> bool:
-    """A spreadsheet's `#DIV/0!` is none."""
+    """A spreadsheet's `#DIV/0!` is not a comment."""
     return cells[0].startswith("# " if any(cells[1:]) else "#")
 
 

@@ -101,7 +101,7 @@ def _key(column: str) -> str:
 
 
 def _dialects(columns: Iterable[str]) -> list[_Dialect]:
-    """One length is enough to tell, so that a missing one is reported as such."""
+    """The best matches. One length column is enough, so that a missing one can be reported."""
     keys = set(map(_key, columns))
     found = [(len({_key(one.prompt), _key(one.output)} & keys), one) for one in _DIALECTS]
     most = max(count for count, _ in found)

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from batchlab_reference.formats.gpu_probe import Device, Measurement, Probe, Work
+from batchlab_reference.formats.gpu_probe import Device, Measurement, Operation, Probe
 from batchlab_reference.probes.hardware import link_gbps, peaks_of, uses_pcie
 
 FEWEST_SAMPLES = 5
@@ -28,7 +28,7 @@ _ONLY_ON_A_GPU = ("pinned", "pageable", "graph")
 class Change(NamedTuple):
     """One rate against the baseline's. `change` and `allowed` are shares of the baseline."""
 
-    work: Work
+    work: Operation
     change: float
     allowed: float
 
@@ -48,7 +48,7 @@ def problems(probe: Probe) -> list[str]:
     return inconsistencies(probe) + impossibilities(probe)
 
 
-def is_verified(work: Work, error: float) -> bool:
+def is_verified(work: Operation, error: float) -> bool:
     return error <= _LARGEST_ERROR[work.section]
 
 
@@ -80,7 +80,7 @@ def impossibilities(probe: Probe) -> list[str]:
 
 
 def compare(probe: Probe, baseline: Probe, tolerance: float = BASELINE_TOLERANCE) -> list[Change]:
-    """For the work that both measured. Each side's spread widens the tolerance."""
+    """Compare the operations that both measured. Each side's spread widens the tolerance."""
     before = {one.work: one for one in baseline.measurements}
     # From a quartile to the median is half of the spread.
     return [

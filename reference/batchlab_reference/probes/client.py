@@ -49,7 +49,7 @@ class Client:
         self, url: str, model: str, api: str | None, timeout_s: float, key: str | None = None
     ) -> None:
         self.url, self.api = _endpoint(url, api)
-        self._may_turn_to_chat = api is None and self.url != url.strip().rstrip("/")
+        self._may_switch_to_chat = api is None and self.url != url.strip().rstrip("/")
         self.model, self.timeout_s, self._key = model, timeout_s, (key or "").strip()
         self.extras: dict[str, Any] = {
             "ignore_eos": True,
@@ -72,9 +72,9 @@ class Client:
                 self.url, {}, True, None, None
             )
 
-    def turn_to_chat(self) -> bool:
-        """For a server that has no completions, unless the user asked for them."""
-        if not self._may_turn_to_chat or self.api == "chat":
+    def switch_to_chat(self) -> bool:
+        """Switch to the chat endpoint, unless the user chose the API. Returns whether it did."""
+        if not self._may_switch_to_chat or self.api == "chat":
             return False
         self.url, self.api = self.url.removesuffix(PATHS[self.api]) + PATHS["chat"], "chat"
         return True
@@ -90,7 +90,7 @@ class Client:
     def send(self, exchange: Exchange) -> None:
         """It neither retries nor follows a redirect. A failure is recorded, not raised."""
         request: Any = exchange.request
-        request.body = _stamped(request.body, exchange, self._take_a_turn())
+        request.body = _stamped(request.body, exchange, self._wait_for_turn())
         exchange.begun = exchange.sent = perf_counter()
         try:
             with (
@@ -123,8 +123,8 @@ class Client:
         stream.error = (stream.error.replace(self._key, "***") if self._key else stream.error)[:300]
         return stream
 
-    def _take_a_turn(self) -> threading.Event:
-        """Threads that set up at once hold each other up between the time stamp and the send."""
+    def _wait_for_turn(self) -> threading.Event:
+        """Start requests one at a time, or threads delay each other after their time stamps."""
         with self._turns:
             self._previous.wait(_LONGEST_TURN_S)
             self._previous = gone = threading.Event()
@@ -152,7 +152,7 @@ class Client:
 
 
 def _stamped(body: bytes, exchange: Exchange, gone: threading.Event) -> Iterator[bytes]:
-    """So that neither the handshake nor our own set-up counts as the server's latency."""
+    """Start the clock as the body is sent, so that connecting is not counted as latency."""
     exchange.sent = perf_counter()
     yield body
     gone.set()
@@ -167,7 +167,7 @@ def _root(error: BaseException) -> BaseException:
 
 
 def _endpoint(url: str, api: str | None) -> tuple[str, str]:
-    """From a server's address, its API's base, or the whole endpoint."""
+    """The endpoint and its API, from a server's address, its API's base, or the endpoint."""
     try:
         parts = urlsplit(url.strip())
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:

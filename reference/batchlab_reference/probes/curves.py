@@ -15,7 +15,7 @@ class Curve(NamedTuple):
 
     dtype: str
     tflops: Mapping[int, float]
-    """By rising rows."""
+    """The keys are rows, in rising order."""
 
     @property
     def plateau(self) -> float:
@@ -23,7 +23,7 @@ class Curve(NamedTuple):
         return median(sorted(self.tflops.values())[-3:])
 
     def share(self, rows: int) -> float:
-        """Of the plateau, at rows that were measured."""
+        """The rate at these rows, as a share of the plateau."""
         return self.tflops[rows] / self.plateau
 
     def knee(self, share: float = KNEE_SHARE) -> int:
@@ -37,23 +37,15 @@ class Curve(NamedTuple):
         return bool(others) and last <= max(others) / KNEE_SHARE
 
 
-class Ridge(NamedTuple):
-    """The roofline's knee: with fewer FLOP a byte, memory limits a product."""
-
-    flop_per_byte: float
-    rows: float
-    """Where reading the weight takes as long as the arithmetic."""
-
-
 def matmul_curve(probe: Probe, dtype: str | None = None) -> Curve | None:
-    """By default of the widest type: bf16 or fp16 on a GPU, and fp32 on a CPU."""
+    """The default is the widest type: bf16 or fp16 on a GPU, and fp32 on a CPU."""
     dtype = dtype or next(iter(probe.variants("matmul")), "")
     rates = {one.work.size: one.rate for one in probe.select("matmul", dtype)}
     return Curve(dtype, rates) if rates else None
 
 
 def largest(probe: Probe, section: str, variant: str | None = None) -> Measurement | None:
-    """The copy that stands for a bandwidth: that of the largest buffer, which no cache holds.
+    """The copy of the largest buffer. No cache holds it, so it shows the bandwidth.
 
     The default transfer is the pinned one on a GPU, and the memory copy on a CPU.
     """
@@ -61,12 +53,13 @@ def largest(probe: Probe, section: str, variant: str | None = None) -> Measureme
     return found[-1] if found else None
 
 
-def ridge(probe: Probe, dtype: str | None = None) -> Ridge | None:
+def ridge(probe: Probe, dtype: str | None = None) -> tuple[float, float] | None:
+    """The roofline's knee, in FLOP a byte and in rows. Below it, memory limits a product."""
     curve, memory = matmul_curve(probe, dtype), largest(probe, "memory")
     if curve is None or memory is None:
         return None
     flop_per_byte = 1000 * curve.plateau / memory.rate
-    return Ridge(flop_per_byte, flop_per_byte * WEIGHT_BYTES[curve.dtype] / 2)
+    return flop_per_byte, flop_per_byte * WEIGHT_BYTES[curve.dtype] / 2
 
 
 def eager_over_graph(probe: Probe) -> dict[int, float]:

@@ -1,15 +1,15 @@
 """`batchlab probe gpu` as a function."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
 from functools import partial
 
 from batchlab_reference.errors import InputError
-from batchlab_reference.formats.gpu_probe import SECTIONS, Measurement, Probe, Skipped, Work
-from batchlab_reference.probes import machine
+from batchlab_reference.formats.gpu_probe import SECTIONS, Measurement, Operation, Probe, Skipped
+from batchlab_reference.probes import machine, sampling
 from batchlab_reference.probes.checks import is_verified
-from batchlab_reference.probes.sampling import FULL, QUICK, REFUSALS, Backend, Case, Effort, sample
+from batchlab_reference.probes.sampling import Backend, GpuSettings, Kernel, SamplingRule
 
 
 def probe_gpu(
@@ -17,34 +17,17 @@ def probe_gpu(
     *,
     quick: bool = False,
     only: Collection[str] = SECTIONS,
-    on_start: Callable[[Work], None] | None = None,
+    on_start: Callable[[Operation], object] = lambda work: None,
+    rule: SamplingRule | None = None,
+    settings: GpuSettings | None = None,
 ) -> Probe:
     """`device` is cpu, cuda or cuda:N. None takes a GPU if there is one, and else the CPU."""
     if not only or not set(only) <= set(SECTIONS):
         raise InputError("--only", f"choose among {', '.join(SECTIONS)}, with commas between.")
-    with closing(_open(device, quick)) as backend:
-        return measure(backend, quick=quick, only=only, on_start=on_start)
-
-
-def measure(
-    backend: Backend,
-    *,
-    quick: bool,
-    only: Collection[str] = SECTIONS,
-    on_start: Callable[[Work], None] | None = None,
-) -> Probe:
     host, created = machine.describe(), machine.now()
-    found: list[Measurement | Skipped] = []
-    for section in filter(only.__contains__, SECTIONS):
-        for case in backend.cases(section):
-            if isinstance(case, Skipped):
-                found.append(case)
-                continue
-            if on_start:
-                on_start(case.work)
-            found.append(measure_case(backend, case, QUICK if quick else FULL))
-            # Its buffers must go before the next case takes its own.
-            del case
+    rule = rule or (sampling.QUICK if quick else sampling.FULL)
+    with closing(_open(device, quick, settings or GpuSettings())) as backend:
+        found = list(measure(backend, rule, only, on_start))
     measurements = tuple(one for one in found if isinstance(one, Measurement))
     skipped = tuple(dict.fromkeys(one for one in found if isinstance(one, Skipped)))
     notes = tuple(backend.notes)
@@ -53,27 +36,46 @@ def measure(
     )
 
 
-def measure_case(backend: Backend, case: Case, effort: Effort) -> Measurement | Skipped:
+def measure(
+    backend: Backend,
+    rule: SamplingRule,
+    only: Collection[str],
+    on_start: Callable[[Operation], object],
+) -> Iterator[Measurement | Skipped]:
+    for section in filter(only.__contains__, SECTIONS):
+        for kernel in backend.kernels(section):
+            if isinstance(kernel, Skipped):
+                yield kernel
+                continue
+            on_start(kernel.work)
+            yield measure_kernel(backend, kernel, rule)
+            # Its buffers must go before the next kernel takes its own.
+            del kernel
+
+
+def measure_kernel(backend: Backend, kernel: Kernel, rule: SamplingRule) -> Measurement | Skipped:
     """A failure is recorded, so that it does not cost the rest of the run."""
-    work = case.work
+    work = kernel.work
     try:
-        time = sample(partial(backend.time, case), effort)
-        if is_verified(work, error := case.error()):
-            return Measurement(work, work.rate_in(time.median_ms), time, error, backend.watch(case))
+        time = sampling.sample(partial(backend.time, kernel), rule)
+        if is_verified(work, error := kernel.error()):
+            return Measurement(
+                work, work.rate_in(time.median_ms), time, error, backend.watch(kernel)
+            )
         cause = f"the result was wrong by {error:.2%}, so no speed is given."
-    except REFUSALS as failure:
+    except sampling.REFUSALS as failure:
         cause = str(failure).strip().partition("\n")[0][:200]
     return Skipped(work.section, work.variant, "failed", f"In {work}: {cause}")
 
 
-def _open(device: str | None, quick: bool) -> Backend:
+def _open(device: str | None, quick: bool, settings: GpuSettings) -> Backend:
     if not (asked := re.fullmatch(r"cpu|cuda(?::(0|[1-9][0-9]?))?", device or "cuda")):
         raise InputError("--device", f"{device!r} is none of cpu, cuda and cuda:N.")
     obstacle = None if device == "cpu" else _obstacle(int(asked[1] or 0))
     if device != "cpu" and not obstacle:
         from batchlab_reference.probes.torch_backend import TorchBackend
 
-        return TorchBackend(asked[0], quick)
+        return TorchBackend(asked[0], quick, settings)
     if device and obstacle:
         raise InputError(f"--device {device}", f"{obstacle} `--device cpu` measures the CPU.")
     from batchlab_reference.probes.numpy_backend import NumpyBackend

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
-from batchlab_reference.formats.gpu_probe import VARIANTS, Device, Skipped, Work
+from batchlab_reference.formats.gpu_probe import VARIANTS, Device, Operation, Skipped
 from batchlab_reference.formats.text import MIB
 from batchlab_reference.probes import machine
-from batchlab_reference.probes.sampling import Case, doublings, time_on_the_host
+from batchlab_reference.probes.sampling import Kernel, doublings, time_on_the_host
 
 _Matrix = NDArray[np.float32]
 _WIDTH = 1024
@@ -31,29 +31,29 @@ class NumpyBackend:
         self._bytes = (128 if quick else 512) * MIB
         self._random = np.random.default_rng(0)
 
-    def cases(self, section: str) -> Iterator[Case | Skipped]:
+    def kernels(self, section: str) -> Iterator[Kernel | Skipped]:
         if section == "matmul":
             yield from self._products()
             yield from _absent(section, ("bf16", "fp8", "fp4"), "NumPy has no such type.")
         elif section == "memory":
-            yield self._copy(Work(section, "copy", self._bytes))
+            yield self._copy(Operation(section, "copy", self._bytes))
         elif section == "transfer":
-            yield self._copy(Work(section, "memory-copy", self._bytes))
+            yield self._copy(Operation(section, "memory-copy", self._bytes))
             reason = "There is no device to copy to. A copy within memory stands in."
             yield from _absent(section, ("pinned", "pageable"), reason)
         else:
             yield from _absent(section, VARIANTS[section], "A CPU launches no kernels.")
 
-    def time(self, case: Case, count: int) -> list[float]:
-        return time_on_the_host(case.run, count)
+    def time(self, kernel: Kernel, count: int) -> list[float]:
+        return time_on_the_host(kernel.run, count)
 
-    def watch(self, case: Case) -> None:
+    def watch(self, kernel: Kernel) -> None:
         return None
 
     def close(self) -> None:
         self._limit.restore_original_limits()
 
-    def _products(self) -> Iterator[Case]:
+    def _products(self) -> Iterator[Kernel]:
         weight = self._random.standard_normal((_WIDTH, _WIDTH), dtype=np.float32)
         inputs = self._random.standard_normal((self._rows[-1], _WIDTH), dtype=np.float32)
         # Like a model's experts, the weights together are too large for the cache.
@@ -61,15 +61,15 @@ class NumpyBackend:
         for rows in self._rows:
             yield _product(inputs[:rows], weight, weights)
 
-    def _copy(self, work: Work) -> Case:
+    def _copy(self, work: Operation) -> Kernel:
         source = self._random.bit_generator.random_raw(work.size // 8)
         target = np.empty_like(source)
-        return Case(
+        return Kernel(
             work, lambda: np.copyto(target, source), lambda: float(np.mean(source != target))
         )
 
 
-def _product(inputs: _Matrix, weight: _Matrix, copies: Iterator[_Matrix]) -> Case:
+def _product(inputs: _Matrix, weight: _Matrix, copies: Iterator[_Matrix]) -> Kernel:
     result = np.zeros((len(inputs), _WIDTH), dtype=np.float32)
 
     def error() -> float:
@@ -78,8 +78,8 @@ def _product(inputs: _Matrix, weight: _Matrix, copies: Iterator[_Matrix]) -> Cas
         expected = inputs @ (weight @ vector)
         return float(np.linalg.norm(result @ vector - expected) / np.linalg.norm(expected))
 
-    work = Work("matmul", "fp32", len(inputs), weight.shape)
-    return Case(work, lambda: np.matmul(inputs, next(copies), out=result), error)
+    work = Operation("matmul", "fp32", len(inputs), weight.shape)
+    return Kernel(work, lambda: np.matmul(inputs, next(copies), out=result), error)
 
 
 def _absent(section: str, variants: tuple[str, ...], reason: str) -> list[Skipped]:

@@ -28,7 +28,7 @@ class Unavailable(Exception):
 
 class Card:
     def __init__(self, uuid: str) -> None:
-        """By UUID, because CUDA numbers cards in another order than NVML, and may hide some."""
+        """The card is found by UUID, because CUDA and NVML number cards differently."""
         try:
             import pynvml
         except ImportError:

@@ -11,5 +11,5 @@ home water room book word line side end name city car air light long high good f
 
 
 def text_of(tokens: int) -> str:
-    """Never the same twice, whatever the seed: a server's prompt cache would fake a fast TTFT."""
+    """A new prompt each time, whatever the seed, so that no prompt cache can shorten the TTFT."""
     return " ".join(random.Random().choices(_WORDS, k=max(tokens, 1)))

@@ -1,11 +1,12 @@
-"""How one piece of work is timed, whatever the device."""
+"""How a kernel is timed, whatever the device."""
 
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
-from batchlab_reference.formats.gpu_probe import Device, Skipped, Telemetry, Timing, Work
+from batchlab_reference.formats.gpu_probe import Device, Operation, Skipped, Telemetry, Timing
+from batchlab_reference.formats.text import MIB
 from batchlab_reference.probes.checks import FEWEST_SAMPLES
 from batchlab_reference.simulator.metrics import interpolated
 
@@ -15,8 +16,10 @@ REFUSALS = (RuntimeError, TypeError, ValueError)
 _LARGEST_ROUND = 500
 
 
-class Case(NamedTuple):
-    work: Work
+class Kernel(NamedTuple):
+    """An operation that is ready to run on a device."""
+
+    work: Operation
     run: Callable[[], object]
     error: Callable[[], float]
     """How far a run's result is from an independent one. It is called after the timed runs."""
@@ -27,18 +30,18 @@ class Backend(Protocol):
     versions: Mapping[str, str]
     notes: list[str]
 
-    def cases(self, section: str) -> Iterator[Case | Skipped]:
-        """A case may be used only until the next is asked for."""
+    def kernels(self, section: str) -> Iterator[Kernel | Skipped]:
+        """A kernel may be used only until the next is asked for."""
 
-    def time(self, case: Case, count: int) -> list[float]:
+    def time(self, kernel: Kernel, count: int) -> list[float]:
         """The milliseconds of each of `count` runs."""
 
-    def watch(self, case: Case) -> Telemetry | None: ...
+    def watch(self, kernel: Kernel) -> Telemetry | None: ...
 
     def close(self) -> None: ...
 
 
-class Effort(NamedTuple):
+class SamplingRule(NamedTuple):
     warm_up_s: float
     least_s: float
     most_s: float
@@ -47,34 +50,50 @@ class Effort(NamedTuple):
     """The standard error of the median, as a share of it, at which sampling may stop."""
 
 
-FULL = Effort(warm_up_s=0.1, least_s=0.5, most_s=2, samples=10, noise=0.005)
-QUICK = Effort(warm_up_s=0.005, least_s=0.02, most_s=0.05, samples=FEWEST_SAMPLES, noise=0.02)
+FULL = SamplingRule(warm_up_s=0.1, least_s=0.5, most_s=2, samples=10, noise=0.005)
+QUICK = SamplingRule(warm_up_s=0.005, least_s=0.02, most_s=0.05, samples=FEWEST_SAMPLES, noise=0.02)
+
+
+class GpuSettings(NamedTuple):
+    rows: int = 8192
+    width: int = 8192
+    weights_bytes: int = 512 * MIB
+    memory_bytes: int = 1024 * MIB
+    transfer_bytes: int = 256 * MIB
+    batch: int = 1024
+    layers: int = 24
+    step_width: int = 1024
+    flush_bytes: int = 256 * MIB
+    wake_s: float = 0.3
+    settle_s: float = 1.1
+    queued_s: float = 0.05
+    read_s: float = 1
 
 
 def sample(
     timed: Callable[[int], list[float]],
-    effort: Effort,
+    rule: SamplingRule,
     clock: Callable[[], float] = time.perf_counter,
 ) -> Timing:
     """Warm up, then take rounds of samples until their median is steady or time is up."""
     start, runs = clock(), 0
-    while not runs or clock() - start < effort.warm_up_s:
+    while not runs or clock() - start < rule.warm_up_s:
         runs += len(timed(min(runs + 1, _LARGEST_ROUND)))
     each_s = max((clock() - start) / runs, 1e-9)
     # Long rounds keep a GPU's queue full, so that it never waits for the host.
-    count = min(max(math.ceil(effort.least_s / 4 / each_s), effort.samples), _LARGEST_ROUND)
+    count = min(max(math.ceil(rule.least_s / 4 / each_s), rule.samples), _LARGEST_ROUND)
 
     start = clock()
     times: list[float] = []
     while True:
         times += timed(count)
         elapsed = clock() - start
-        if elapsed < effort.least_s:
+        if elapsed < rule.least_s:
             continue
         median, p25, p75 = (interpolated(times, percent) for percent in (50, 25, 75))
         # For normal noise, the median's standard error is 0.93 IQR / sqrt(n).
-        steady = p75 - p25 <= effort.noise * median * math.sqrt(len(times))
-        if steady or elapsed >= effort.most_s:
+        steady = p75 - p25 <= rule.noise * median * math.sqrt(len(times))
+        if steady or elapsed >= rule.most_s:
             return Timing(median, p25, p75, len(times), "steady" if steady else "time-limit")
 
 

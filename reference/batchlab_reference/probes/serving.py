@@ -74,7 +74,7 @@ def warm_up(
         elif trial.status in (400, 422) and client.extras:
             named = (key for key in client.extras if key in reply.error)
             del client.extras[next(named, next(iter(client.extras)))]
-        elif trial.status not in (404, 405) or not client.turn_to_chat():
+        elif trial.status not in (404, 405) or not client.switch_to_chat():
             break
     status = trial.status or 0
     # Every request would fail like this. Other failures may pass, and are measured.

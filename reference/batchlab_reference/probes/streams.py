@@ -111,7 +111,7 @@ def _lines(reads: Iterable[Read]) -> Iterator[tuple[float, str]]:
 
 
 def _without_padding(times: list[float], blanks: list[int], tokens: int) -> list[float]:
-    """Blank events beyond the server's count are no tokens: those that open, then the latest."""
+    """Drop blank events beyond the server's count of tokens: opening ones, then the latest."""
     opening = [index for rank, index in enumerate(blanks) if index == rank]
     suspects = [*opening, *reversed(blanks[len(opening) :])]
     padding = set(suspects[: max(len(times) - tokens, 0)])
@@ -123,7 +123,7 @@ def _has_text(choice: Any) -> bool:
 
 
 def _may_be_a_token(choice: Any, started: bool) -> bool:
-    """A special token has no text. Nor have the chunk that opens a chat and the one that closes."""
+    """Whether a blank event may be a special token, and not the start or end of a chat."""
     is_blank = _inside(choice, "text") == "" or (
         started and _inside(choice, "delta", "content") == ""
     )

@@ -3,36 +3,25 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import NamedTuple
 
 import torch
 
-from batchlab_reference.formats.gpu_probe import Device, Skipped, Telemetry, Work
-from batchlab_reference.formats.text import MIB
+from batchlab_reference.formats.gpu_probe import Device, Operation, Skipped, Telemetry
 from batchlab_reference.probes import machine, nvml, torch_work
-from batchlab_reference.probes.sampling import REFUSALS, Case, doublings, time_on_the_host
+from batchlab_reference.probes.sampling import (
+    REFUSALS,
+    GpuSettings,
+    Kernel,
+    doublings,
+    time_on_the_host,
+)
 
-_FLUSH_BYTES = 256 * MIB
 _LEAST_CAPABILITY = {"fp8": (8, 9), "fp4": (10, 0)}
-_WAKE_S = 0.3
-_SETTLE_S = 1.1
-_QUEUED_S = 0.05
-
-
-class Sizes(NamedTuple):
-    rows: int = 8192
-    width: int = 8192
-    weights_bytes: int = 512 * MIB
-    memory_bytes: int = 1024 * MIB
-    transfer_bytes: int = 256 * MIB
-    batch: int = 1024
-    layers: int = 24
-    step_width: int = 1024
 
 
 class TorchBackend:
-    def __init__(self, device: str, quick: bool, sizes: Sizes | None = None) -> None:
-        self._where, self._quick, self._sizes = torch.device(device), quick, sizes or Sizes()
+    def __init__(self, device: str, quick: bool, settings: GpuSettings) -> None:
+        self._where, self._quick, self._settings = torch.device(device), quick, settings
         self._on_gpu = self._where.type == "cuda"
         self._card: nvml.Card | None = None
         self._flush: torch.Tensor | None = None
@@ -46,48 +35,48 @@ class TorchBackend:
         # Before Ampere, tensor cores take fp16 only.
         self._half = "fp16" if self._capability and self._capability < (8, 0) else "bf16"
 
-    def cases(self, section: str) -> Iterator[Case | Skipped]:
-        sizes = self._sizes
+    def kernels(self, section: str) -> Iterator[Kernel | Skipped]:
+        sizes = self._settings
         if section == "matmul":
             if self._half != "bf16":
                 yield Skipped(section, "bf16", "unsupported", "It needs compute capability 8.0.")
             for dtype in (self._half, *_LEAST_CAPABILITY):
                 yield from self._products(dtype)
         elif section == "memory":
-            yield self._copy(Work(section, "copy", sizes.memory_bytes))
+            yield self._copy(Operation(section, "copy", sizes.memory_bytes))
         elif section == "transfer":
             if not self._on_gpu:
                 yield Skipped(section, "pinned", "not-applicable", "There is no device to copy to.")
             for variant in ("pinned", "pageable") if self._on_gpu else ("memory-copy",):
-                yield self._copy(Work(section, variant, sizes.transfer_bytes))
+                yield self._copy(Operation(section, variant, sizes.transfer_bytes))
         else:
             yield from self._steps()
 
-    def time(self, case: Case, count: int) -> list[float]:
+    def time(self, kernel: Kernel, count: int) -> list[float]:
         """A step and a transfer are timed on the host, because its share of them is the point."""
-        if self._flush is None or case.work.section in ("launch", "transfer"):
+        if self._flush is None or kernel.work.section in ("launch", "transfer"):
             self._wait()
-            return time_on_the_host(partial(self._run, case, 1), count)
+            return time_on_the_host(partial(self._run, kernel, 1), count)
         spans = [(_event(), _event()) for _ in range(count)]
         for start, end in spans:
             # This empties the L2, and keeps the card busy while the host queues what follows.
             self._flush.zero_()
             start.record()
-            case.run()
+            kernel.run()
             end.record()
         self._wait()
         return [start.elapsed_time(end) for start, end in spans]
 
-    def watch(self, case: Case) -> Telemetry | None:
-        if self._card is None or (self._quick and not self._is_landmark(case.work)):
+    def watch(self, kernel: Kernel) -> Telemetry | None:
+        if self._card is None or (self._quick and not self._is_always_watched(kernel.work)):
             return None
         count = 1
-        if case.work.section != "launch":
+        if kernel.work.section != "launch":
             start = time.perf_counter()
-            self._run(case, 3)
-            count = max(int(3 * _QUEUED_S / (time.perf_counter() - start)), 1)
-        read_s = 0.2 if self._quick else 1
-        return self._card.watch(partial(self._run, case, count), _SETTLE_S, read_s)
+            self._run(kernel, 3)
+            count = max(int(3 * self._settings.queued_s / (time.perf_counter() - start)), 1)
+        read_s = self._settings.read_s / (5 if self._quick else 1)
+        return self._card.watch(partial(self._run, kernel, count), self._settings.settle_s, read_s)
 
     def close(self) -> None:
         self._flush = None
@@ -99,9 +88,10 @@ class TorchBackend:
         torch.cuda.set_device(index)
         card = torch.cuda.get_device_properties(index)
         self._capability = card.major, card.minor
-        self._flush = torch.empty(_FLUSH_BYTES // 4, dtype=torch.int32, device=self._where)
+        words = self._settings.flush_bytes // 4
+        self._flush = torch.empty(words, dtype=torch.int32, device=self._where)
         # An idle card takes longer to raise its clocks than a quick run's warm-up lasts.
-        awake_at = time.perf_counter() + _WAKE_S
+        awake_at = time.perf_counter() + self._settings.wake_s
         while time.perf_counter() < awake_at:
             self._flush.zero_()
             self._wait()
@@ -121,8 +111,8 @@ class TorchBackend:
         if self._quick:
             self.notes.append("A reading takes over a second, so a quick run has only a few.")
 
-    def _products(self, dtype: str) -> Iterator[Case | Skipped]:
-        least, sizes = _LEAST_CAPABILITY.get(dtype, (0, 0)), self._sizes
+    def _products(self, dtype: str) -> Iterator[Kernel | Skipped]:
+        least, sizes = _LEAST_CAPABILITY.get(dtype, (0, 0)), self._settings
         if self._capability and self._capability < least:
             reason = f"It needs compute capability {least[0]}.{least[1]}."
             yield Skipped("matmul", dtype, "unsupported", reason)
@@ -138,13 +128,13 @@ class TorchBackend:
             yield _refused("matmul", dtype, error)
             return
         for rows in doublings(sizes.rows):
-            yield self._tried("matmul", dtype, partial(products.case, rows))
+            yield self._tried("matmul", dtype, partial(products.kernel, rows))
 
-    def _copy(self, work: Work) -> Case | Skipped:
+    def _copy(self, work: Operation) -> Kernel | Skipped:
         return self._tried(work.section, work.variant, partial(torch_work.copy, work, self._where))
 
-    def _steps(self) -> Iterator[Case | Skipped]:
-        sizes = self._sizes
+    def _steps(self) -> Iterator[Kernel | Skipped]:
+        sizes = self._settings
         if not self._on_gpu:
             yield Skipped("launch", "graph", "not-applicable", "A CPU launches no kernels.")
         try:
@@ -155,24 +145,24 @@ class TorchBackend:
         # Graphs come last, because a capture that fails can leave the device unusable.
         for variant in ("eager", "graph") if self._on_gpu else ("eager",):
             for batch in doublings(sizes.batch):
-                yield self._tried("launch", variant, partial(steps.case, variant, batch))
+                yield self._tried("launch", variant, partial(steps.kernel, variant, batch))
 
-    def _tried(self, section: str, variant: str, make: Callable[[], Case]) -> Case | Skipped:
+    def _tried(self, section: str, variant: str, make: Callable[[], Kernel]) -> Kernel | Skipped:
         """Only a run tells whether this card, driver and torch together have the kernel."""
         try:
-            self._run(case := make(), 1)
+            self._run(kernel := make(), 1)
         except REFUSALS as error:
             return _refused(section, variant, error)
-        return case
+        return kernel
 
-    def _is_landmark(self, work: Work) -> bool:
-        """An expert's batch in decode, the plateau, and the link."""
-        at_an_end = work.variant == self._half and work.size in (32, self._sizes.rows)
+    def _is_always_watched(self, work: Operation) -> bool:
+        """Whether a quick run reads NVML here: at a decode's batch, the plateau and the link."""
+        at_an_end = work.variant == self._half and work.size in (32, self._settings.rows)
         return at_an_end or work.variant == "pinned"
 
-    def _run(self, case: Case, count: int) -> None:
+    def _run(self, kernel: Kernel, count: int) -> None:
         for _ in range(count):
-            case.run()
+            kernel.run()
         self._wait()
 
     def _wait(self) -> None:

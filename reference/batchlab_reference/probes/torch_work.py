@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from batchlab_reference.formats.gpu_probe import Work
-from batchlab_reference.probes.sampling import Case
+from batchlab_reference.formats.gpu_probe import Operation
+from batchlab_reference.probes.sampling import Kernel
 
 PLAIN_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -54,7 +54,7 @@ class Products:
         copies = (stored.clone() for _ in range(max(total // stored.nbytes, 1)))
         self._copies = cycle([self._typed(copy).t() for copy in copies])
 
-    def case(self, rows: int) -> Case:
+    def kernel(self, rows: int) -> Kernel:
         inputs, multiply = self._inputs.top(rows), self._multiplier(rows)
         left = self._typed(inputs.stored)
 
@@ -67,7 +67,9 @@ class Products:
             expected = inputs.values.float() @ (self._weight.values.float().t() @ vectors)
             return distance(run().float() @ vectors, expected)
 
-        return Case(Work("matmul", self._dtype, rows, (self._width, self._width)), run, error)
+        return Kernel(
+            Operation("matmul", self._dtype, rows, (self._width, self._width)), run, error
+        )
 
     def _typed(self, stored: Tensor) -> Tensor:
         return stored.view(torch.float4_e2m1fn_x2) if self._dtype == "fp4" else stored
@@ -87,7 +89,7 @@ class Products:
         return torch.full((count,), _SCALE, device=self._device).to(torch.float8_e4m3fn)
 
 
-def copy(work: Work, device: torch.device) -> Case:
+def copy(work: Operation, device: torch.device) -> Kernel:
     """Within the device, or to it from the host."""
     source = torch.empty(work.size // 8, dtype=torch.int64, device=device).random_()
     target = torch.zeros_like(source)
@@ -96,7 +98,7 @@ def copy(work: Work, device: torch.device) -> Case:
         origin = host.copy_(source)
     else:
         origin = source
-    return Case(
+    return Kernel(
         work,
         lambda: target.copy_(origin, non_blocking=True),
         lambda: int(torch.count_nonzero(target != source)) / len(source),
@@ -113,7 +115,7 @@ class Steps:
         self._dtype, self._device, self._shape = dtype, device, (layers, width)
         self._layers = [(weight(4 * width, width), weight(width, 2 * width)) for _ in range(layers)]
 
-    def case(self, variant: str, batch: int) -> Case:
+    def kernel(self, variant: str, batch: int) -> Kernel:
         tokens = random_matrix(batch, self._shape[1], self._dtype, self._device).values
 
         def eager() -> Tensor:
@@ -124,7 +126,7 @@ class Steps:
             return distance(run().float(), _step(tokens.float(), precise))
 
         run = _captured(eager) if variant == "graph" else eager
-        return Case(Work("launch", variant, batch, self._shape), run, error)
+        return Kernel(Operation("launch", variant, batch, self._shape), run, error)
 
 
 def distance(found: Tensor, expected: Tensor) -> float:

@@ -20,11 +20,11 @@ class StepCost(NamedTuple):
     prefill_ms_per_token: float = 0
     decode_ms_per_request: float = 0
     context_ms_per_token: float = 0
-    """For each token of KV that the decodes read."""
+    """The time for each token of KV that the decodes read."""
     eager_ms: float = 0
-    """More, for a step that is too large for a captured graph."""
+    """The extra time of a step that is too large for a captured graph."""
     admission_ms: float = 0
-    """For each look at the queue."""
+    """The time of each look at the queue."""
     experts: Experts | None = None
 
     @property

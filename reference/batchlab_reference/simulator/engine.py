@@ -1,7 +1,7 @@
 """The simulator's loop: take in arrivals, schedule a step, pay for it, hand out its tokens.
 
 Between events, decode steps differ only in their context, which grows evenly. The loop takes each
-such stretch at once, so its own time follows the number of requests and not of tokens.
+such run of steps at once, so its own time follows the number of requests and not of tokens.
 """
 
 import math
@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from batchlab_reference.simulator.arrivals import Arrivals, Sender
 from batchlab_reference.simulator.cost import StepCost
-from batchlab_reference.simulator.job import Job
 from batchlab_reference.simulator.kv_cache import BlockNames
 from batchlab_reference.simulator.requests import Prefixes, Request
 from batchlab_reference.simulator.scheduler import Scheduler, Step
+from batchlab_reference.simulator.sequence import SequenceState
 from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.simulator.timings import Timings
 
@@ -24,7 +24,7 @@ class NeverFits(ValueError):
     """A request needs more KV memory than there is."""
 
 
-class Stretch(NamedTuple):
+class RepeatedStep(NamedTuple):
     """A step, run `steps` times. Each takes `growth_ms` longer than the one before."""
 
     step: Step
@@ -37,8 +37,8 @@ class Stretch(NamedTuple):
         return self.start_ms + steps * (self.first_ms + self.growth_ms * (steps - 1) / 2)
 
 
-Watcher = Callable[[Stretch, Scheduler], None]
-"""Called as a stretch starts."""
+Watcher = Callable[[RepeatedStep, Scheduler], None]
+"""It is called before each step, or run of like steps."""
 
 
 class Outcome:
@@ -81,8 +81,9 @@ def simulate(
             now = planned_at = max(now, due[0])
         while due and due[0] <= planned_at:
             index, outcome.arrival_ms[index] = sender.send()
-            prefix = names.of(index, requests[index].prompt_tokens) if names else ()
-            waiting.append(Job(index, requests[index], prefix))
+            prompt, output = requests[index]
+            prefix = names.of(index, prompt) if names else ()
+            waiting.append(SequenceState(index, prompt, prompt + output, prompt, prefix))
 
         step = scheduler.schedule()
         for _ in step.refused:
@@ -96,11 +97,13 @@ def simulate(
         context = scheduler.decoding.context_tokens
         first_ms = cost.of(prefill_tokens, step.decodes, context, eager, looks) if tokens else 0
         steps = scheduler.repeats(step)
-        stretch = Stretch(step, now, steps, first_ms, cost.context_ms_per_token * step.decodes)
-        if steps > 1 and due and stretch.after(steps - 1 - lag) >= due[0]:
+        repeated = RepeatedStep(
+            step, now, steps, first_ms, cost.context_ms_per_token * step.decodes
+        )
+        if steps > 1 and due and repeated.after(steps - 1 - lag) >= due[0]:
             # Stop at the first step whose planning would see the next arrival.
-            steps = 1 + bisect_left(range(1 - lag, steps - lag), due[0], key=stretch.after)
-            stretch = Stretch(step, now, steps, first_ms, stretch.growth_ms)
+            steps = 1 + bisect_left(range(1 - lag, steps - lag), due[0], key=repeated.after)
+            repeated = RepeatedStep(step, now, steps, first_ms, repeated.growth_ms)
 
         if tokens:
             outcome.steps += steps
@@ -108,16 +111,16 @@ def simulate(
             outcome.prefill_tokens += prefill_tokens
         _count(outcome, step, scheduler, now)
         for watch in watchers:
-            watch(stretch, scheduler)
+            watch(repeated, scheduler)
 
-        now = stretch.after(steps)
-        planned_at = stretch.after(steps - 1) if lag else now
+        now = repeated.after(steps)
+        planned_at = repeated.after(steps - 1) if lag else now
         prefilled, done = scheduler.complete(step, steps)
-        for job in prefilled:
-            if job.tokens == job.prompt_tokens + 1:
-                outcome.first_token_ms[job.index] = now
-        for job in done:
-            outcome.last_token_ms[job.index] = outcome.end_ms = now
+        for seq in prefilled:
+            if seq.tokens == seq.prompt_tokens + 1:
+                outcome.first_token_ms[seq.index] = now
+        for seq in done:
+            outcome.last_token_ms[seq.index] = outcome.end_ms = now
             sender.answered(now)
     return outcome
 
@@ -136,10 +139,10 @@ def _check_fit(requests: Sequence[Request], settings: Settings) -> None:
 
 
 def _count(outcome: Outcome, step: Step, scheduler: Scheduler, now_ms: float) -> None:
-    for job in step.admitted:
-        outcome.cached_tokens += job.computed - step.chunks[job]
-        if not job.preemptions:
-            outcome.admitted_ms[job.index] = now_ms
+    for seq in step.admitted:
+        outcome.cached_tokens += seq.computed - step.chunks[seq]
+        if not seq.preemptions:
+            outcome.admitted_ms[seq.index] = now_ms
     outcome.preemptions += len(step.preempted)
     if len(scheduler.running) > outcome.peak_running:
         outcome.peak_running = len(scheduler.running)

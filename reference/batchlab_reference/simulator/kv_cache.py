@@ -1,7 +1,7 @@
 """Paged KV memory, with prefix caching.
 
 A freed block keeps its contents until it is needed, and the one freed longest ago goes first. Only
-blocks that several requests have in common are tracked by name. A job's own are just counted.
+blocks that several requests have in common are tracked by name. The rest are just counted.
 """
 
 import sys
@@ -9,18 +9,18 @@ from collections import Counter, OrderedDict
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from batchlab_reference.simulator.job import Job
 from batchlab_reference.simulator.requests import Prefixes
+from batchlab_reference.simulator.sequence import SequenceState
 from batchlab_reference.simulator.settings import Settings
 
 
 class Hit(NamedTuple):
-    """The blocks at the start of a job that need no computing."""
+    """The blocks at the start of a sequence that need no computing."""
 
     shared: int = 0
     own: int = 0
     in_use: int = 0
-    """Those of the shared ones that a running job holds, which take no more memory."""
+    """Those of the shared ones that a running sequence holds, which take no more memory."""
 
 
 _MISS = Hit()
@@ -35,37 +35,37 @@ class KVCache:
         self._can_evict = self._caching and settings.kv_tokens is not None
         self._blank = self.capacity
         self._users: dict[int, int] = {}
-        # Freed, oldest first: a shared block, or a number of one job's own.
+        # Freed, oldest first: a shared block, or a number of one sequence's own.
         self._idle: OrderedDict[int | tuple[int, int], int] = OrderedDict()
 
     def blocks(self, tokens: int) -> int:
         return -(-tokens // self.block_size)
 
-    def look_up(self, job: Job) -> Hit:
-        if not self._caching or not (job.prefix or job.preemptions):
+    def look_up(self, seq: SequenceState) -> Hit:
+        if not self._caching or not (seq.prefix or seq.preemptions):
             return _MISS
         # The last token is always computed, for its logits.
-        most = (job.tokens - 1) // self.block_size
+        most = (seq.tokens - 1) // self.block_size
         shared = in_use = own = 0
-        for name in job.prefix[:most]:
+        for name in seq.prefix[:most]:
             if name in self._users:
                 in_use += 1
             elif name not in self._idle:
                 break
             shared += 1
-        if job.preemptions and shared == job.shared_blocks:
-            filled = min(job.computed // self.block_size, most) - shared
-            own = min(self._idle.get((job.index, job.preemptions - 1), 0), filled)
+        if seq.preemptions and shared == seq.shared_blocks:
+            filled = min(seq.computed // self.block_size, most) - shared
+            own = min(self._idle.get((seq.index, seq.preemptions - 1), 0), filled)
         return Hit(shared, own, in_use)
 
-    def claim(self, job: Job, hit: Hit) -> None:
-        for name in job.prefix[: hit.shared]:
+    def claim(self, seq: SequenceState, hit: Hit) -> None:
+        for name in seq.prefix[: hit.shared]:
             self._hold(name)
         if hit.own:
-            self._idle[job.index, job.preemptions - 1] -= hit.own
+            self._idle[seq.index, seq.preemptions - 1] -= hit.own
             self.free -= hit.own
-        job.shared_blocks = hit.shared
-        job.computed = (hit.shared + hit.own) * self.block_size
+        seq.shared_blocks = hit.shared
+        seq.computed = (hit.shared + hit.own) * self.block_size
 
     def allocate(self, blocks: int) -> None:
         self.free -= blocks
@@ -80,10 +80,10 @@ class KVCache:
             else:
                 self._blank += self._idle.pop(oldest)
 
-    def publish(self, job: Job) -> None:
-        """Let others find the blocks that the job has filled. Copies of one block are merged."""
-        for name in job.prefix[job.shared_blocks : job.computed // self.block_size]:
-            job.shared_blocks += 1
+    def publish(self, seq: SequenceState) -> None:
+        """Let others find the blocks that it has filled. Copies of one block are merged."""
+        for name in seq.prefix[seq.shared_blocks : seq.computed // self.block_size]:
+            seq.shared_blocks += 1
             if name in self._users or name in self._idle:
                 self._hold(name)
                 self.free += 1
@@ -91,13 +91,13 @@ class KVCache:
             else:
                 self._users[name] = 1
 
-    def release(self, job: Job) -> None:
-        """Free the job's blocks from its end, so that its beginning is kept longest."""
-        own = self.blocks(job.computed) - job.shared_blocks
+    def release(self, seq: SequenceState) -> None:
+        """Free the sequence's blocks from its end, so that its beginning is kept longest."""
+        own = self.blocks(seq.computed) - seq.shared_blocks
         self.free += own
         if self._can_evict:
-            self._idle[job.index, job.preemptions] = own
-        for name in reversed(job.prefix[: job.shared_blocks]):
+            self._idle[seq.index, seq.preemptions] = own
+        for name in reversed(seq.prefix[: seq.shared_blocks]):
             self._users[name] -= 1
             if not self._users[name]:
                 del self._users[name]

@@ -1,4 +1,4 @@
-"""The one definition of each serving metric. They are vLLM's, in milliseconds.
+"""The serving metrics, as vLLM defines them, in milliseconds.
 
 TTFT runs from a request's arrival to its first token, and E2E to its last. TPOT is a value for each
 request. ITL pools every gap between chunks. Failed requests are in no figure.

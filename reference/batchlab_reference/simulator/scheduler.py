@@ -5,37 +5,37 @@ from collections import deque
 from itertools import count
 
 from batchlab_reference.simulator.decoding import Decoding
-from batchlab_reference.simulator.job import Job
 from batchlab_reference.simulator.kv_cache import KVCache
+from batchlab_reference.simulator.sequence import SequenceState
 from batchlab_reference.simulator.settings import Settings
 
 
 class Step:
-    """One forward pass: a token for every decoding job, and some chunks of prompts."""
+    """One forward pass: a token for every decoding sequence, and some chunks of prompts."""
 
     __slots__ = ("admitted", "chunks", "decodes", "looked", "preempted", "refused")
 
     def __init__(self) -> None:
         self.decodes = 0
-        self.chunks: dict[Job, int] = {}
-        self.admitted: list[Job] = []
-        self.preempted: list[Job] = []
-        self.refused: list[Job] = []
+        self.chunks: dict[SequenceState, int] = {}
+        self.admitted: list[SequenceState] = []
+        self.preempted: list[SequenceState] = []
+        self.refused: list[SequenceState] = []
         self.looked = False
-        """Whether the queue had its chance."""
+        """Whether the scheduler looked at the queue in this step."""
 
 
 class Scheduler:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.kv = KVCache(settings)
-        self.waiting: deque[Job] = deque()
-        self.running: dict[Job, int] = {}
-        """Every job with a slot, numbered as admitted. Each is in one of the next three."""
-        self.prefilling: list[Job] = []
+        self.waiting: deque[SequenceState] = deque()
+        self.running: dict[SequenceState, int] = {}
+        """Those with a slot, numbered as admitted. Each is prefilling, decoding or leaving."""
+        self.prefilling: list[SequenceState] = []
         self.decoding = Decoding(settings.block_size)
-        self.leaving: list[Job] = []
-        """Done, but the next step was planned before that was known."""
+        self.leaving: list[SequenceState] = []
+        """These have ended, but keep their slots for the step that was already planned."""
         self._longest_chunk = settings.long_prefill_token_threshold or (
             settings.max_num_batched_tokens
         )
@@ -46,18 +46,18 @@ class Scheduler:
     def schedule(self) -> Step:
         step, kv = Step(), self.kv
 
-        # 1. Running jobs go first. While they lack KV blocks, the newest is preempted.
+        # 1. Running sequences go first. While they lack KV blocks, the newest is preempted.
         budget, blocks = self._plan_running(step)
         had_room = blocks <= kv.free
         while blocks > kv.free:
             self._preempt(next(reversed(self.running)), step)
             budget, blocks = self._plan_running(step)
         kv.allocate(blocks)
-        for job, tokens in step.chunks.items():
-            job.computed += tokens
-            kv.publish(job)
+        for seq, tokens in step.chunks.items():
+            seq.computed += tokens
+            kv.publish(seq)
 
-        # 2. Waiting jobs get what is left, unless memory has just run out.
+        # 2. Waiting sequences get what is left, unless memory has just run out.
         if not step.decodes:
             self._decodes_since_look = 0
         step.looked = had_room and not self._decodes_since_look
@@ -85,21 +85,21 @@ class Scheduler:
                 steps = bisect_right(range(1, steps), room, key=needed)
         return steps
 
-    def complete(self, step: Step, repeats: int) -> tuple[list[Job], list[Job]]:
-        """Hand out the tokens. Returns the jobs whose prefill ended, and those that are done."""
+    def complete(self, step: Step, repeats: int) -> tuple[list[SequenceState], list[SequenceState]]:
+        """Hand out the tokens. Returns those whose prefill ended, and those that are done."""
         if repeats > 1:
             self.kv.allocate(self.decoding.new_blocks(repeats) - self.decoding.new_blocks(1))
         done, prefilled = self.decoding.advance(repeats), []
-        for job in step.chunks:
-            if job.computed == job.tokens:
+        for seq in step.chunks:
+            if seq.computed == seq.tokens:
                 # The step that ends a prompt also makes a token.
-                job.tokens += 1
-                self.prefilling.remove(job)
-                prefilled.append(job)
-                if job.tokens == job.final_tokens:
-                    done.append(job)
+                seq.tokens += 1
+                self.prefilling.remove(seq)
+                prefilled.append(seq)
+                if seq.tokens == seq.final_tokens:
+                    done.append(seq)
                 else:
-                    self.decoding.add(job)
+                    self.decoding.add(seq)
         self._decodes_since_look = (
             0 if step.chunks else (self._decodes_since_look + repeats) % self.settings.admit_every
         )
@@ -107,41 +107,41 @@ class Scheduler:
         gone = done
         if self.settings.async_scheduling:
             gone, self.leaving = self.leaving, done
-        for job in sorted(gone, key=self.running.__getitem__):
-            del self.running[job]
-            self.kv.release(job)
+        for seq in sorted(gone, key=self.running.__getitem__):
+            del self.running[seq]
+            self.kv.release(seq)
         return prefilled, done
 
     def _plan_running(self, step: Step) -> tuple[int, int]:
         """Share the budget out. Returns what is left of it, and the new KV blocks needed.
 
         vLLM serves decodes and prefills in one order. Decodes first comes to the same, because a
-        job was admitted only with budget to spare, and nobody before it ever asks for more.
+        sequence was admitted only with budget to spare, and none before it ever asks for more.
         """
-        step.decodes, step.chunks = len(self.decoding.jobs), {}
+        step.decodes, step.chunks = len(self.decoding.seqs), {}
         budget = self.settings.max_num_batched_tokens - step.decodes
         blocks = self.decoding.new_blocks(1)
-        for job in self.prefilling:
-            tokens = step.chunks[job] = min(job.tokens - job.computed, self._longest_chunk, budget)
+        for seq in self.prefilling:
+            tokens = step.chunks[seq] = min(seq.tokens - seq.computed, self._longest_chunk, budget)
             budget -= tokens
-            blocks += self.kv.blocks(job.computed + tokens) - self.kv.blocks(job.computed)
+            blocks += self.kv.blocks(seq.computed + tokens) - self.kv.blocks(seq.computed)
         return budget, blocks
 
-    def _preempt(self, job: Job, step: Step) -> None:
-        """The job keeps its tokens and loses its blocks, so their KV must be computed again."""
-        del self.running[job]
-        if job in self.leaving:
-            self.leaving.remove(job)
-            self.kv.release(job)
+    def _preempt(self, seq: SequenceState, step: Step) -> None:
+        """It keeps its tokens and loses its blocks, so their KV must be computed again."""
+        del self.running[seq]
+        if seq in self.leaving:
+            self.leaving.remove(seq)
+            self.kv.release(seq)
             return
-        if job in self.decoding.jobs:
-            self.decoding.remove(job)
+        if seq in self.decoding.seqs:
+            self.decoding.remove(seq)
         else:
-            self.prefilling.remove(job)
-        self.kv.release(job)
-        job.preemptions += 1
-        self.waiting.appendleft(job)
-        step.preempted.append(job)
+            self.prefilling.remove(seq)
+        self.kv.release(seq)
+        seq.preemptions += 1
+        self.waiting.appendleft(seq)
+        step.preempted.append(seq)
         self._places_in_batch = 0
 
     def _admit(self, step: Step, budget: int) -> None:
@@ -150,20 +150,20 @@ class Scheduler:
         if self.settings.static:
             places = self._places_in_batch if self.running else min(places, len(self.waiting))
         while self.waiting and places and budget:
-            job = self.waiting[0]
-            hit = kv.look_up(job)
+            seq = self.waiting[0]
+            hit = kv.look_up(seq)
             # The whole prompt must fit, though only this chunk's blocks are taken now.
-            if kv.blocks(job.tokens) - hit.in_use > kv.free:
+            if kv.blocks(seq.tokens) - hit.in_use > kv.free:
                 places = 0
                 break
-            kv.claim(job, hit)
-            tokens = step.chunks[job] = min(job.tokens - job.computed, self._longest_chunk, budget)
+            kv.claim(seq, hit)
+            tokens = step.chunks[seq] = min(seq.tokens - seq.computed, self._longest_chunk, budget)
             kv.allocate(kv.blocks(tokens))
-            job.computed += tokens
-            kv.publish(job)
+            seq.computed += tokens
+            kv.publish(seq)
             self.running[self.waiting.popleft()] = next(self._admissions)
-            self.prefilling.append(job)
-            step.admitted.append(job)
+            self.prefilling.append(seq)
+            step.admitted.append(seq)
             budget -= tokens
             places -= 1
         self._places_in_batch = places

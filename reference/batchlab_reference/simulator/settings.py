@@ -11,7 +11,7 @@ class Settings(NamedTuple):
     block_size: int = 16
     prefix_caching: bool = True
     async_scheduling: bool = True
-    """Each step is planned while the one before it runs, so news reaches it a step late."""
+    """Each step is planned while the one before it runs, so it sees arrivals a step late."""
     max_queue: int | None = None
     admit_every: int = 1
     """The queue is looked at once in this many decode steps."""

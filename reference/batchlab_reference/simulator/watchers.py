@@ -5,14 +5,14 @@ from array import array
 from collections import defaultdict
 from typing import NamedTuple
 
-from batchlab_reference.simulator.engine import Stretch
+from batchlab_reference.simulator.engine import RepeatedStep
 from batchlab_reference.simulator.scheduler import Scheduler
 
 
 class GapCounts:
     """How often each gap between a request's tokens occurred, in little memory.
 
-    Steps of one stretch that are within 0.1% of each other count as their mean, to the microsecond.
+    Repeats of one step that are within 0.1% of each other count as their mean, to the microsecond.
     """
 
     def __init__(self) -> None:
@@ -23,8 +23,8 @@ class GapCounts:
     def gaps_ms(self) -> dict[float, int]:
         return {microseconds / 1000: count for microseconds, count in self._counts.items()}
 
-    def __call__(self, stretch: Stretch, scheduler: Scheduler) -> None:
-        step, start_ms, steps, first_ms, growth_ms = stretch
+    def __call__(self, repeated: RepeatedStep, scheduler: Scheduler) -> None:
+        step, start_ms, steps, first_ms, growth_ms = repeated
         done = 0
         while step.decodes and done < steps:
             gap_ms, alike = first_ms + growth_ms * done, steps - done
@@ -34,13 +34,13 @@ class GapCounts:
                 alike * step.decodes
             )
             done += alike
-        for job in step.preempted:
-            if job.tokens > job.prompt_tokens:
-                self._stalled_since.setdefault(job.index, start_ms)
+        for seq in step.preempted:
+            if seq.tokens > seq.prompt_tokens:
+                self._stalled_since.setdefault(seq.index, start_ms)
         if self._stalled_since:
-            for job in step.chunks:
-                if job.computed == job.tokens and job.index in self._stalled_since:
-                    stall_ms = stretch.after(1) - self._stalled_since.pop(job.index)
+            for seq in step.chunks:
+                if seq.computed == seq.tokens and seq.index in self._stalled_since:
+                    stall_ms = repeated.after(1) - self._stalled_since.pop(seq.index)
                     self._counts[round(1000 * stall_ms)] += 1
 
 
@@ -50,13 +50,13 @@ class TokenTimes:
     def __init__(self) -> None:
         self.times_ms: defaultdict[int, array[float]] = defaultdict(lambda: array("d"))
 
-    def __call__(self, stretch: Stretch, scheduler: Scheduler) -> None:
-        ends = array("d", map(stretch.after, range(1, stretch.steps + 1)))
-        for job in scheduler.decoding.jobs:
-            self.times_ms[job.index].extend(ends)
-        for job in stretch.step.chunks:
-            if job.computed == job.tokens:
-                self.times_ms[job.index].extend(ends)
+    def __call__(self, repeated: RepeatedStep, scheduler: Scheduler) -> None:
+        ends = array("d", map(repeated.after, range(1, repeated.steps + 1)))
+        for seq in scheduler.decoding.seqs:
+            self.times_ms[seq.index].extend(ends)
+        for seq in repeated.step.chunks:
+            if seq.computed == seq.tokens:
+                self.times_ms[seq.index].extend(ends)
 
 
 class Moment(NamedTuple):
@@ -76,14 +76,14 @@ class Occupancy:
         self.moments: list[Moment] = []
         self._seen, self._keep_every, self._end_ms = 0, 1, math.inf
 
-    def __call__(self, stretch: Stretch, scheduler: Scheduler) -> None:
-        step, kv = stretch.step, scheduler.kv
-        if stretch.start_ms > self._end_ms:
+    def __call__(self, repeated: RepeatedStep, scheduler: Scheduler) -> None:
+        step, kv = repeated.step, scheduler.kv
+        if repeated.start_ms > self._end_ms:
             self._add(Moment(self._end_ms, 0, 0, 0, 0))
         used = (kv.capacity - kv.free) * kv.block_size
         waiting = len(scheduler.waiting)
-        self._add(Moment(stretch.start_ms, step.decodes, len(step.chunks), waiting, used))
-        self._end_ms = stretch.after(stretch.steps)
+        self._add(Moment(repeated.start_ms, step.decodes, len(step.chunks), waiting, used))
+        self._end_ms = repeated.after(repeated.steps)
 
     def _add(self, moment: Moment) -> None:
         if not self._seen % self._keep_every:

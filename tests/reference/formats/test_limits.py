@@ -73,19 +73,19 @@ def test_a_file_cut_inside_a_line_is_never_taken_for_whole(name):
 
 
 @pytest.mark.parametrize(
-    ("limit", "value", "name", "message"),
+    ("piece", "times", "message"),
     [
-        ("MAX_BYTES", 50, "vllm.log", "too large"),
-        ("MAX_LINES", 3, "vidur.csv", "over 3 lines"),
-        ("MAX_JSON_MARKS", 11, "workload.json", "over 11 values"),
-        ("MAX_RUNS", 1, "sglang.jsonl", "over 1 runs"),
-        ("MAX_RUNS", 0, "table.txt", "over 0 runs"),
+        ("\0", limits.MAX_BYTES + 1, "too large"),
+        ("a\n", limits.MAX_LINES + 1, "over 5,000,000 lines"),
+        ("[0,0,0,0]", limits.MAX_JSON_MARKS // 4 + 1, "over 20,000,000 values"),
+        (FILES["sglang.jsonl"], limits.MAX_RUNS // 2 + 1, "over 1,000 runs"),
+        (FILES["table.txt"], limits.MAX_RUNS + 1, "over 1,000 runs"),
     ],
+    ids=["bytes", "lines", "values", "results", "tables"],
 )
-def test_limits(monkeypatch, limit, value, name, message):
-    monkeypatch.setattr(limits, limit, value)
-    with pytest.raises(InputError, match=f"{name}: .*{message}"):
-        read_data(FILES[name].encode(), name)
+def test_a_file_beyond_a_limit_is_refused(piece, times, message):
+    with pytest.raises(InputError, match=f"large.txt: .*{message}"):
+        read_data(piece.encode() * times, "large.txt")
 
 
 def test_nesting_counts_brackets_outside_strings_only():

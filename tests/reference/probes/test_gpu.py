@@ -8,16 +8,16 @@ import pytest
 
 from batchlab.tools import probe_plots, probe_tables
 from batchlab_reference.errors import InputError
-from batchlab_reference.formats.gpu_probe import Telemetry, Work, dump_probe, parse_probe
+from batchlab_reference.formats.gpu_probe import Operation, Telemetry, dump_probe, parse_probe
 from batchlab_reference.probes import checks, curves, nvml
 from batchlab_reference.probes.gpu import probe_gpu
-from batchlab_reference.probes.sampling import Effort, sample
+from batchlab_reference.probes.sampling import SamplingRule, sample
 from gpu_fakes import CPU, H100, UUID, at_rate, fake_nvml, invented, product
 from support import batchlab, conforms, python
 
 GIB = 1 << 30
-PINNED = Work("transfer", "pinned", GIB)
-MEMORY = Work("memory", "copy", GIB)
+PINNED = Operation("transfer", "pinned", GIB)
+MEMORY = Operation("memory", "copy", GIB)
 GEN3 = Telemetry(pcie_generation=3, pcie_width=16)
 RISING = [product(1 << n, min(3 << n, 700)) for n in range(14)]
 
@@ -106,16 +106,16 @@ def test_sampling_drops_the_warm_up_and_says_why_it_stopped(pattern, stopped):
     def timed(runs):
         return list(islice(values, runs)) if next(rounds) else [1000.0] * runs
 
-    time = sample(timed, Effort(0, 2, 8, 10, 0.005), clock=count().__next__)
+    time = sample(timed, SamplingRule(0, 2, 8, 10, 0.005), clock=count().__next__)
     assert (time.median_ms, time.p75_ms, time.stopped) == (2, max(pattern), stopped)
     assert time.samples == (20 if stopped == "steady" else 80)
 
 
 def test_rates_count_what_they_should():
-    assert Work("matmul", "bf16", 10, (1000, 500)).rate_in(1) == pytest.approx(0.01)
-    assert Work("memory", "copy", 10**9).rate_in(100) == pytest.approx(20)
-    assert Work("transfer", "pinned", 10**9).rate_in(100) == pytest.approx(10)
-    assert Work("launch", "graph", 32, (24, 1024)).rate_in(2) == pytest.approx(16_000)
+    assert Operation("matmul", "bf16", 10, (1000, 500)).rate_in(1) == pytest.approx(0.01)
+    assert Operation("memory", "copy", 10**9).rate_in(100) == pytest.approx(20)
+    assert Operation("transfer", "pinned", 10**9).rate_in(100) == pytest.approx(10)
+    assert Operation("launch", "graph", 32, (24, 1024)).rate_in(2) == pytest.approx(16_000)
 
 
 def test_plateau_knee_and_ridge():
@@ -140,7 +140,11 @@ def test_plateau_knee_and_ridge():
         (product(8, 20, telemetry=Telemetry(power_w=900)), H100.name, "power limit of 700 W"),
         (product(8, 20, telemetry=Telemetry(120)), H100.name, "above 100%"),
         (product(8, 20, telemetry=Telemetry(sm_clock_mhz=3000)), H100.name, "card's highest"),
-        (at_rate(Work("launch", "graph", 1, (24, 8)), 1e7), H100.name, "no device runs 24 layers"),
+        (
+            at_rate(Operation("launch", "graph", 1, (24, 8)), 1e7),
+            H100.name,
+            "no device runs 24 layers",
+        ),
         (product(8, 20)._replace(rate=22), H100.name, "size and median time make 20"),
         (product(8, 20)._replace(error=0.5), H100.name, "the result was wrong"),
         (product(8, 20, spread=-0.1), H100.name, "not between its quartiles"),
@@ -211,7 +215,7 @@ def test_a_file_that_windows_saved_is_read():
 def test_a_gpu_table_and_plot_show_power_beside_utilisation(tmp_path):
     seen = Telemetry(100, 235, None, throttled_by=("power cap",))
     steps = [
-        at_rate(Work("launch", variant, 1, (24, 8)), rate)
+        at_rate(Operation("launch", variant, 1, (24, 8)), rate)
         for variant, rate in (("graph", 3000), ("eager", 1000))
     ]
     copy = at_rate(PINNED, 12, telemetry=GEN3)

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import nullcontext
+from functools import partial
 from importlib.util import find_spec
 from time import perf_counter
 from types import SimpleNamespace
@@ -11,30 +12,24 @@ import pytest
 
 from batchlab.tools import probe_tables
 from batchlab_reference.errors import InputError
-from batchlab_reference.formats.gpu_probe import dump_probe
-from batchlab_reference.probes import checks, gpu, nvml
-from batchlab_reference.probes.sampling import Effort
+from batchlab_reference.formats.gpu_probe import SECTIONS, Measurement, dump_probe
+from batchlab_reference.probes import checks, gpu
+from batchlab_reference.probes.sampling import GpuSettings, SamplingRule
 from extras import missing
-from gpu_fakes import UUID, fake_nvml
+from gpu_fakes import UUID, fake_nvml, invented
 from support import conforms
+
+SMALL = GpuSettings(32, 64, 1 << 14, 1 << 12, 1 << 12, 2, 3, 32, 1024, 0.001, 0, 0.001, 0)
+FEW_SAMPLES = SamplingRule(0, 0, 0, 5, 1)
+probe_gpu = partial(gpu.probe_gpu, rule=FEW_SAMPLES, settings=SMALL)
 
 
 @pytest.fixture(autouse=True)
-def torch(monkeypatch):
+def torch():
     if not find_spec("torch"):
         missing("torch is not installed: it comes with the `gpu` extra")
     import torch
 
-    from batchlab_reference.probes import torch_backend
-
-    small = torch_backend.Sizes(32, 64, 1 << 14, 1 << 12, 1 << 12, 2, 3, 32)
-    monkeypatch.setattr(torch_backend, "Sizes", lambda: small)
-    monkeypatch.setattr(torch_backend, "_FLUSH_BYTES", 1024)
-    monkeypatch.setattr(torch_backend, "_WAKE_S", 0.001)
-    monkeypatch.setattr(torch_backend, "_SETTLE_S", 0)
-    monkeypatch.setattr(torch_backend, "_QUEUED_S", 0.001)
-    monkeypatch.setattr(nvml, "_BETWEEN_READINGS_S", 0.01)
-    monkeypatch.setattr(gpu, "QUICK", Effort(0, 0, 0, 5, 1))
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     yield torch
@@ -107,7 +102,11 @@ def statuses(probe):
 def test_every_section_runs_on_cpu_tensors_with_right_results():
     from batchlab_reference.probes.torch_backend import TorchBackend
 
-    probe = gpu.measure(TorchBackend("cpu", quick=True), quick=True)
+    backend = TorchBackend("cpu", True, SMALL)
+    found = list(gpu.measure(backend, FEW_SAMPLES, SECTIONS, str))
+    measured = [one for one in found if isinstance(one, Measurement)]
+    skipped = tuple(one for one in found if one not in measured)
+    probe = invented(*measured, device=backend.device)._replace(skipped=skipped)
     assert {one.work.variant for one in probe.measurements} >= {"bf16", "copy", "eager"}
     assert [one.work.size for one in probe.select("matmul", "bf16")] == [1, 2, 4, 8, 16, 32]
     assert all(0 < one.error < 0.02 for one in probe.select("matmul") + probe.select("launch"))
@@ -116,7 +115,7 @@ def test_every_section_runs_on_cpu_tensors_with_right_results():
 
 
 def test_the_gpu_branches(card):
-    probe = gpu.probe_gpu("cuda", quick=True)
+    probe = probe_gpu("cuda", quick=True)
     assert conforms(json.loads(dump_probe(probe)), "probe")
     assert probe.device[:3] == ("cuda", "Fake", "torch")
     assert (probe.device.power_limit_w, probe.versions["driver"]) == (600, "580.1")
@@ -131,16 +130,14 @@ def test_the_gpu_branches(card):
     assert "PCIe 5.0 x16" in "\n".join(probe_tables.device_lines(probe))
 
 
-def test_a_full_run_reads_nvml_beside_every_figure(card, monkeypatch):
-    monkeypatch.setattr(gpu, "FULL", gpu.QUICK)
-    monkeypatch.setattr(nvml.Card, "watch", lambda card, busy, *times: busy() or card.read())
-    assert all(one.telemetry for one in gpu.probe_gpu().measurements)
+def test_a_full_run_reads_nvml_beside_every_figure(card):
+    assert all(one.telemetry for one in probe_gpu().measurements)
 
 
 def test_an_old_card_without_nvml(card, monkeypatch):
     card.major = 7
     fake_nvml(monkeypatch, errors={"Init": pynvml.NVML_ERROR_LIBRARY_NOT_FOUND})
-    probe = gpu.probe_gpu(quick=True, only=["matmul"])
+    probe = probe_gpu(quick=True, only=["matmul"])
     assert probe.variants("matmul") == ["fp16"]
     assert statuses(probe) == dict.fromkeys(("bf16", "fp8", "fp4"), "unsupported")
     assert "NVML did not start" in probe.notes[0]
@@ -148,7 +145,7 @@ def test_an_old_card_without_nvml(card, monkeypatch):
 
 def test_a_graph_that_does_nothing_is_caught(card):
     card.replays = False
-    probe = gpu.probe_gpu(quick=True, only=["launch"])
+    probe = probe_gpu(quick=True, only=["launch"])
     assert (probe.variants("launch"), statuses(probe)) == (["eager"], {"graph": "failed"})
 
 
@@ -161,7 +158,7 @@ def test_a_missing_kernel_and_a_full_card_cost_only_their_own_figures(card, torc
 
     monkeypatch.setattr(torch, "_scaled_mm", raising(RuntimeError("NOT_SUPPORTED\nat length")))
     monkeypatch.setattr(torch, "zeros_like", raising(torch.OutOfMemoryError("out of memory")))
-    probe = gpu.probe_gpu(quick=True, only=["matmul", "memory"])
+    probe = probe_gpu(quick=True, only=["matmul", "memory"])
     assert probe.variants("matmul") == ["bf16"]
     assert probe.skipped[0][1:] == ("fp8", "unsupported", "torch says: NOT_SUPPORTED")
     assert statuses(probe)["copy"] == "failed"
@@ -169,10 +166,10 @@ def test_a_missing_kernel_and_a_full_card_cost_only_their_own_figures(card, torc
 
 def test_cuda_never_falls_back(card, torch, monkeypatch):
     with pytest.raises(InputError, match="the last GPU that torch sees is cuda:0"):
-        gpu.probe_gpu("cuda:1")
+        probe_gpu("cuda:1")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(InputError, match="torch sees no GPU"):
-        gpu.probe_gpu("cuda")
+        probe_gpu("cuda")
 
 
 @pytest.mark.parametrize("dtype", ["fp8", "fp4"])
@@ -189,7 +186,7 @@ def test_narrow_products_meet_torchs_rules_for_cuda(torch, monkeypatch, dtype, r
         return multiply(*alike, **keywords)
 
     monkeypatch.setattr(torch, "_scaled_mm", on_meta)
-    result = Products(dtype, 256, 512, 0, torch.device("cpu")).case(rows).run()
+    result = Products(dtype, 256, 512, 0, torch.device("cpu")).kernel(rows).run()
     assert (result.shape, result.dtype) == ((rows, 512), torch.bfloat16)
 
 

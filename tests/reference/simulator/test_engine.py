@@ -83,18 +83,18 @@ def test_tokens_are_conserved_and_no_limit_is_passed(seed):
     requests, sent, engine, prefixes = random_case(seed)
     made, caches = Counter(), set()
 
-    def watch(stretch, scheduler):
-        step = stretch.step
+    def watch(repeated, scheduler):
+        step = repeated.step
         assert step.decodes + sum(step.chunks.values()) <= engine.max_num_batched_tokens
         longest = engine.long_prefill_token_threshold or math.inf
         assert all(0 < tokens <= longest for tokens in step.chunks.values())
         assert len(scheduler.running) <= engine.max_num_seqs
         assert not (step.preempted and step.admitted)
-        growth = scheduler.decoding.new_blocks(stretch.steps) - scheduler.decoding.new_blocks(1)
+        growth = scheduler.decoding.new_blocks(repeated.steps) - scheduler.decoding.new_blocks(1)
         assert scheduler.kv.free >= growth
         if engine.max_queue is not None:
             assert sum(not job.preemptions for job in scheduler.waiting) <= engine.max_queue
-        made.update(dict.fromkeys((job.index for job in scheduler.decoding.jobs), stretch.steps))
+        made.update(dict.fromkeys((job.index for job in scheduler.decoding.seqs), repeated.steps))
         made.update(job.index for job in step.chunks if job.computed == job.tokens)
         caches.add(scheduler.kv)
 
