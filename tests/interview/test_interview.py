@@ -21,7 +21,9 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 def interview(*options, typed=()):
     lines = "".join(f"{line}\n" for line in typed)
-    run = CliRunner().invoke(build(), ["interview", *options], lines, catch_exceptions=False)
+    run = CliRunner().invoke(
+        build("interview"), ["interview", *options], lines, catch_exceptions=False
+    )
     assert run.exit_code == 0
     return " ".join(run.output.split())
 

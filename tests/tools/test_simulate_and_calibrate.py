@@ -29,7 +29,9 @@ def _in_a_folder_of_its_own(tmp_path, monkeypatch):
 
 
 def run(*arguments):
-    result = CliRunner().invoke(build(), list(map(str, arguments)), catch_exceptions=False)
+    result = CliRunner().invoke(
+        build(arguments[0]), list(map(str, arguments)), catch_exceptions=False
+    )
     assert result.exit_code == 0, result.output
     return result.output
 
@@ -150,7 +152,8 @@ def test_the_default_profile_fits_its_schema():
 
 
 def test_a_check_does_not_import_the_heavy_packages():
-    code = "import sys, batchlab.cli as c, batchlab.labs.batching; c.build(); print(*sys.modules)"
+    code = "import sys, batchlab.cli as c, batchlab.labs.batching; c.build('check')"
+    code += "; print(*sys.modules)"
     loaded = set(python("-c", code).stdout.split())
     assert "batchlab.labs.batching" in loaded
     assert not loaded & {"numpy", "matplotlib", "batchlab_reference.simulator.engine"}

@@ -1,9 +1,11 @@
-"""The `batchlab` command. Each subcommand is a module with a `command`."""
+"""The `batchlab` command. Each subcommand is a module with a `command`, and its help on top."""
 
+import ast
 import importlib
 import io
 import pkgutil
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -31,8 +33,8 @@ def _root(
     """Check, grade and write labs on LLM serving."""
 
 
-def build(wanted: str = "") -> typer.Typer:
-    """If `wanted` names a command, the others are not imported."""
+def build(*arguments: str) -> typer.Typer:
+    """Only the command that the arguments call is imported. The others are only listed."""
     app = typer.Typer(
         callback=_root,
         no_args_is_help=True,
@@ -40,13 +42,18 @@ def build(wanted: str = "") -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    names = [found.name for found in pkgutil.iter_modules(__path__) if found.name[0] != "_"]
-    for name in [wanted] if wanted in names else names:
-        module = importlib.import_module(f"{__name__}.{name}")
-        if isinstance(module.command, typer.Typer):
-            app.add_typer(module.command, name=name)
-        else:
-            app.command(name, context_settings=getattr(module, "CONTEXT", None))(module.command)
+    called = next((word for word in arguments if not word.startswith("-")), None)
+    modules = {path.stem: path for path in sorted(Path(__file__).parent.glob("[a-z]*.py"))}
+    if called not in modules:
+        for name, path in modules.items():
+            app.command(name, help=ast.get_docstring(ast.parse(path.read_bytes())))(_root)
+        return app
+    module = importlib.import_module(f"{__name__}.{called}")
+    if isinstance(module.command, typer.Typer):
+        app.add_typer(module.command, name=called)
+    else:
+        settings = getattr(module, "CONTEXT", None)
+        app.command(called, help=module.__doc__, context_settings=settings)(module.command)
     return app
 
 
@@ -55,7 +62,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        build(*sys.argv[1:2])(prog_name="batchlab")
+        build(*sys.argv[1:])(prog_name="batchlab")
     except InputError as error:
         print(f"batchlab: {error}", file=sys.stderr)
         sys.exit(WRONG_CALL)

@@ -1,4 +1,4 @@
-"""`batchlab audit`."""
+"""Show that honest readings pass, and that each known mistake is caught and named."""
 
 import typer
 
@@ -16,7 +16,6 @@ def command(
     workload: WorkloadFile = None,
     sandbox: SandboxMode = None,
 ) -> None:
-    """Show that honest readings pass, and that each known mistake is caught and named."""
     chosen, mode, verdicts = load_course(course), choose_sandbox(sandbox), []
     for one in catalog.load_all(lab):
         used = chosen.workload(one, student, workload)

@@ -1,4 +1,4 @@
-"""`batchlab check`."""
+"""Check a submission. The exit code is 0 if every step passed, and 1 if one did not."""
 
 import os
 from pathlib import Path
@@ -33,7 +33,6 @@ def command(
     verbose: Annotated[bool, flag("List every rule.", "--verbose", "-v")] = False,
     quiet: Annotated[bool, flag("Leave out pytest's header.", "--quiet", "-q")] = False,
 ) -> None:
-    """Check a submission. The exit code is 0 if every step passed, and 1 if one did not."""
     import pytest
 
     if folder and submission:

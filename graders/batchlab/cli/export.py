@@ -1,4 +1,4 @@
-"""`batchlab export`."""
+"""Write a grader for Gradescope or PrairieLearn, or a gradebook for Canvas or Moodle."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -42,7 +42,6 @@ def command(
     ] = None,
     force: Force = False,
 ) -> None:
-    """Write a grader for Gradescope or PrairieLearn, or a gradebook for Canvas or Moodle."""
     if platform in (Platform.CANVAS, Platform.MOODLE):
         if not report:
             raise typer.BadParameter(f"{platform} needs the report that `batchlab grade` wrote.")

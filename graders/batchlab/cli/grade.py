@@ -1,4 +1,4 @@
-"""`batchlab grade`."""
+"""Grade a cohort. The exit code is 0 when every upload got a result, whatever the scores."""
 
 import os
 import sys
@@ -44,7 +44,6 @@ def command(
         bool, flag("Go on even if students' code cannot be isolated.", "--allow-unisolated")
     ] = False,
 ) -> None:
-    """Grade a cohort. The exit code is 0 when every upload got a result, whatever the scores."""
     from batchlab.cohort.run import check_folders, grade_cohort
     from batchlab.cohort.workers import Workers
 

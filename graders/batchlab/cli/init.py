@@ -1,4 +1,4 @@
-"""`batchlab init`."""
+"""Make a course folder, with its own workloads, rubrics and secret."""
 
 from typing import Annotated
 
@@ -16,7 +16,6 @@ def command(
     ] = None,
     lab: LabFilter = None,
 ) -> None:
-    """Make a course folder, with its own workloads, rubrics and secret."""
     labs = catalog.load_all(lab)
     materials.create_course(folder, folder.resolve().name if name is None else name, labs)
     course = load_course(folder)

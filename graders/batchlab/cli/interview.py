@@ -1,4 +1,4 @@
-"""`batchlab interview`."""
+"""Ask the labs' questions one at a time. Run it again to go on where you stopped."""
 
 import re
 from pathlib import Path
@@ -29,7 +29,6 @@ def command(
     restart: Annotated[bool, flag("Drop the saved answers to these labs.", "--restart")] = False,
     sheet: Annotated[bool, flag("Print the questions with their answers.", "--sheet")] = False,
 ) -> None:
-    """Ask the labs' questions one at a time. Run it again to go on where you stopped."""
     chosen = load_course(course)
     parts = [
         Part(

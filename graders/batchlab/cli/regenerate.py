@@ -1,4 +1,4 @@
-"""`batchlab regenerate`."""
+"""Make the expected values and worked examples again, and show what changed."""
 
 from typing import Annotated
 
@@ -20,7 +20,6 @@ def command(
     sandbox: SandboxMode = None,
     force: Force = False,
 ) -> None:
-    """Make the expected values and worked examples again, and show what changed."""
     chosen, sound = load_course(course), True
     for one in catalog.load_all(lab):
         if not (chosen.folder / one.name).is_dir():

@@ -1,4 +1,4 @@
-"""`batchlab run`."""
+"""Run your script in its folder, with the lab's paths mapped to your files."""
 
 from pathlib import Path
 from typing import Annotated
@@ -25,7 +25,6 @@ def command(
     workload: WorkloadFile = None,
     course: CourseFolder = None,
 ) -> None:
-    """Run your script in its folder, with the lab's paths mapped to your files."""
     if not script.is_file():
         raise InputError(script, "there is no such script.")
     script = script.absolute()

@@ -1,4 +1,4 @@
-"""`batchlab solve`."""
+"""Write a complete submission, by running the reference solution."""
 
 from batchlab import catalog
 from batchlab.authoring import materials
@@ -16,7 +16,6 @@ def command(
     course: CourseFolder = None,
     force: Force = False,
 ) -> None:
-    """Write a complete submission, by running the reference solution."""
     lab, chosen = catalog.load(name), load_course(course)
     used = chosen.workload(lab, student, workload)
     note = {record.NAME: record.Record(lab.name, chosen.name, student).dump()}

@@ -1,4 +1,4 @@
-"""`batchlab start`."""
+"""Write a lab's handout, input and starter files."""
 
 import shlex
 
@@ -17,7 +17,6 @@ def command(
     course: CourseFolder = None,
     force: Force = False,
 ) -> None:
-    """Write a lab's handout, input and starter files."""
     lab, chosen = catalog.load(name), load_course(course)
     workload = chosen.workload(lab, student)
     note = {record.NAME: record.Record(lab.name, chosen.name, student).dump()}

@@ -11,8 +11,7 @@ import pytest
 from batchlab.tools import inspection
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats import limits
-from batchlab_reference.formats.recognition import read_data
-from field_data import INVENTED
+from field_data import INVENTED, read_data
 from support import python
 
 FILES = {path.name: path.read_text() for path in sorted(INVENTED.iterdir()) if path.suffix != ".md"}
@@ -74,19 +73,19 @@ def test_a_file_cut_inside_a_line_is_never_taken_for_whole(name):
 
 
 @pytest.mark.parametrize(
-    ("limit", "value", "name", "message"),
+    ("piece", "times", "message"),
     [
-        ("MAX_BYTES", 50, "vllm.log", "too large"),
-        ("MAX_LINES", 3, "vidur.csv", "over 3 lines"),
-        ("MAX_JSON_MARKS", 11, "workload.json", "over 11 values"),
-        ("MAX_RUNS", 1, "sglang.jsonl", "over 1 runs"),
-        ("MAX_RUNS", 0, "table.txt", "over 0 runs"),
+        ("\0", limits.MAX_BYTES + 1, "too large"),
+        ("a\n", limits.MAX_LINES + 1, "over 5,000,000 lines"),
+        ("[0,0,0,0]", limits.MAX_JSON_MARKS // 4 + 1, "over 20,000,000 values"),
+        (FILES["sglang.jsonl"], limits.MAX_RUNS // 2 + 1, "over 1,000 runs"),
+        (FILES["table.txt"], limits.MAX_RUNS + 1, "over 1,000 runs"),
     ],
+    ids=["bytes", "lines", "values", "results", "tables"],
 )
-def test_limits(monkeypatch, limit, value, name, message):
-    monkeypatch.setattr(limits, limit, value)
-    with pytest.raises(InputError, match=f"{name}: .*{message}"):
-        read_data(FILES[name].encode(), name)
+def test_a_file_beyond_a_limit_is_refused(piece, times, message):
+    with pytest.raises(InputError, match=f"large.txt: .*{message}"):
+        read_data(piece.encode() * times, "large.txt")
 
 
 def test_nesting_counts_brackets_outside_strings_only():
@@ -112,9 +111,10 @@ def test_graders_and_help_import_nothing_heavy():
     def loaded(code):
         return set(python("-c", f"import sys; {code}; print(*sys.modules)").stdout.split())
 
-    heavy = {"numpy", "matplotlib", "jsonschema", "pytest"}
+    heavy = {"numpy", "matplotlib", "jsonschema", "pytest", "scipy"}
     modules = ["batchlab_reference.formats.recognition", "batchlab.readers.manifest"]
     modules += ["batchlab_reference.formats.simulated_results"]
     assert loaded(f"import {', '.join(modules)}") & {*heavy, *modules} == set(modules)
+    assert not loaded("import batchlab.readers.manifest") & {"ruamel.yaml", "filelock"}
     command = loaded("import batchlab.cli; batchlab.cli.build()")
     assert command & {*heavy, "yaml", "jinja2", "typer"} == {"typer"}
