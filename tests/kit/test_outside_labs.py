@@ -13,7 +13,7 @@ import pytest
 from support import ROOT, batchlab, edit, lab_in_the_manual, lay_out, python
 
 POINT = "[batchlab.labs]\nkv-blocks = kv_blocks:LAB\n"
-METADATA = "Metadata-Version: 2.1\nName: kv-blocks\nVersion: 1\nRequires-Dist: batchlab\nRequires-Dist: six\n"
+METADATA = "Name: kv-blocks\nVersion: 1\nRequires-Dist: batchlab\nRequires-Dist: six\n"
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import ast
 import importlib
 import io
-import pkgutil
 import sys
 from pathlib import Path
 from typing import Annotated

@@ -1,7 +1,7 @@
 """Text as editors, shells and spreadsheets save it. Every reader starts here."""
 
-import codecs
 import json
+import math
 import re
 import stat
 from collections.abc import Iterator
@@ -9,17 +9,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from charset_normalizer import from_bytes
+
 from batchlab_reference.errors import InputError
 
 MIB = 1 << 20
 
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# Only UTF-16 and UTF-32 text has zero bytes. Offered both lists at once, the library takes some
+# UTF-8 for UTF-16. Keys and digits are ASCII in every legacy code page, so Latin-1 serves for all.
+_NARROW = ["utf_8", "cp1252", "latin_1"]
+_WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _CONTROL = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1f]")
 _INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u2060\x1a]")
@@ -55,7 +54,9 @@ def decode(data: bytes, name: str) -> str:
     for magic, kind in _OTHER_FORMATS.items():
         if data.startswith(magic):
             raise InputError(name, f"this is {kind}. Save it as plain text.")
-    text = _characters(data)
+    found = from_bytes(data, cp_isolation=_WIDE if 0 in data else _NARROW, threshold=math.inf)
+    # Valid UTF-8 comes first: by its own ranking, the library takes some short lines for cp1252.
+    text = str(min(found, key=lambda match: match.encoding != "utf_8", default="\0"))
     # Most files need neither pass, and a large one would take seconds.
     if "\x1b" in text:
         text = _TERMINAL_CODE.sub("", text)
@@ -106,18 +107,3 @@ def _json_errors(name: str) -> Iterator[None]:
         raise InputError(name, cause, error.lineno) from None
     except (RecursionError, ValueError):
         raise InputError(name, "the JSON is nested too deeply or holds a huge number.") from None
-
-
-def _characters(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding, errors="replace")
-    # UTF-16 without a mark: mostly ASCII, so every other byte is zero.
-    for first, encoding in ((1, "utf-16-le"), (0, "utf-16-be")):
-        if 0 in data and (zeros := data[first::2]).count(0) > 0.7 * len(zeros):
-            return data.decode(encoding, errors="replace")
-    try:
-        return data.decode("utf-8")
-    except UnicodeDecodeError:
-        # Some legacy code page. Keys and digits are ASCII in all of them.
-        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
