@@ -146,7 +146,7 @@ def peers(scratch: Path, size: int, programs: Path, otter_sample: int) -> None:
 
 
 def single(scratch: Path, rounds: int, programs: Path) -> None:
-    """The three take turns, so that each meets the same machine."""
+    """They take turns, so that each meets the same machine."""
     uploads = make_cohort(scratch / "uploads", 1)
     work, copy = next(uploads.iterdir()), next(for_peers(uploads, scratch / "peers"))
 
@@ -162,6 +162,9 @@ def single(scratch: Path, rounds: int, programs: Path) -> None:
             sys.executable, "-m", "pytest", "checks/", f"--submission={work}"
         ),
         "batchlab check": lambda: ours(*BATCHLAB, "check", work),
+        "the same, options": lambda: ours(
+            *BATCHLAB, "check", work, "--lab=batching", f"--report={scratch / 'report.json'}"
+        ),
     }
     # The first round warms the caches.
     costs = [[way() for way in ways.values()] for _ in range(rounds + 1)][1:]

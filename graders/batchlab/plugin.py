@@ -3,9 +3,10 @@
 PYTEST_DONT_REWRITE
 """
 
+import gc
 import os
 import pickle
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -73,8 +74,11 @@ class RuleItem(pytest.Item):
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    add = parser.getgroup("batchlab", "checking a lab").addoption
-    add("--submission", type=Path, metavar="DIR", help="Check this folder. Write the '='.")
+    add_options(parser.getgroup("batchlab", "checking a lab").addoption)
+
+
+def add_options(add: Callable[..., object]) -> None:
+    add("--submission", type=Path, metavar="DIR", help="Check this folder. pytest needs the '='.")
     add("--lab", metavar="NAME", help="Check this lab, whatever the folder shows.")
     add("--rubric", choices=list(map(str, Standard)), help="Use this rubric.")
     add("--student", metavar="ID", help="Use this student's variant.")
@@ -94,6 +98,9 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     # Or a student's queue.py would replace the standard module in xdist's workers.
     os.environ["PYTHONSAFEPATH"] = "1"
+    # A check is short, and collecting garbage would take a sixth of its time.
+    gc.disable()
+    config.add_cleanup(gc.freeze)
     # The summary gives each failure once. --tb and -r bring pytest's own copies back.
     if config.option.tbstyle == "auto":
         config.option.tbstyle = "no"

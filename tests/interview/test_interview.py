@@ -5,7 +5,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from batchlab.cli import build
+from batchlab.cli._app import build
 from batchlab_reference.errors import InputError
 from interview_labs import NAMES, variant_for
 from support import conforms

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from batchlab.cli import build
+from batchlab.cli._app import build
 from batchlab.tools import simulation_profile
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.recognition import read_any
@@ -152,7 +152,7 @@ def test_the_default_profile_fits_its_schema():
 
 
 def test_a_check_does_not_import_the_heavy_packages():
-    code = "import sys, batchlab.cli as c, batchlab.labs.batching; c.build('check')"
+    code = "import sys, batchlab.cli.check, batchlab.plugin, batchlab.labs.batching"
     code += "; print(*sys.modules)"
     loaded = set(python("-c", code).stdout.split())
     assert "batchlab.labs.batching" in loaded

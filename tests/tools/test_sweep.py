@@ -7,7 +7,7 @@ import yaml
 from filelock import SoftFileLock
 from typer.testing import CliRunner
 
-from batchlab.cli import build
+from batchlab.cli._app import build
 from batchlab.readers import manifest
 from batchlab.readers.manifest import Entry
 from batchlab.tools import sweep_folder

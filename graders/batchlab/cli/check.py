@@ -1,62 +1,45 @@
 """Check a submission. The exit code is 0 if every step passed, and 1 if one did not."""
 
+import argparse
+import gc
 import os
-from pathlib import Path
-from typing import Annotated
+from collections.abc import Sequence
 
-import typer
-
-from batchlab.cli import _options as shared
-from batchlab.cli._options import flag, option
 from batchlab.core.storage import CHECKS, SUITE
 
 _FOLDER = "Check this folder. The default is $BATCHLAB_SUBMISSION, ./submission or /root/lb2."
 
 
-def command(
-    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help=_FOLDER)] = None,
-    submission: Annotated[Path | None, option("DIR", "This is another way to give DIR.")] = None,
-    lab: shared.LabGuess = None,
-    rubric: shared.RubricName = None,
-    student: shared.Student = None,
-    workload: shared.WorkloadFile = None,
-    course: shared.CourseFolder = None,
-    report: Annotated[Path | None, option("FILE", "Write the report, as JSON.")] = None,
-    junitxml: Annotated[Path | None, option("FILE", "Write the results as JUnit XML.")] = None,
-    show_expected: Annotated[
-        bool, flag("Add the reference's numbers to failures.", "--show-expected")
-    ] = False,
-    sandbox: shared.SandboxMode = None,
-    script_timeout: shared.ScriptTimeout = None,
-    keyword: Annotated[str | None, option("TEXT", "List only the rules that match.", "-k")] = None,
-    workers: Annotated[str | None, option("N", "Use this many xdist workers.", "-n")] = None,
-    verbose: Annotated[bool, flag("List every rule.", "--verbose", "-v")] = False,
-    quiet: Annotated[bool, flag("Leave out pytest's header.", "--quiet", "-q")] = False,
-) -> None:
+def main(arguments: Sequence[str]) -> int:
+    """Its options are pytest's and the plugin's, so it is parsed as they are, with argparse."""
+    gc.disable()  # As the plugin does, but before the imports.
     import pytest
 
-    if folder and submission:
-        raise typer.BadParameter("give the folder once, as DIR or with --submission.")
-    given = {
-        "submission": folder or submission,
-        "lab": lab,
-        "rubric": rubric,
-        "student": student,
-        "workload": workload,
-        "course": course,
-        "report": report,
-        "junitxml": junitxml,
-        "script-timeout": script_timeout,
-        "sandbox": sandbox,
-        "numprocesses": workers,
-    }
-    arguments = [f"--{name}={value}" for name, value in given.items() if value is not None]
-    arguments += ["--show-expected"] * show_expected + ["-v"] * verbose + ["-q"] * quiet
-    arguments += ["-k", keyword] if keyword else []
-    arguments += ["-p", "xdist.plugin"] if workers else []
+    from batchlab.plugin import add_options
+
+    parser = argparse.ArgumentParser("batchlab check", description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("folder", nargs="?", metavar="DIR", help=_FOLDER)
+    add_options(add)
+    add("--junitxml", metavar="FILE", help="Write the results as JUnit XML.")
+    add("-k", metavar="TEXT", help="List only the rules that match, as pytest does.")
+    add("-n", dest="numprocesses", metavar="N", help="Use this many pytest-xdist workers.")
+    add("-v", "--verbose", action="store_true", help="List every rule.")
+    add("-q", "--quiet", action="store_true", help="Leave out pytest's header.")
+    given = vars(parser.parse_args(arguments))
+    if given["folder"] and given["submission"]:
+        parser.error("give the folder once, as DIR or with --submission.")
+    given["submission"] = given.pop("folder") or given["submission"]
+
+    passed = ["-c", str(CHECKS / "check.ini"), f"--rootdir={SUITE}", "--noconftest", str(CHECKS)]
+    passed += ["-k", keyword] if (keyword := given.pop("k")) else []
+    passed += ["-p", "xdist.plugin"] if given["numprocesses"] else []
+    passed += [] if given["junitxml"] else ["-p", "no:junitxml"]
+    for name, value in given.items():
+        if value is not None and value is not False:
+            passed.append(f"--{name.replace('_', '-')}" + f"={value}" * (value is not True))
     # No configuration, conftest.py or plugin but ours has a say in a grade.
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(variable, None)
-    own = ["-c", str(CHECKS / "check.ini"), f"--rootdir={SUITE}", "--noconftest", str(CHECKS)]
-    raise typer.Exit(pytest.main([*own, *arguments]))
+    return pytest.main(passed)

@@ -116,5 +116,5 @@ def test_graders_and_help_import_nothing_heavy():
     modules += ["batchlab_reference.formats.simulated_results"]
     assert loaded(f"import {', '.join(modules)}") & {*heavy, *modules} == set(modules)
     assert not loaded("import batchlab.readers.manifest") & {"ruamel.yaml", "filelock"}
-    command = loaded("import batchlab.cli; batchlab.cli.build()")
+    command = loaded("import batchlab.cli._app as app; app.build()")
     assert command & {*heavy, "yaml", "jinja2", "typer"} == {"typer"}
