@@ -14,6 +14,7 @@ from batchlab.cli import OUR_FAULT
 from batchlab.cli import _options as shared
 from batchlab.cli._options import flag, option
 from batchlab.cohort import remote
+from batchlab.cohort.run import Workers, check_folders, grade_cohort
 from batchlab.core.task import Sandbox
 from batchlab.core.text import printable
 from batchlab.course.assignment import Assignment
@@ -44,9 +45,6 @@ def command(
         bool, flag("Go on even if students' code cannot be isolated.", "--allow-unisolated")
     ] = False,
 ) -> None:
-    from batchlab.cohort.run import check_folders, grade_cohort
-    from batchlab.cohort.workers import Workers
-
     if variants and workload:
         raise typer.BadParameter("--variants and --workload exclude each other.")
     if jobs == 0 and not tx:

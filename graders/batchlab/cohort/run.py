@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from batchlab.cohort import outputs, remote, similarity
-from batchlab.cohort.grading import Graded, settings_digest, unanswered
+from batchlab.cohort.grading import Graded, grade_upload, settings_digest, unanswered
 from batchlab.cohort.journal import Journal, open_journal
 from batchlab.cohort.summary import Summary
-from batchlab.cohort.workers import Workers
 from batchlab.core.storage import digest, files_in
 from batchlab.core.task import Sandbox
 from batchlab.course.assignment import Assignment
@@ -24,6 +24,12 @@ from batchlab.reports import gradebooks
 from batchlab_reference.errors import InputError
 
 Progress = Callable[[int], AbstractContextManager[Callable[[], None]]]
+
+
+class Workers(NamedTuple):
+    jobs: int
+    """On this machine."""
+    remotes: Sequence[str] = ()
 
 
 def check_folders(source: Path, out: Path) -> None:
@@ -95,7 +101,14 @@ def _grade(
             del waiting[graded.entry.id]
             advance()
 
-        said = workers.grade(assignment, list(todo.values()), on_graded)
+        local, uploads = min(workers.jobs, len(todo)), list(todo.values())
+        if local <= 1 and not workers.remotes:
+            for upload in uploads:
+                on_graded(grade_upload(assignment, upload))
+            return failed
+        from batchlab.cohort.xdist_session import run_session
+
+        said = run_session((assignment, uploads), ["popen"] * local + [*workers.remotes], on_graded)
     cause = f"its worker stopped without an answer ({said[:200]})."
     return failed | {id: unanswered(assignment, upload, cause) for id, upload in waiting.items()}
 

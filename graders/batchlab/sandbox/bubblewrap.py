@@ -106,6 +106,7 @@ def _seen_through(visible: Sequence[str], folders: Sequence[Path]) -> list[str]:
     return sorted(str(path) for path in shown if shown.isdisjoint(path.parents))
 
 
+@cache
 def _parents(path: str) -> list[str]:
     """Left to itself, bubblewrap makes missing parents that only their owner can enter."""
     return [part for parent in reversed(Path(path).parents[:-1]) for part in ("--dir", str(parent))]

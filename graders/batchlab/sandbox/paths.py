@@ -19,9 +19,9 @@ def redirection(paths: Mapping[str, str], *untouched: Path) -> dict[str, str]:
 
 def rewrite(data: bytes, paths: Mapping[str, str]) -> bytes:
     """Replace whole paths, and the start of longer ones, in a file's text."""
-    if not paths:
-        return data
     encoded = {os.fsencode(named): os.fsencode(real) for named, real in paths.items()}
+    if not any(named in data for named in encoded):
+        return data
     choices = b"|".join(map(re.escape, sorted(encoded, key=len, reverse=True)))
     # A dash before a path is part of a name, except in the shell's `${NAME:-/default}`.
     pattern = rb"(?:(?<![\w./~-])|(?<=:-))(?:" + choices + rb")(?![\w.-])"

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from batchlab.kit import (
     Kind,
@@ -162,6 +162,7 @@ def output_of(run: ScriptRun, result: ResultFile) -> Output:
     return Output(result, run.script, text, bool(own), run.borrowed)
 
 
+@lru_cache(maxsize=16)
 def _text(data: bytes) -> str:
     try:
         return decode(data, "output") if data else ""

@@ -16,7 +16,6 @@ from batchlab.labs.batching.results import (
     output_of,
 )
 from batchlab_reference.errors import InputError
-from batchlab_reference.formats.text import decode
 from batchlab_reference.formats.workload import parse_requests
 from batchlab_reference.solutions.batching.model import Model
 
@@ -138,7 +137,10 @@ class BatchingWork(Work[Model]):
         }
 
     def _read(self, result: ResultFile) -> Values:
-        return result.read(self.folder.text(result.name))
+        return result.read(self.once(BatchingWork._text, result))
+
+    def _text(self, result: ResultFile) -> str:
+        return self.folder.text(result.name)
 
     def _changing_part(self, output: Output) -> Output:
         again = self.rerun(output)
@@ -151,7 +153,7 @@ class BatchingWork(Work[Model]):
         loans = {}
         for result in RESULTS:
             with suppress(InputError):
-                loans[result.name] = decode(self.folder.read(result.name), result.name).encode()
+                loans[result.name] = self.once(BatchingWork._text, result).encode()
         files = self._copied | dict.fromkeys([*copies, self.lab.input_name], workload)
         labels = {result.name: list(result.fields) for result in RESULTS}
         options = {"results": labels, "loans": loans, "skip": skip, "repeat": repeat}

@@ -9,7 +9,6 @@ import builtins
 import io
 import os
 import sys
-from importlib.machinery import SOURCE_SUFFIXES, FileFinder, SourceFileLoader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -63,14 +62,14 @@ def _in_command(command: Any) -> Any:
     return re.sub(r"(?<![\w./-])/[^\s'\";|&<>)]+", lambda path: _mapped(path[0]), command)
 
 
-def _find_modules(folder: str) -> FileFinder:
-    if _mapped(folder) == folder:
-        raise ImportError
-    return FileFinder(_mapped(folder), (SourceFileLoader, SOURCE_SUFFIXES))
-
-
 def _install() -> None:
     import subprocess
+    from importlib.machinery import SOURCE_SUFFIXES, FileFinder, SourceFileLoader
+
+    def find_modules(folder: str) -> FileFinder:
+        if _mapped(folder) == folder:
+            raise ImportError
+        return FileFinder(_mapped(folder), (SourceFileLoader, SOURCE_SUFFIXES))
 
     redirected_open = _Redirected(io.open, 1)
     for module in (io, builtins):
@@ -79,7 +78,7 @@ def _install() -> None:
     for names, paths in ((_ONE_PATH, 1), ("link rename replace symlink", 2)):
         for name in names.split():
             setattr(os, name, _Redirected(getattr(os, name), paths))
-    sys.path_hooks.insert(0, _find_modules)
+    sys.path_hooks.insert(0, find_modules)
 
     system, start = os.system, subprocess.Popen.__init__
 
@@ -95,8 +94,9 @@ def _install() -> None:
 def yield_to_neighbours() -> None:
     """A student's signal.py must win over a module that only we had imported."""
     own = {name.removesuffix(".py") for name in os.listdir() if name.endswith(".py")}
-    for name in [name for name in sys.modules if name.partition(".")[0] in own - {"__main__"}]:
-        del sys.modules[name]
+    for shadowed in filter(sys.modules.__contains__, own - {"__main__"}):
+        for name in [name for name in sys.modules if name.partition(".")[0] == shadowed]:
+            del sys.modules[name]
 
 
 if _LONGEST_FIRST:

@@ -11,7 +11,6 @@ import os
 import select
 import signal
 import sys
-from importlib.machinery import SourceFileLoader
 from types import ModuleType
 
 TYPE_CHECKING = False
@@ -29,6 +28,8 @@ def available() -> bool:
 
 class Forked:
     def __init__(self, script: str, stdout: int, stderr: int) -> None:
+        # The first call of `compile` builds Python's syntax classes. Here, every fork shares them.
+        compile("", script, "exec")
         gc.freeze()
         self.pid = os.fork()
         if not self.pid:
@@ -48,6 +49,7 @@ def _become(script: str, stdout: int, stderr: int) -> NoReturn:
         os.setsid()
         # With the driver's handler, a Pool's workers may miss the signal that ends them.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        gc.enable()
         os.dup2(stdout, 1)
         os.dup2(stderr, 2)
         os.closerange(3, 256)
@@ -60,7 +62,8 @@ def _become(script: str, stdout: int, stderr: int) -> NoReturn:
 def _run_as_main(script: str) -> int:
     path = os.path.abspath(script)
     main = sys.modules["__main__"] = ModuleType("__main__")
-    main.__file__, main.__loader__ = path, SourceFileLoader("__main__", path)
+    loader = sys.modules["_frozen_importlib_external"].SourceFileLoader("__main__", path)
+    main.__file__, main.__loader__ = path, loader
     vars(main).update(__builtins__=builtins, __cached__=None)
     sys.argv, sys.orig_argv = [script], [sys.executable, script]
     sys.path.insert(0, os.path.dirname(path))

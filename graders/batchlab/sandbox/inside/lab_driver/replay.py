@@ -32,6 +32,7 @@ class Driver:
         self.end = time.monotonic() + job["total_seconds"]
         self.produced: set[str] = set()
         self.borrowed = False
+        self.snapshot: workspace.Snapshot = {}
 
     def replay(self) -> None:
         scripts = [name for name in self.job["scripts"] if name not in self.job["skip"]]
@@ -54,10 +55,10 @@ class Driver:
         if time.monotonic() > self.end:
             self._send(script=script, code=1, limit="total")
             return False
-        before = workspace.snapshot()
         code, limit = self._execute(script, shell)
         stdout, stderr = self.stdout.take(), self.stderr.take()[-4000:]
-        files = workspace.written_since(before, list(self.results))
+        before, self.snapshot = self.snapshot, workspace.snapshot()
+        files = workspace.written(before, self.snapshot, list(self.results))
         self.produced.update(name for name, data in files.items() if data)
         if self.job["isolated"]:
             for folder in (".", "/tmp"):

@@ -39,11 +39,11 @@ def snapshot() -> Snapshot:
     return found
 
 
-def written_since(before: Snapshot, results: list[str]) -> dict[str, bytes]:
+def written(before: Snapshot, after: Snapshot, results: list[str]) -> dict[str, bytes]:
     """Result files wherever they were put, and a few other small files that may hold results."""
     found: dict[str, bytes] = {}
     others = 0
-    for path, stamp in sorted(snapshot().items(), key=lambda item: len(item[0])):
+    for path, stamp in sorted(after.items(), key=lambda item: len(item[0])):
         name = os.path.basename(path).lower()
         if before.get(path) == stamp or name in found:
             continue

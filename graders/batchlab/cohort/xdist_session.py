@@ -10,7 +10,7 @@ import pickle
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import pytest
@@ -25,21 +25,11 @@ _PROPERTY = "graded"
 _RESTARTS_A_WORKER = 4
 
 
-class Workers(NamedTuple):
-    jobs: int
-    """On this machine."""
-    remotes: Sequence[str] = ()
-
-    def grade(
-        self, assignment: Assignment, uploads: Sequence[Upload], on_graded: Callable[[Graded], None]
-    ) -> str:
-        """Returns pytest's last line. With one job and no remote, this process does the work."""
-        local = min(self.jobs, len(uploads))
-        specs = ["popen"] * local + list(self.remotes) if local > 1 or self.remotes else []
-        return _run_session(_Controller((assignment, uploads), on_graded), specs)
-
-
-def _run_session(controller: "_Controller", workers: Sequence[str]) -> str:
+def run_session(
+    cohort: _Cohort, workers: Sequence[str], on_graded: Callable[[Graded], None]
+) -> str:
+    """`workers` are execnet specs. Returns pytest's last line."""
+    controller = _Controller(cohort, on_graded)
     os.environ["PYTHONSAFEPATH"] = "1"
     for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(variable, None)
@@ -49,12 +39,11 @@ def _run_session(controller: "_Controller", workers: Sequence[str]) -> str:
     arguments += ["-p", __name__, "-qq", "--tb=no", "-rN", "--pyargs", "batchlab.cohort"]
     for unused in ("cacheprovider", "logging", "warnings", "faulthandler", "junitxml", "doctest"):
         arguments += ["-p", f"no:{unused}"]
-    if workers:
-        # One at a time, so that a slow upload does not hold up a queue of others.
-        arguments += ["-p", "xdist.plugin", "--dist=load", "--maxschedchunk=1"]
-        arguments += [f"--tx={spec}" for spec in workers]
-        # Without a limit, a worker that dies as it starts is replaced for ever.
-        arguments += [f"--max-worker-restart={_RESTARTS_A_WORKER * len(workers)}"]
+    # One at a time, so that a slow upload does not hold up a queue of others.
+    arguments += ["-p", "xdist.plugin", "--dist=load", "--maxschedchunk=1"]
+    arguments += [f"--tx={spec}" for spec in workers]
+    # Without a limit, a worker that dies as it starts is replaced for ever.
+    arguments += [f"--max-worker-restart={_RESTARTS_A_WORKER * len(workers)}"]
     with tempfile.TemporaryFile("w+", errors="replace") as said:
         with contextlib.redirect_stdout(said):
             code = pytest.main(arguments, plugins=[controller])
@@ -72,9 +61,6 @@ class _Controller:
         self.work = work
         self.on_graded = on_graded
         self.failure: Exception | None = None
-
-    def pytest_configure(self, config: pytest.Config) -> None:
-        config.stash[_WORK] = self.work
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, config: pytest.Config) -> None:
@@ -113,8 +99,9 @@ class _UploadItem(pytest.Item):
 
 def pytest_collection(session: pytest.Session) -> bool:
     config = session.config
-    if sent := getattr(config, "workerinput", {}).get("cohort"):
-        config.stash[_WORK] = pickle.loads(sent)
+    if not hasattr(config, "workerinput"):
+        return True
+    config.stash[_WORK] = pickle.loads(config.workerinput["cohort"])
     session.items = []
     for index, upload in enumerate(config.stash[_WORK][1]):
         item = _UploadItem.from_parent(session, name=f"upload{index}", nodeid=f"upload{index}")
