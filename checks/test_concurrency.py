@@ -14,45 +14,14 @@ from batchlab_reference.solutions.concurrency.model import ConcurrencyCase
 Work = kit.Work[ConcurrencyCase]
 LAB = Concurrency()
 
-
-@LAB.step(1, "The limits")
-class TestLimits:
-    test_answers = LAB.asks("running_limit", "kv_tokens", "queue_limit", "graph_limit")
-
-
-@LAB.step(2, "Who set them")
-class TestOrigins:
-    test_answers = LAB.asks("running_limit_from", "kv_tokens_from")
-
-
-@LAB.step(3, "What binds")
-class TestBinding:
-    test_answers = LAB.asks("binds", "at_once")
-
-
-@LAB.step(4, "Short requests and long ones")
-class TestLengths:
-    test_answers = LAB.asks("longest_at_full", "at_full_context")
-
-
-@LAB.step(5, "The captured graph")
-class TestGraph:
-    test_answers = LAB.asks("graph_share", "first_eager_batch")
-
-
-@LAB.step(6, "The queue")
-class TestQueue:
-    test_answer = LAB.asks("refused")
-
-
-@LAB.step(7, "A capacity script")
-class TestAdmission:
-    test_script = LAB.replays(build.ADMISSION)
-
-
-@LAB.step(8, "Refusals")
-class TestRefusals:
-    test_script = LAB.replays(build.REFUSAL)
+LAB.add_step(1, "The limits", LAB.asks("running_limit", "kv_tokens", "queue_limit", "graph_limit"))
+LAB.add_step(2, "Who set them", LAB.asks("running_limit_from", "kv_tokens_from"))
+LAB.add_step(3, "What binds", LAB.asks("binds", "at_once"))
+LAB.add_step(4, "Short requests and long ones", LAB.asks("longest_at_full", "at_full_context"))
+LAB.add_step(5, "The captured graph", LAB.asks("graph_share", "first_eager_batch"))
+LAB.add_step(6, "The queue", LAB.asks("refused"))
+LAB.add_step(7, "A capacity script", LAB.replays(build.ADMISSION))
+LAB.add_step(8, "Refusals", LAB.replays(build.REFUSAL))
 
 
 @LAB.step(9, "A second log")
@@ -103,31 +72,9 @@ class TestSweep:
     test_claims = LAB.claims(measure.CLIFF, measure.PLATEAU, measure.VERDICTS)
 
 
-@LAB.step(12, "The log and the script")
-class TestBestEvidence:
-    test_answer = LAB.asks("best_evidence")
-
-
-@LAB.step(13, "Above the graph's largest batch")
-class TestAboveTheGraph:
-    test_answer = LAB.asks("above_the_graph")
-
-
-@LAB.step(14, "The queue of a decode worker")
-class TestDecodeWorker:
-    test_answer = LAB.asks("decode_worker_queue")
-
-
-@LAB.step(15, "vLLM's maximum concurrency")
-class TestMaximumConcurrency:
-    test_answer = LAB.asks("maximum_concurrency")
-
-
-@LAB.step(16, "What clean runs show")
-class TestCleanRuns:
-    test_answer = LAB.asks("clean_runs_show")
-
-
-@LAB.step(17, "The bound that they set")
-class TestFailureBound:
-    test_answer = LAB.asks("failure_bound")
+LAB.add_step(12, "The log and the script", LAB.asks("best_evidence"))
+LAB.add_step(13, "Above the graph's largest batch", LAB.asks("above_the_graph"))
+LAB.add_step(14, "The queue of a decode worker", LAB.asks("decode_worker_queue"))
+LAB.add_step(15, "vLLM's maximum concurrency", LAB.asks("maximum_concurrency"))
+LAB.add_step(16, "What clean runs show", LAB.asks("clean_runs_show"))
+LAB.add_step(17, "The bound that they set", LAB.asks("failure_bound"))

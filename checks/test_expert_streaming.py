@@ -13,45 +13,14 @@ from batchlab_reference.solutions.expert_streaming.model import StreamingCase
 Work = kit.Work[StreamingCase]
 LAB = ExpertStreaming()
 
-
-@LAB.step(1, "Speed, and the largest cost")
-class TestSpeed:
-    test_answers = LAB.asks("tokens_per_s", "largest_cost")
-
-
-@LAB.step(2, "Who serves the look-ups")
-class TestTiers:
-    test_answers = LAB.asks("vram_share", "host_share", "disk_share")
-
-
-@LAB.step(3, "The CPU lane's effect")
-class TestLaneEffect:
-    test_answers = LAB.asks("lane_effect_1", "lane_effect_2")
-
-
-@LAB.step(4, "Broken output")
-class TestBrokenOutput:
-    test_answer = LAB.asks("broken_runs")
-
-
-@LAB.step(5, "The link's ceiling")
-class TestLinkCeiling:
-    test_answer = LAB.asks("link_ceiling")
-
-
-@LAB.step(6, "Which card should stream")
-class TestStreamingCard:
-    test_answer = LAB.asks("streaming_card")
-
-
-@LAB.step(7, "A three-tier cache")
-class TestCache:
-    test_script = LAB.replays(build.TIERS)
-
-
-@LAB.step(8, "Prefetch and the CPU lane")
-class TestPrefetch:
-    test_script = LAB.replays(build.LANE)
+LAB.add_step(1, "Speed, and the largest cost", LAB.asks("tokens_per_s", "largest_cost"))
+LAB.add_step(2, "Who serves the look-ups", LAB.asks("vram_share", "host_share", "disk_share"))
+LAB.add_step(3, "The CPU lane's effect", LAB.asks("lane_effect_1", "lane_effect_2"))
+LAB.add_step(4, "Broken output", LAB.asks("broken_runs"))
+LAB.add_step(5, "The link's ceiling", LAB.asks("link_ceiling"))
+LAB.add_step(6, "Which card should stream", LAB.asks("streaming_card"))
+LAB.add_step(7, "A three-tier cache", LAB.replays(build.TIERS))
+LAB.add_step(8, "Prefetch and the CPU lane", LAB.replays(build.LANE))
 
 
 @LAB.step(9, "A measured copy")
@@ -70,31 +39,9 @@ class TestCopyRate:
     test_claims = LAB.claims(measure.COPY_RATE, measure.PINNED_IS_FASTER, measure.OWN_CEILING)
 
 
-@LAB.step(11, "Is full utilisation the aim")
-class TestUtilisation:
-    test_answer = LAB.asks("utilisation")
-
-
-@LAB.step(12, "Wrong output, or speed")
-class TestOutputFirst:
-    test_answer = LAB.asks("output_first")
-
-
-@LAB.step(13, "Drift against a fault")
-class TestDrift:
-    test_answer = LAB.asks("drift")
-
-
-@LAB.step(14, "The profile's parts")
-class TestProfile:
-    test_answer = LAB.asks("profile_parts")
-
-
-@LAB.step(15, "The cause of the loops")
-class TestLoops:
-    test_answer = LAB.asks("loop_cause")
-
-
-@LAB.step(16, "The run that changed everything")
-class TestManyChanges:
-    test_answer = LAB.asks("many_changes")
+LAB.add_step(11, "Is full utilisation the aim", LAB.asks("utilisation"))
+LAB.add_step(12, "Wrong output, or speed", LAB.asks("output_first"))
+LAB.add_step(13, "Drift against a fault", LAB.asks("drift"))
+LAB.add_step(14, "The profile's parts", LAB.asks("profile_parts"))
+LAB.add_step(15, "The cause of the loops", LAB.asks("loop_cause"))
+LAB.add_step(16, "The run that changed everything", LAB.asks("many_changes"))

@@ -13,45 +13,14 @@ from batchlab_reference.solutions.moe_decode.model import DecodeCase
 Work = kit.Work[DecodeCase]
 LAB = MoeDecode()
 
-
-@LAB.step(1, "Tokens an expert")
-class TestExpertTokens:
-    test_answers = LAB.asks("expert_tokens_before", "expert_tokens_after")
-
-
-@LAB.step(2, "The KV ceiling")
-class TestKvCeiling:
-    test_answer = LAB.asks("kv_ceiling")
-
-
-@LAB.step(3, "The gain")
-class TestGain:
-    test_answer = LAB.asks("gain")
-
-
-@LAB.step(4, "Power and peak")
-class TestPower:
-    test_answers = LAB.asks("power_share", "peak_share_low", "peak_share_high")
-
-
-@LAB.step(5, "What earned the gain")
-class TestCredit:
-    test_answer = LAB.asks("credit")
-
-
-@LAB.step(6, "The next experiment")
-class TestNextExperiment:
-    test_answer = LAB.asks("next_experiment")
-
-
-@LAB.step(7, "Admission every k steps")
-class TestAdmission:
-    test_script = LAB.replays(build.SLOTS)
-
-
-@LAB.step(8, "Under a KV limit")
-class TestKvLimit:
-    test_script = LAB.replays(build.KV_LIMIT)
+LAB.add_step(1, "Tokens an expert", LAB.asks("expert_tokens_before", "expert_tokens_after"))
+LAB.add_step(2, "The KV ceiling", LAB.asks("kv_ceiling"))
+LAB.add_step(3, "The gain", LAB.asks("gain"))
+LAB.add_step(4, "Power and peak", LAB.asks("power_share", "peak_share_low", "peak_share_high"))
+LAB.add_step(5, "What earned the gain", LAB.asks("credit"))
+LAB.add_step(6, "The next experiment", LAB.asks("next_experiment"))
+LAB.add_step(7, "Admission every k steps", LAB.replays(build.SLOTS))
+LAB.add_step(8, "Under a KV limit", LAB.replays(build.KV_LIMIT))
 
 
 @LAB.step(9, "A measured curve")
@@ -78,31 +47,9 @@ class TestReadingTheCurve:
     )
 
 
-@LAB.step(11, "Is more always better")
-class TestMoreSteps:
-    test_answer = LAB.asks("more_steps")
-
-
-@LAB.step(12, "What late admission costs")
-class TestLateAdmission:
-    test_answer = LAB.asks("late_admission")
-
-
-@LAB.step(13, "What utilisation means")
-class TestUtilisation:
-    test_answer = LAB.asks("utilisation")
-
-
-@LAB.step(14, "The plateau")
-class TestPlateau:
-    test_answer = LAB.asks("plateau_cause")
-
-
-@LAB.step(15, "Pipeline parallelism")
-class TestPipeline:
-    test_answer = LAB.asks("pipeline")
-
-
-@LAB.step(16, "Is the flag in effect")
-class TestFlag:
-    test_answer = LAB.asks("flag_in_effect")
+LAB.add_step(11, "Is more always better", LAB.asks("more_steps"))
+LAB.add_step(12, "What late admission costs", LAB.asks("late_admission"))
+LAB.add_step(13, "What utilisation means", LAB.asks("utilisation"))
+LAB.add_step(14, "The plateau", LAB.asks("plateau_cause"))
+LAB.add_step(15, "Pipeline parallelism", LAB.asks("pipeline"))
+LAB.add_step(16, "Is the flag in effect", LAB.asks("flag_in_effect"))

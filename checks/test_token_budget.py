@@ -16,40 +16,13 @@ from batchlab_reference.solutions.token_budget.model import BudgetCase
 Work = kit.Work[BudgetCase]
 LAB = TokenBudget()
 
-
-@LAB.step(1, "The change in the stalls")
-class TestStalls:
-    test_answer = LAB.asks("itl_change")
-
-
-@LAB.step(2, "The change in the first token")
-class TestFirstToken:
-    test_answer = LAB.asks("ttft_change")
-
-
-@LAB.step(3, "What is confirmed")
-class TestConfirmed:
-    test_answers = LAB.asks("confirmed", "clock_explains")
-
-
-@LAB.step(4, "The slow first token at low load")
-class TestSlowStart:
-    test_answer = LAB.asks("slow_first_token")
-
-
-@LAB.step(5, "The running streams' share of the budget")
-class TestStreamShare:
-    test_answer = LAB.asks("stream_share")
-
-
-@LAB.step(6, "A chunked-prefill planner")
-class TestPlanner:
-    test_script = LAB.replays(build.PLAIN)
-
-
-@LAB.step(7, "The long-prefill threshold")
-class TestThreshold:
-    test_script = LAB.replays(build.THRESHOLD)
+LAB.add_step(1, "The change in the stalls", LAB.asks("itl_change"))
+LAB.add_step(2, "The change in the first token", LAB.asks("ttft_change"))
+LAB.add_step(3, "What is confirmed", LAB.asks("confirmed", "clock_explains"))
+LAB.add_step(4, "The slow first token at low load", LAB.asks("slow_first_token"))
+LAB.add_step(5, "The running streams' share of the budget", LAB.asks("stream_share"))
+LAB.add_step(6, "A chunked-prefill planner", LAB.replays(build.PLAIN))
+LAB.add_step(7, "The long-prefill threshold", LAB.replays(build.THRESHOLD))
 
 
 @LAB.step(8, "A sound sweep")
@@ -113,26 +86,8 @@ class TestVerdicts:
     )
 
 
-@LAB.step(10, "Spare compute")
-class TestSpareCompute:
-    test_answer = LAB.asks("spare_compute")
-
-
-@LAB.step(11, "Which way to tune")
-class TestTuning:
-    test_answer = LAB.asks("tuning")
-
-
-@LAB.step(12, "One value for all loads")
-class TestOneValue:
-    test_answer = LAB.asks("one_value")
-
-
-@LAB.step(13, "Why the difference fades")
-class TestFading:
-    test_answer = LAB.asks("fading")
-
-
-@LAB.step(14, "Confirmed by chance")
-class TestChance:
-    test_answer = LAB.asks("false_confirmation")
+LAB.add_step(10, "Spare compute", LAB.asks("spare_compute"))
+LAB.add_step(11, "Which way to tune", LAB.asks("tuning"))
+LAB.add_step(12, "One value for all loads", LAB.asks("one_value"))
+LAB.add_step(13, "Why the difference fades", LAB.asks("fading"))
+LAB.add_step(14, "Confirmed by chance", LAB.asks("false_confirmation"))

@@ -127,6 +127,7 @@ def test_the_files_fit_their_schemas(name):
     assert conforms(
         yaml.safe_load((lab.folder / "rubric.yaml").read_text()) | {"points": {}}, "rubric"
     )
+    assert conforms(yaml.safe_load((lab.folder / "questions.yaml").read_text()), "questions")
     assert conforms(json.loads((lab.folder / "expected.json").read_text()), "expected")
 
 

@@ -13,7 +13,7 @@ from batchlab.cohort import similarity
 from batchlab.core.errors import GraderError
 from batchlab.core.grading import Grading, ungraded
 from batchlab.core.lab import Chart
-from batchlab.core.storage import CHECKS, PACKAGE, digest, source_digest
+from batchlab.core.storage import CHECKS, FIXTURES, PACKAGE, digest, source_digest
 from batchlab.core.task import Task
 from batchlab.course.assignment import Assignment
 from batchlab.course.settings import EXPECTED
@@ -35,7 +35,7 @@ class Graded:
 def code_digest() -> str:
     reference = Path(batchlab_reference.__file__).resolve().parent
     outside = (lab.package for lab in catalog.outside().values())
-    return source_digest(PACKAGE, reference, CHECKS, *outside)
+    return source_digest(PACKAGE, reference, CHECKS, FIXTURES, *outside)
 
 
 def settings_digest(assignment: Assignment) -> str:

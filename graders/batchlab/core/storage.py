@@ -69,10 +69,10 @@ def digest(parts: Iterable[bytes | str]) -> str:
 
 
 def source_digest(*folders: Path) -> str:
-    """Changes with any change to the code, also between releases."""
+    """Changes with any change to the code or the questions, also between releases."""
     return digest(
         path.read_bytes()
         for folder in folders
-        for path in sorted(folder.rglob("*.py"))
+        for path in sorted([*folder.rglob("*.py"), *folder.rglob("questions.yaml")])
         if "_suite" not in path.relative_to(folder).parts
     )

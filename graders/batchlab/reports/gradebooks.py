@@ -45,11 +45,7 @@ def remarks(mark: Mark) -> list[str]:
         for step in mark.steps
         if step.override
     ]
-    return [
-        *filter(None, (mark.error, mark.upload_problem)),
-        *mark.notes,
-        *overridden,
-    ]
+    return [*filter(None, (mark.error, mark.upload_problem)), *mark.notes, *overridden]
 
 
 def exportable(everyone: Sequence[Mark]) -> tuple[list[Mark], list[str]]:

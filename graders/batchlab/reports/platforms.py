@@ -55,10 +55,7 @@ def prairielearn(mark: Mark) -> dict[str, Any]:
 
 
 def _summary(mark: Mark) -> str:
-    lines = [
-        f"Checked on {mark.workload}, under the {mark.rubric} rubric.",
-        *mark.notes,
-    ]
+    lines = [f"Checked on {mark.workload}, under the {mark.rubric} rubric.", *mark.notes]
     return "\n".join(map(printable, lines))
 
 

@@ -14,11 +14,7 @@ _ANOTHER_LETTER = re.compile(r"\W*(?:and )?(?:also )?[(\[]?[a-z](?:[)\],]|\.?$)"
 _REASON = re.compile(r"\b(?:because|since)\b", re.IGNORECASE)
 _YES_OR_NO = ("yes", "no")
 _FEWEST_QUOTED = 8
-_SYNONYMS = {
-    "yes": ("y", "true"),
-    "no": ("n", "false"),
-    "neither": ("none", "nothing"),
-}
+_SYNONYMS = {"yes": ("y", "true"), "no": ("n", "false"), "neither": ("none", "nothing")}
 
 
 class Option(NamedTuple):

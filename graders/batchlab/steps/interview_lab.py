@@ -24,7 +24,7 @@ _LONGEST_NOTES = 4000
 
 
 class InterviewLab(Lab[W]):
-    """Subclass it, and write `parse_case`, `draw`, `evidence` and `questions`."""
+    """Subclass it, and write `parse_case`, `draw` and `evidence`."""
 
     input_name = "case.yaml"
     script: Path
@@ -44,7 +44,8 @@ class InterviewLab(Lab[W]):
         raise NotImplementedError
 
     def questions(self, case: W) -> Sequence[Question]:
-        raise NotImplementedError
+        """Those whose key is worked out from the case. The others may be in questions.yaml."""
+        return ()
 
     def attachments(self, case: W) -> Files:
         """Files that a candidate gets beside case.md."""

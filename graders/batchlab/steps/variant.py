@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from batchlab.core.work import Files, Submission, Work
 from batchlab.readers import answers
 from batchlab.steps.choices import Choice, shuffle_options
+from batchlab.steps.question_file import questions_in
 from batchlab.steps.questions import Claim, Key, Question
 from batchlab.steps.scenarios import SCENARIOS, Scenario, Scenarios, dump_scenarios
 
@@ -54,7 +55,8 @@ class Variant:
     @cached_property
     def questions(self) -> dict[str, Question]:
         """In the order of the steps."""
-        known = {question.name: question for question in self.lab.questions(self.case)}
+        written = (*questions_in(self.lab.folder, self.case), *self.lab.questions(self.case))
+        known = {question.name: question for question in written}
         asked = [known[name] for step in self.lab.steps for name in step.subjects(str)]
         return {question.name: question for question in shuffle_options(asked, self.seed)}
 

@@ -37,8 +37,7 @@ _CASES = (
         ("cost.py", "* STEP_MS", "* 8"),
     ),
     _honest(
-        "throughput in tokens per step",
-        ("lab.py", "(elapsed_ms / 1000)", "(elapsed_ms / STEP_MS)"),
+        "throughput in tokens per step", ("lab.py", "(elapsed_ms / 1000)", "(elapsed_ms / STEP_MS)")
     ),
     _honest(
         "prefill is timed",

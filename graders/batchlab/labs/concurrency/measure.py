@@ -4,17 +4,7 @@ from functools import partial
 from itertools import pairwise
 from statistics import median
 
-from batchlab.kit import (
-    AuditCase,
-    Chart,
-    Claim,
-    Failed,
-    Figure,
-    Finding,
-    Submission,
-    Trap,
-    Unit,
-)
+from batchlab.kit import AuditCase, Chart, Claim, Failed, Figure, Finding, Submission, Trap, Unit
 from batchlab.labs.concurrency import graphs
 from batchlab.measurements import grids, soundness, sweeps, verdicts
 from batchlab.measurements.sweeps import THROUGHPUT, TPOT, Sweep, Trial

@@ -1,16 +1,6 @@
 """A second log: one that we generate, or that of the candidate's own server."""
 
-from batchlab.kit import (
-    Claim,
-    Draw,
-    Evidence,
-    Figure,
-    Files,
-    Finding,
-    Submission,
-    Trap,
-    Unit,
-)
+from batchlab.kit import Claim, Draw, Evidence, Figure, Files, Finding, Submission, Trap, Unit
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.server_logs import ServerLog, read_server_log
 from batchlab_reference.formats.source import Source

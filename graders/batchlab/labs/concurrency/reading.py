@@ -57,10 +57,7 @@ def _origins(case: ConcurrencyCase) -> list[Question]:
         "script": Miss("Look for the flag that would set it, and at server_args.", "log-for-flag"),
         "server": Miss("Read every flag of the script again.", "missed-the-flag"),
     }
-    synonyms = {
-        "script": ("launch script", "launch.sh"),
-        "server": ("sglang",),
-    }
+    synonyms = {"script": ("launch script", "launch.sh"), "server": ("sglang",)}
     return [
         Question(
             name,

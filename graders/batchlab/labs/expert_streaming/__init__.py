@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from batchlab.kit import Files, InterviewLab, Question
-from batchlab.labs.expert_streaming import evidence, follow_ups, measure, reading, variants
+from batchlab.kit import Files, InterviewLab
+from batchlab.labs.expert_streaming import evidence, measure, reading, variants
 from batchlab.measurements import probes
 from batchlab_reference.solutions.expert_streaming import model
 from batchlab_reference.solutions.expert_streaming.model import StreamingCase
@@ -19,9 +19,7 @@ class ExpertStreaming(InterviewLab[StreamingCase]):
     draw = staticmethod(variants.draw)
     attachments = staticmethod(evidence.files)
     evidence = staticmethod(evidence.page)
-
-    def questions(self, case: StreamingCase) -> list[Question]:
-        return [*reading.questions(case), *follow_ups.QUESTIONS]
+    questions = staticmethod(reading.questions)
 
     def commands(self, case: StreamingCase) -> list[str]:
         return [probes.command(measure.SECTION)]

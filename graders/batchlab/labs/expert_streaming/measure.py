@@ -1,16 +1,6 @@
 """The candidate's own copy rate, and the token rate that it allows."""
 
-from batchlab.kit import (
-    AuditCase,
-    Claim,
-    Failed,
-    Figure,
-    Miss,
-    Submission,
-    Trap,
-    Unit,
-    Word,
-)
+from batchlab.kit import AuditCase, Claim, Failed, Figure, Miss, Submission, Trap, Unit, Word
 from batchlab.labs.expert_streaming.reading import ceiling
 from batchlab.measurements import probes
 from batchlab.measurements.soundness import IMPOSSIBLE

@@ -1,15 +1,6 @@
 """The candidate's own curve of a matrix product's rate against its rows."""
 
-from batchlab.kit import (
-    AuditCase,
-    Chart,
-    Claim,
-    Failed,
-    Figure,
-    Submission,
-    Trap,
-    Unit,
-)
+from batchlab.kit import AuditCase, Chart, Claim, Failed, Figure, Submission, Trap, Unit
 from batchlab.measurements import probes
 from batchlab.measurements.soundness import IMPOSSIBLE
 from batchlab_reference.probes.curves import KNEE_SHARE, Curve, matmul_curve

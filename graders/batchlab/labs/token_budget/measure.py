@@ -5,14 +5,7 @@ from functools import partial
 from itertools import product
 from statistics import median
 
-from batchlab.kit import (
-    AuditCase,
-    Chart,
-    Claim,
-    Failed,
-    Files,
-    Submission,
-)
+from batchlab.kit import AuditCase, Chart, Claim, Failed, Files, Submission
 from batchlab.measurements import grids, soundness, sweeps, verdicts
 from batchlab.measurements.sweeps import ITL, TTFT, Sweep, Trial
 from batchlab_reference.simulator.cost import StepCost

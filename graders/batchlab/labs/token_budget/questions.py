@@ -13,10 +13,7 @@ def questions(case: BudgetCase) -> list[Question]:
         _clock(case),
         _slow_first_token(case),
         _stream_share(case),
-        _SPARE_COMPUTE,
         _tuning(case),
-        _ONE_VALUE,
-        _fading(case),
         _false_confirmation(case),
     ]
 
@@ -148,37 +145,6 @@ def _stream_share(case: BudgetCase) -> Question:
     )
 
 
-_SPARE_COMPUTE = Question(
-    "spare_compute",
-    Topic.SCHEDULING,
-    Level.BASE,
-    "Your colleague says: the GPU is mostly idle at this rate, so a large budget is free. Is it?",
-    Choice(
-        (
-            Option("No. A step that holds a whole prompt is long, and every stream waits it out."),
-            Option(
-                "Yes. Prefill uses the spare compute, and the streams decode beside it as before.",
-                "spare-compute-is-free",
-                "A stream gets one token a step, however idle the GPU is between prompts.",
-            ),
-            Option(
-                "Yes. The same tokens are computed either way, so no latency can change.",
-                "same-work-same-latency",
-                "The total is the same, but not the way it is cut. A stream feels the "
-                "longest step.",
-            ),
-            Option(
-                "No. Each request's KV cache grows with the budget, so streams get preempted.",
-                "budget-grows-kv",
-                "A request's KV cache depends on its length, and not on how it was chunked.",
-            ),
-        )
-    ),
-    "The trade is fewer prefill steps, each of them longer. Idle time between prompts is no help "
-    "to a stream that is stalled during one.",
-)
-
-
 def _tuning(case: BudgetCase) -> Question:
     stalls = case.seed % 2 == 1
     complaint = (
@@ -214,71 +180,6 @@ def _tuning(case: BudgetCase) -> Question:
         Choice((*at_real_rate, *elsewhere), 0 if stalls else 1),
         "Down if long prompts stall the streams, and up if TTFT is the complaint and ITL has "
         "slack. Either way, measure at the rate that the server really gets.",
-    )
-
-
-_ONE_VALUE = Question(
-    "one_value",
-    Topic.SCHEDULING,
-    Level.SENIOR,
-    "Does one budget suit every load on a given GPU?",
-    Choice(
-        (
-            Option("No. Large suits rare prefills, and small suits many beside running streams."),
-            Option(
-                "Yes. It follows from the GPU's size, so it is set once for each kind of card.",
-                "set-once-from-the-gpu",
-                "The card sets the cost of a token. Who waits for it depends on the traffic.",
-            ),
-            Option(
-                "Yes. The largest that fits is best, since it needs the fewest steps.",
-                "largest-is-best",
-                "The fewest steps are also the longest, and running streams pay for that.",
-            ),
-            Option(
-                "No. Small suits rare prefills, and large suits many beside running streams.",
-                "loads-reversed",
-                "Think of who is stalled by a long step, and how often.",
-            ),
-        )
-    ),
-    "The budget trades one request's TTFT against everybody else's ITL, and the traffic decides "
-    "how often that trade is made.",
-)
-
-
-def _fading(case: BudgetCase) -> Question:
-    return Question(
-        "fading",
-        Topic.EVIDENCE,
-        Level.STAFF,
-        "In the case's table, the budget matters little at the higher rates. What is the "
-        "likeliest reason?",
-        Choice(
-            (
-                Option(
-                    "A step serves more requests, so the way one prompt is cut counts for less."
-                ),
-                Option(
-                    "The running streams fill either budget, so prompts get only small chunks.",
-                    "streams-fill-the-budget",
-                    "Work out how many tokens of a step the running streams take.",
-                ),
-                Option(
-                    "The server lowers the budget by itself whenever its queue begins to grow.",
-                    "budget-adapts",
-                    "The budget is fixed at launch.",
-                ),
-                Option(
-                    "Prefix caching serves most prompts at those rates, so little is prefilled.",
-                    "caching-explains-it",
-                    "The rate does not change how much the prompts have in common.",
-                ),
-            )
-        ),
-        "It would take a trace of the tokens in each step to be sure.",
-        caveat="That is the usual account, but the table does not prove it: the running streams "
-        "took only a small share of even the smaller budget.",
     )
 
 
