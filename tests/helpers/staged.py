@@ -98,9 +98,8 @@ def judged(number, standard=Standard.LAB, source="pass", files=(), **scripts):
     # No step looks back at any but the first three.
     lab = copy(BATCHING)
     lab.steps = [step for step in BATCHING.steps[:number] if step.number in (1, 2, 3, number)]
-    return graded_files(lab, contents | dict(files), task().workload, standard, None, replay).steps[
-        -1
-    ]
+    result = graded_files(lab, contents | dict(files), task().workload, standard, replayer=replay)
+    return result.steps[-1]
 
 
 def outcome(step):

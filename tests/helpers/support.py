@@ -41,7 +41,7 @@ def graded(folder, **options):
 def graded_files(lab, files, workload, standard=Standard.LAB, student=None, replayer=None):
     """The result of files that are held in memory. A replayer stands in for the sandbox."""
     course = load_course()
-    rubric = course.rubric(lab, standard)
+    rubric = course.rubric(catalog.load(lab.name), standard)
     with tempfile.TemporaryDirectory() as folder:
         assignment = Assignment(lab.name, course, rubric, workload, Sandbox.REDIRECT)
         task = assignment.task("test", lay_out(Path(folder), files), student)
