@@ -1,6 +1,9 @@
 """Paths, limits and isolation, tried on files and a listener that the test makes."""
 
+import os
+import signal
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -18,9 +21,25 @@ JOB = Job(
 )
 
 
+@pytest.fixture(params=["bubblewrap", "warm"])
+def isolated(request):
+    """A new sandbox, or a fork of the waiting one."""
+    if obstacle := bubblewrap.obstacle():
+        pytest.skip(obstacle)
+    return request.param
+
+
+@pytest.fixture(params=["bubblewrap", "warm", "redirect"])
+def sandbox(request):
+    if request.param != "redirect" and (obstacle := bubblewrap.obstacle()):
+        pytest.skip(obstacle)
+    return request.param
+
+
 def runs(files, sandbox, **changes):
     job = JOB._replace(files={name: text.encode() for name, text in files.items()}, **changes)
-    return {run.script: run for run in replay(job, Sandbox(sandbox))}
+    way = Sandbox.BUBBLEWRAP if sandbox == "warm" else Sandbox(sandbox)
+    return {run.script: run for run in replay(job, way, warm=sandbox == "warm")}
 
 
 @pytest.mark.parametrize(
@@ -117,6 +136,58 @@ def test_files_outside_are_out_of_reach(isolated, tmp_path):
         "write.py": "open('/elsewhere', 'w')",
     }
     assert all("Error" in run.stderr for run in runs(tries, isolated).values())
+
+
+def test_a_script_has_no_privileges_and_sees_only_its_own_processes(isolated):
+    code = """import os, socket
+status = dict(line.split(":") for line in open("/proc/self/status"))
+flags = [int(status[key], 16) for key in ("CapPrm", "CapEff", "CapAmb", "NoNewPrivs")]
+print(flags, os.getuid() > 0)
+print(sorted(name for name in os.listdir("/proc") if name.isdigit()), os.listdir("/proc/self/fd"))
+socket.create_connection((listener := socket.create_server(("127.0.0.1", 0))).getsockname())
+"""
+    run = runs({"a.py": code}, isolated)["a.py"]
+    assert run.stdout.decode().splitlines() == [
+        "[0, 0, 0, 1] True",
+        "['1', '2'] ['0', '1', '2', '3']",
+    ]
+    assert not run.failed
+
+
+def test_nothing_is_left_for_the_next_replay(isolated):
+    code = """import ctypes, os, socket, subprocess
+folders = ("/tmp", "/dev/shm", "/root/lb2", "/opt/fixtures/llms", "/run/batchlab")
+print([os.path.exists(f"{folder}/left") for folder in folders], ctypes.CDLL(None).shmget(7, 8, 0))
+for folder in folders:
+    open(f"{folder}/left", "w").close()
+assert ctypes.CDLL(None).shmget(7, 8, 0o1666) >= 0
+(listener := socket.socket()).bind(("127.0.0.1", 7777))
+listener.listen()
+client = socket.create_connection(("127.0.0.1", 7777))
+listener.accept()[0].close()
+subprocess.Popen(["sleep", "600"], start_new_session=True, pass_fds=[listener.fileno()])
+"""
+    for _ in range(3):
+        run = runs({"a.py": code}, isolated)["a.py"]
+        assert (run.stdout, run.stderr) == (b"[False, False, False, False, False] -1\n", "")
+
+
+def test_a_warm_replay_starts_no_new_interpreter_unless_the_waiting_one_is_gone():
+    if obstacle := bubblewrap.obstacle():
+        pytest.skip(obstacle)
+
+    def interpreter():
+        # Forks share their addresses, and a new program's are random.
+        return runs({"a.py": "import sys; print(id(sys))"}, "warm")["a.py"].stdout
+
+    if (first := interpreter()) != interpreter():
+        pytest.skip("this machine allows no sandbox inside another")
+    for children in Path("/proc/self/task").glob("*/children"):
+        for child in map(int, children.read_text().split()):
+            if b"lab_driver.server" in Path(f"/proc/{child}/cmdline").read_bytes():
+                os.kill(child, signal.SIGKILL)
+                os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
+    assert first != interpreter() == interpreter()
 
 
 def test_private_folder_under_a_visible_one_is_covered(tmp_path):

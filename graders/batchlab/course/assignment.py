@@ -26,7 +26,7 @@ class Assignment:
     private: tuple[Path, ...] = ()
     """Folders that students' code must not see, beside the course's and the lab's."""
     replays: Path | None = None
-    """A folder in which replays are kept, and found again."""
+    """A folder in which replays are kept, and found again. It is for runs with many replays."""
 
     @property
     def lab(self) -> Lab[Any]:
@@ -43,6 +43,7 @@ class Assignment:
     ) -> Task:
         lab = self.lab
         private = (*self.private, self.course.folder, *_lab_folders(lab))
+        replayer = partial(replay, sandbox=self.sandbox, private=private)
         return Task(
             id=id,
             folder=folder,
@@ -50,7 +51,7 @@ class Assignment:
             hidden_seed=self.course.hidden_seed(lab, student),
             rubric=self.rubric,
             sandbox=self.sandbox,
-            replayer=partial(replay, sandbox=self.sandbox, private=private, kept_in=self.replays),
+            replayer=partial(replayer, kept_in=self.replays, warm=bool(self.replays)),
             show_expected=show_expected,
             notes=tuple(notes),
         )

@@ -20,7 +20,9 @@ _SETTINGS = ("/etc/ld.so.cache", "/etc/alternatives", "/etc/fonts", "/etc/localt
 _OURS = (INSIDE.parents[1], Path(batchlab_reference.__file__).parent, CHECKS, FIXTURES)
 
 
-def command(writable_mb: Mapping[str, int], private: Sequence[Path] = ()) -> list[str]:
+def command(
+    writable_mb: Mapping[str, int], private: Sequence[Path] = (), *, nests: bool = False
+) -> list[str]:
     """Everything up to the program to run. Only the given folders can be written."""
     arguments = [shutil.which("bwrap") or "bwrap", "--die-with-parent", "--new-session"]
     # As process 1, the driver cannot be signalled from inside, and counts its children's time.
@@ -28,6 +30,8 @@ def command(writable_mb: Mapping[str, int], private: Sequence[Path] = ()) -> lis
     arguments += [f"--unshare-{space}" for space in ("net", "pid", "ipc", "uts", "cgroup-try")]
     if os.geteuid() == 0:
         arguments += ["--cap-drop", "ALL", "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
+        # For the fork server's namespaces. Other users get these from a user namespace.
+        arguments += ["--cap-add", "CAP_SYS_ADMIN", "--cap-add", "CAP_NET_ADMIN"] * nests
     else:
         arguments += ["--unshare-user"]
     for folder, size in writable_mb.items():

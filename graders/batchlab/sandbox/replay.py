@@ -7,14 +7,13 @@ import marshal
 import os
 import re
 import shlex
-import site
-import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
+from typing import BinaryIO
 
 from batchlab.core.errors import GraderError
 from batchlab.core.job import Job
@@ -22,6 +21,7 @@ from batchlab.core.script_run import SHELL_SCRIPT, ScriptRun
 from batchlab.core.storage import write_atomically
 from batchlab.core.task import Sandbox
 from batchlab.sandbox.identity import replay_key
+from batchlab.sandbox.launch import launch
 from batchlab.sandbox.paths import INSIDE, rewrite, shell_for
 from batchlab.sandbox.sites import Site, site_for
 from batchlab_reference.errors import InputError
@@ -36,24 +36,15 @@ _NOT_SCRIPTS = {"conftest.py", "setup.py", "__init__.py"}
 _SLOW_IMPORT = re.compile(
     rb"^(?:import|from) (argparse|dataclasses|pathlib|statistics|typing)\b", re.MULTILINE
 )
-_ENVIRONMENT = {
-    "LANG": "C.UTF-8",
-    "MPLBACKEND": "Agg",
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "PYTHONDONTWRITEBYTECODE": "1",
-    "PYTHONFAULTHANDLER": "1",
-    "PYTHONHASHSEED": "0",
-    "PYTHONSAFEPATH": "1",
-    "PYTHONUTF8": "1",
-    "PYTHON_COLORS": "0",
-    "USER": "student",
-}
-_INHERITED = ("LD_LIBRARY_PATH", "SYSTEMROOT")
 
 
 def replay(
-    job: Job, sandbox: Sandbox, private: Sequence[Path] = (), kept_in: Path | None = None
+    job: Job,
+    sandbox: Sandbox,
+    private: Sequence[Path] = (),
+    kept_in: Path | None = None,
+    *,
+    warm: bool = False,
 ) -> list[ScriptRun]:
     """With `kept_in`, a replay that has been made before is not made again."""
     kept = kept_in / f"{replay_key(job, sandbox)}.jsonl" if kept_in else None
@@ -62,7 +53,7 @@ def replay(
             return _runs(kept.read_bytes())
     _compile_driver()
     with site_for(job, sandbox, private) as place:
-        reply = _drive(job, place)
+        reply = _drive(job, place, warm)
     runs = _runs(reply)
     if kept:
         # A full disk of ours is no fault of the student's, and the result still stands.
@@ -90,38 +81,36 @@ def _runs(reply: bytes) -> list[ScriptRun]:
     return [_run(line) for line in lines[1:-1]]
 
 
-def _drive(job: Job, place: Site) -> bytes:
-    message = _message(job, place)
-    command = [*place.launcher, sys.executable, "-c", "import lab_driver.replay as r; r.main()"]
-    with (
-        tempfile.TemporaryFile() as errors,
-        subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            env=_environment(place),
-            cwd=os.sep,
-        ) as driver,
-    ):
-        assert driver.stdin
-        assert driver.stdout
+def _drive(job: Job, place: Site, warm: bool) -> bytes:
+    message = marshal.dumps(_message(job, place))
+    (source, to_driver), (replies, sink) = _pipe(), _pipe()
+    with to_driver, replies, tempfile.TemporaryFile() as errors:
+        with source, sink:
+            driver = launch(place, (source, sink, errors), warm=warm)
         watchdog = threading.Timer(TOTAL_TIME_FACTOR * job.limits.seconds + 30, driver.kill)
         watchdog.start()
+        code = None
         try:
-            with contextlib.suppress(BrokenPipeError), driver.stdin:
-                driver.stdin.write(marshal.dumps(message))
-            reply = driver.stdout.read(_MAX_REPLY_BYTES)
-            if len(reply) < _MAX_REPLY_BYTES:
-                driver.wait()
+            # On Windows, a pipe that has lost its reader gives a plain OSError.
+            with contextlib.suppress(OSError), to_driver:
+                to_driver.write(message)
+            if len(reply := replies.read(_MAX_REPLY_BYTES)) < _MAX_REPLY_BYTES:
+                code = driver.wait()
         finally:
             watchdog.cancel()
-            driver.terminate()
+            if code is None:
+                driver.terminate()
+                code = driver.wait()
         errors.seek(0)
         said = errors.read(MIB).decode(errors="replace").strip().rpartition("\n")[2][:200]
     if not reply.endswith((b"finished\n", b"finished\r\n")):
-        raise GraderError(f"the replay stopped early ({said or f'status {driver.returncode}'}).")
+        raise GraderError(f"the replay stopped early ({said or f'status {code}'}).")
     return reply
+
+
+def _pipe() -> tuple[BinaryIO, BinaryIO]:
+    reading, writing = os.pipe()
+    return open(reading, "rb"), open(writing, "wb")
 
 
 def _message(job: Job, place: Site) -> dict[str, object]:
@@ -148,7 +137,7 @@ def _message(job: Job, place: Site) -> dict[str, object]:
         "loans": dict(job.loans),
         "limits": job.limits._asdict(),
         "total_seconds": TOTAL_TIME_FACTOR * job.limits.seconds,
-        "isolated": bool(place.launcher),
+        "isolated": place.isolated,
         "user": place.user,
         "fork": job.fork,
         "preload": _shared_imports(job),
@@ -171,7 +160,7 @@ def _runnable(name: str, job: Job, place: Site) -> bytes:
             data = decode(data, name).encode()
     if job.origin and len(job.origin.parts) > 2 and b"\0" not in data:
         data = rewrite(data, {job.origin.as_posix(): job.work_dir})
-    if name.endswith(".sh") and not place.launcher:
+    if name.endswith(".sh") and not place.isolated:
         # A shell's own `cd` and `>` pass through no Python.
         inputs = {str(PurePosixPath(job.input_path).parent): str(PurePosixPath(place.input).parent)}
         data = rewrite(data, {job.work_dir: place.work, **inputs})
@@ -184,23 +173,6 @@ def _python_wrapper(place: Site) -> bytes:
         f'#!/bin/sh\nexport PYTHONPATH={driver}"${{PYTHONPATH:+:$PYTHONPATH}}"\n'
         f'exec {python} -P -c "import lab_driver.wrapper as w; w.main()" {scratch} "$@"\n'
     )
-
-
-def _environment(place: Site) -> dict[str, str]:
-    """Built from nothing, so that no secret of the grader's reaches a script."""
-    home = str(PurePosixPath(place.work).parent)
-    system = os.defpath if place.launcher else os.environ.get("PATH", os.defpath)
-    search = [f"{place.scratch}/bin", os.path.dirname(sys.executable), system]
-    return {
-        **_ENVIRONMENT,
-        **{name: os.environ[name] for name in _INHERITED if name in os.environ},
-        **({"PYTHONUSERBASE": site.getuserbase()} if site.ENABLE_USER_SITE else {}),
-        **dict.fromkeys(("TMPDIR", "TEMP", "MPLCONFIGDIR"), place.temporary),
-        **dict.fromkeys(("HOME", "USERPROFILE"), home),
-        "PATH": os.pathsep.join(search),
-        "PYTHONPATH": place.driver,
-        **place.environment,
-    }
 
 
 def _run(line: bytes) -> ScriptRun:

@@ -2,9 +2,10 @@
 
 import os
 import shutil
+import site
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -15,11 +16,25 @@ from batchlab.sandbox import bubblewrap
 from batchlab.sandbox.paths import INSIDE, redirection
 from batchlab_reference.formats.text import MIB
 
+_ENVIRONMENT = {
+    "LANG": "C.UTF-8",
+    "MPLBACKEND": "Agg",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "PYTHONFAULTHANDLER": "1",
+    "PYTHONHASHSEED": "0",
+    "PYTHONSAFEPATH": "1",
+    "PYTHONUTF8": "1",
+    "PYTHON_COLORS": "0",
+    "USER": "student",
+}
+_INHERITED = ("LD_LIBRARY_PATH", "SYSTEMROOT")
+
 
 class Site(NamedTuple):
     """Where a replay happens, in paths as the scripts see them."""
 
-    launcher: list[str]
     work: str
     input: str
     scratch: str
@@ -27,6 +42,28 @@ class Site(NamedTuple):
     driver: str
     environment: dict[str, str]
     user: int | None = None
+    writable_mb: Mapping[str, int] = {}
+    """Under bubblewrap, the only folders that can be written."""
+    private: tuple[Path, ...] = ()
+
+    @property
+    def isolated(self) -> bool:
+        return bool(self.writable_mb)
+
+    def variables(self) -> dict[str, str]:
+        """Built from nothing, so that no secret of the grader's reaches a script."""
+        system = os.defpath if self.isolated else os.environ.get("PATH", os.defpath)
+        search = [f"{self.scratch}/bin", os.path.dirname(sys.executable), system]
+        return {
+            **_ENVIRONMENT,
+            **{name: os.environ[name] for name in _INHERITED if name in os.environ},
+            **({"PYTHONUSERBASE": site.getuserbase()} if site.ENABLE_USER_SITE else {}),
+            **dict.fromkeys(("TMPDIR", "TEMP", "MPLCONFIGDIR"), self.temporary),
+            **dict.fromkeys(("HOME", "USERPROFILE"), str(PurePosixPath(self.work).parent)),
+            "PATH": os.pathsep.join(search),
+            "PYTHONPATH": self.driver,
+            **self.environment,
+        }
 
 
 @contextmanager
@@ -52,7 +89,6 @@ def _isolated(job: Job, private: Sequence[Path]) -> Site:
         str(PurePosixPath(job.input_path).parent): len(job.input) // MIB + 1,
     }
     return Site(
-        launcher=bubblewrap.command(writable, private),
         work=job.work_dir,
         input=job.input_path,
         scratch=scratch,
@@ -60,6 +96,8 @@ def _isolated(job: Job, private: Sequence[Path]) -> Site:
         driver=bubblewrap.DRIVER,
         environment={},
         user=bubblewrap.unprivileged_user(),
+        writable_mb=writable,
+        private=tuple(private),
     )
 
 
@@ -74,7 +112,6 @@ def _redirected(job: Job, root: Path) -> Site:
     if job.origin and job.origin not in Path(sys.base_prefix).parents:
         paths[job.origin.as_posix()] = work.as_posix()
     return Site(
-        launcher=[],
         work=work.as_posix(),
         input=(inputs / named.name).as_posix(),
         scratch=scratch.as_posix(),
