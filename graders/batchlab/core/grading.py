@@ -7,7 +7,7 @@ from typing import Any
 from batchlab.core.errors import describe
 from batchlab.core.lab import Chart, Lab
 from batchlab.core.result import BROKEN_UPLOAD, Result, Status, StepResult
-from batchlab.core.rules import Blocked, Evidence, Failed, Step
+from batchlab.core.rules import Blocked, Evidence, Failed, Finding, Step
 from batchlab.core.task import Task
 from batchlab_reference.errors import InputError
 
@@ -37,20 +37,20 @@ class Grading:
         return []
 
     def _judge(self, step: Step) -> StepResult:
-        evidence, notes = Evidence.UNVERIFIED, []
+        last, notes = Finding(Evidence.UNVERIFIED), []
         for rule in step.rules:
             try:
-                if finding := rule.check(self.work):
-                    evidence = finding.evidence
-                    notes.append(finding.note)
+                last = rule.check(self.work) or last._replace(note="")
+                notes.append(last.note)
             except Exception as stop:
                 return _stopped(step, self.task, stop, rule.label)
-        points = worth = self.task.rubric.points[step.number]
-        if evidence is Evidence.UNVERIFIED and self.task.rubric.withhold_unverified:
-            points = 0
-            notes.append("This rubric withholds the points until a person has looked.")
-        message = " ".join(filter(None, notes))
-        return StepResult(step.number, step.title, Status.PASSED, points, worth, evidence, message)
+        rubric, message = self.task.rubric, " ".join(filter(None, notes))
+        worth = rubric.points[step.number]
+        passed = StepResult(*step[:2], Status.PASSED, worth, worth, last.evidence, message)
+        if last.withhold or (passed.is_unverified and rubric.withhold_unverified):
+            message += " This rubric withholds the points until a person has looked."
+            return replace(passed, points=0, message=message.strip(), withheld=True)
+        return passed
 
 
 def grade(lab: Lab[Any], task: Task) -> Result:

@@ -29,6 +29,8 @@ class StepResult:
     rule: str | None = None
     """The rule that stopped the step. Those before it held; those after it were not tried."""
     mistake: str | None = None
+    withheld: bool = False
+    """Whether the step passed, and its points wait for a person."""
 
     @property
     def is_unverified(self) -> bool:

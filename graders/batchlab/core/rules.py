@@ -24,6 +24,8 @@ class Finding(NamedTuple):
 
     evidence: Evidence
     note: str = ""
+    withhold: bool = False
+    """Whether the points wait for a person, whatever the rubric does with unverified passes."""
 
 
 REPLAYED, RECOMPUTED = Finding(Evidence.REPLAYED), Finding(Evidence.RECOMPUTED)

@@ -18,6 +18,7 @@ from batchlab_reference.formats.text import decode, parse_json, read_bytes
 
 FORMAT = 1
 
+_LEFT_OUT_IF_UNSET = ("name", "stale", "override", "withheld")
 # The schema does not require these, and no export uses them.
 _OPTIONAL = {"rubric": "lab", "workload": "", "sandbox": "redirect"}
 
@@ -56,13 +57,13 @@ class Report:
 def as_json(mark: Mark) -> dict[str, Any]:
     """With the totals, which are stored for other programs and never read back."""
     first = ("id", "lab", "score", "max_score", "unverified_points")
-    entry = {key: getattr(mark, key) for key in first} | vars(mark)
-    entry["steps"] = [
-        {key: value for key, value in vars(step).items() if key != "override"}
-        | ({"override": vars(step.override)} if step.override else {})
-        for step in mark.steps
-    ]
-    return {key: value for key, value in entry.items() if value is not None and value is not False}
+    steps = [msgspec.to_builtins(step) for step in mark.steps]
+    entry = {key: getattr(mark, key) for key in first} | vars(mark) | {"steps": steps}
+    for record in (entry, *steps):
+        for key in _LEFT_OUT_IF_UNSET:
+            if record.get(key, "") in (None, False):
+                del record[key]
+    return entry
 
 
 def read_report(path: Path) -> Report:
