@@ -20,14 +20,17 @@ def header(size, kind=tarfile.REGTYPE):
     ("data", "message"),
     [
         (gzip.compress(header(1 << 20, tarfile.XHDTYPE) + b"1" * (1 << 20)), "damaged"),
-        (header(0, tarfile.DIRTYPE) * 60 + bytes(1024), "10 files"),
-        (zipped({f".git/{n}": b"" for n in range(100)}), "10 files"),
-        (zipped({f"{n}": b"" for n in range(11)}), "10 files"),
+        (header(0, tarfile.DIRTYPE) * 60 + bytes(1024), "50 files and folders"),
+        (zipped({f".git/{n}": b"" for n in range(100)}), "too many files"),
+        (zipped({f"lab/out/{n}": b"" for n in range(11)}), "10 files.* is in lab/out"),
+        (header(0) * 11 + bytes(1024), "10 files"),
+        (header(0) + header(0).replace(b"a", b"b", 1) + bytes(1024), "damaged"),
+        (header(-512) + bytes(1024), "damaged"),
     ],
-    ids=["header", "folders", "litter", "files"],
+    ids=["header", "folders", "litter", "files", "files in a tar", "checksum", "negative"],
 )
 def test_an_archive_is_refused_before_anything_is_written(tmp_path, data, message):
-    allowed = archives.UPLOAD._replace(files=10, index_bytes=2000)
+    allowed = archives.UPLOAD._replace(files=10, index_bytes=2000, headers=50)
     with pytest.raises(InputError, match=message):
         archives.unpack(lay_out(tmp_path, {"a": data}) / "a", tmp_path / "out", allowed, "a")
     assert not (tmp_path / "out").exists()
@@ -38,3 +41,12 @@ def test_a_path_too_long_for_the_disk_costs_only_itself(tmp_path):
     lay_out(tmp_path, {"a": zipped({long: b"", "b": b"kept"})})
     assert archives.unpack(tmp_path / "a", tmp_path / "out", archives.UPLOAD, "a") == [long]
     assert (tmp_path / "out" / "b").read_bytes() == b"kept"
+
+
+@pytest.mark.parametrize("allowed", [archives.UPLOAD, archives.DOWNLOAD], ids=["upload", "cohort"])
+def test_a_million_headers_are_refused_before_tarfile_reads_one(tmp_path, allowed):
+    # tarfile would call this one damaged, for its checksum.
+    wrong = header(0).replace(b"a", b"b", 1)
+    lay_out(tmp_path, {"a": gzip.compress(wrong * 10_000) * 100})
+    with pytest.raises(InputError, match=f"more than {allowed.headers:,} files and folders"):
+        archives.unpack(tmp_path / "a", tmp_path / "out", allowed, "a")

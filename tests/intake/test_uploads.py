@@ -74,6 +74,59 @@ def test_the_work_is_found(tmp_path, files):
     assert work_in(uploads["ada"])[0].items() >= WORK.items()
 
 
+ENVIRONMENTS = {
+    "venv": ("myenv/pyvenv.cfg", "myenv/lib/python3.11/site-packages/p/{}.py", "myenv/bin/{}"),
+    "Windows": ("env\\pyvenv.cfg", "env\\Lib\\site-packages\\{}.py", "env\\Scripts\\{}.exe"),
+    "conda": ("c/conda-meta/history", "c/lib/python3.11/{}.py", "c/include/{}.h"),
+    "no mark": ("old/lib/python3.8/site-packages/{}.py",),
+    "cache": ("build/CACHEDIR.TAG", "build/any/{}"),
+}
+
+
+@pytest.mark.parametrize("pack", [zipped, tarred])
+@pytest.mark.parametrize("kind", ENVIRONMENTS)
+def test_environments_and_caches_count_towards_no_limit(tmp_path, kind, pack):
+    names = [name.format(n) for name in reversed(ENVIRONMENTS[kind]) for n in range(30)]
+    files = {f"lab/{name}": b"x" for name in names} | light_files("lab/")
+    allowed = archives.UPLOAD._replace(files=len(WORK))
+    lay_out(tmp_path, {"a": pack(files)})
+    assert archives.unpack(tmp_path / "a", tmp_path / "out", allowed, "a") == []
+    assert Folder(tmp_path / "out" / "lab").contents == WORK
+    lay_out(tmp_path / "plain", {name.replace("\\", "/"): data for name, data in files.items()})
+    assert Folder(tmp_path / "plain" / "lab").contents == WORK
+
+
+@pytest.mark.parametrize("place", ["ada/", "ada/lab/"])
+def test_work_inside_an_environment_is_kept(tmp_path, place):
+    files = light_files(place) | {f"{place}lib/own.py": b"", "ada/pyvenv.cfg": b""}
+    contents, _ = work_in(one(tmp_path, "a.zip", zipped(files | {"ada/lib/site-packages/p": b""})))
+    assert contents.keys() - {"pyvenv.cfg"} == {*WORK, "lib/own.py"}
+
+
+@pytest.mark.parametrize("name", ["ada.tar", "ada/lab.tar", "A_7_assignsubmission_file/lab.tar"])
+def test_an_archive_that_is_large_for_its_environment_is_opened(tmp_path, name):
+    with open(lay_out(tmp_path, {name: b""}) / name, "wb") as file:
+        (info := tarfile.TarInfo("v/lib/site-packages/big.so")).size = 130 << 20
+        file.write(info.tobuf())
+        start = file.seek(info.size, io.SEEK_CUR)
+        file.write(tarred(WORK, "w"))
+    (upload,) = found(tmp_path, {})[1].values()
+    assert work_in(upload) == (WORK, [])
+    before = upload.digest()
+    with open(tmp_path / name, "r+b") as file:
+        file.seek(start + tarfile.BLOCKSIZE)
+        file.write(b"!")
+    assert upload.digest() != before
+
+
+def test_what_is_left_out_of_an_archive_is_named(tmp_path):
+    extra = {"big.bin": bytes(17 << 20)} | {f"out/{n:04}": b"" for n in range(2000)}
+    contents, (large, many) = work_in(one(tmp_path, "a.zip", zipped(WORK | extra)))
+    assert contents.items() >= WORK.items()
+    assert large.endswith("16 MiB a file, and 32 MiB in all): big.bin.")
+    assert f"limit of 2,000 files: out/{1999 - len(WORK)}," in many
+
+
 def test_parent_folders_of_a_cohort_are_passed(tmp_path):
     files = light_files("Downloads/lab2/ada/") | light_files("Downloads/lab2/bo/") | LITTER
     assert list(found(tmp_path, files)[1]) == ["ada", "bo"]
@@ -167,6 +220,7 @@ def test_upload_that_is_a_link_to_another(tmp_path):
         (lambda: tarred(WORK, "w")[:1024], "damaged"),
         (lambda: b"", "damaged"),
         (lambda: b"Rar!\x1a\x07", "RAR"),
+        (lambda: zipped({"lab.ipynb": b"{}"}), "lab.ipynb is a notebook"),
         (lambda: zipped({"essay.pdf": b"x"}), "holds essay.pdf"),
         (lambda: zipped({f"{n}": bytes(15 << 20) for n in range(9)}), "more than 128 MiB"),
         (lambda: zipped({f"{n}": b"" for n in range(10_001)}), "10,000 files"),

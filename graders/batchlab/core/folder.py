@@ -1,11 +1,12 @@
 """A submission's folder, which is only ever read."""
 
 import os
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from batchlab.core.text import near_miss
+from batchlab.core.text import near_miss, printable
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, decode, read_bytes
 
@@ -14,14 +15,28 @@ MAX_FILE_BYTES = 16 * MIB
 MAX_TOTAL_BYTES = 32 * MIB
 MAX_FILES = 2000
 
-_LITTER = {"__pycache__", "__MACOSX", "node_modules", "Thumbs.db", "desktop.ini"}
+_TOO_LARGE = (
+    f"too large (the limit is {MAX_FILE_BYTES // MIB} MiB a file, "
+    f"and {MAX_TOTAL_BYTES // MIB} MiB in all)"
+)
+_TOO_MANY = f"past the limit of {MAX_FILES:,} files"
+_MOST_NAMED = 5
+
+_LITTER = {"__pycache__", "__MACOSX", "Thumbs.db", "desktop.ini"}
+_LITTER |= {"node_modules", "site-packages", "dist-packages", "__pypackages__"}
+ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
+_ENVIRONMENT_PART = re.compile(
+    r"s?bin|lib(32|64|s|exec|rary)?|include|share|scripts|etc|man|ssl|dlls|tools|pkgs|envs"
+    r"|compiler_compat|.*conda.*|.*\.(cfg|dll|exe|pdb|tag)",
+    re.IGNORECASE,
+)
 
 
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
-        self.too_large: set[str] = set()
-        """What `contents` left out for its size."""
+        self.left_out: dict[str, str] = {}
+        """What `contents` left out for its size or number, and which limit it passed."""
 
     @cached_property
     def names(self) -> list[str]:
@@ -47,13 +62,7 @@ class Folder:
     @cached_property
     def contents(self) -> dict[str, bytes]:
         """The files that a replay copies. Where the limits bite, code and top-level files win."""
-        names: list[str] = []
-        for parent, folders, files in os.walk(self.path):
-            folders[:] = sorted(name for name in folders if _is_work(Path(parent, name)))
-            prefix = parent[len(str(self.path)) :].replace(os.sep, "/").lstrip("/")
-            names += [f"{prefix}/{name}".lstrip("/") for name in sorted(files) if name[:2] != "._"]
-            if len(names) > 10 * MAX_FILES:
-                break
+        names = self._listing()
         names.sort(key=lambda name: (not name.endswith((".py", ".sh")), name.count("/")))
         found, room = {}, MAX_TOTAL_BYTES
         for name in names[:MAX_FILES]:
@@ -62,12 +71,25 @@ class Folder:
             try:
                 found[name] = read_bytes(path, min(MAX_FILE_BYTES, room), name)
             except InputError:
-                # A script that needs the file will say so when it runs.
                 if os.path.isfile(path) and os.access(path, os.R_OK):
-                    self.too_large.add(name)
+                    self.left_out[name] = _TOO_LARGE
                 continue
             room -= len(found[name])
+        self.left_out |= dict.fromkeys(names[MAX_FILES:], _TOO_MANY)
         return found
+
+    def _listing(self) -> list[str]:
+        names: list[str] = []
+        for parent, folders, files in os.walk(self.path):
+            prefix = f"{parent[len(str(self.path)) :]}/".replace(os.sep, "/").lstrip("/")
+            if len(names) > 10 * MAX_FILES:
+                self.left_out[prefix] = _TOO_MANY
+                folders.clear()
+                continue
+            theirs = installed({*folders, *files})
+            folders[:] = sorted(name for name in {*folders} - theirs if not is_litter(name))
+            names += [prefix + name for name in sorted({*files} - theirs) if name[:2] != "._"]
+        return names
 
     def _inside(self, path: Path) -> bool:
         return not path.is_symlink() or Path(os.path.realpath(path)).is_relative_to(self.path)
@@ -81,6 +103,8 @@ class Folder:
         twins = {f"{stem}.py", f"{stem}.txt"} if suffix in ("py", "txt") else {f"{stem}.py"}
         alike = [saved for saved in self.names if stem[:4] in saved.lower() and saved not in twins]
         close = near_miss(name, alike)
+        if suffix == "py" and (advice := notebook_advice(self.contents)):
+            return f" {advice}"
         return f" Is {close!r} meant to be {name}?" if close else ""
 
 
@@ -95,6 +119,30 @@ def is_litter(name: str) -> bool:
     return name.startswith(".") or name in _LITTER
 
 
-def _is_work(folder: Path) -> bool:
-    environment = os.path.exists(folder / "pyvenv.cfg") or os.path.exists(folder / "conda-meta")
-    return not (is_litter(folder.name) or environment)
+def installed(entries: set[str]) -> set[str]:
+    """Those of a folder's entries that belong to an environment or a cache, whatever its name.
+
+    People make environments in the folder of their work, or above it, so only known parts go.
+    """
+    marks = entries & ENVIRONMENT_MARKS
+    if not marks or any(name.endswith(".py") for name in entries):
+        return set()
+    return entries if marks == {"CACHEDIR.TAG"} else {*filter(_ENVIRONMENT_PART.fullmatch, entries)}
+
+
+def left_out_notes(left_out: Mapping[str, str]) -> list[str]:
+    notes = []
+    for cause in (_TOO_LARGE, _TOO_MANY):
+        if names := sorted(printable(name)[:80] for name in left_out if left_out[name] == cause):
+            rest = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+            notes.append(f"Left out as {cause}: {', '.join(names[:_MOST_NAMED])}{rest}.")
+    return notes
+
+
+def notebook_advice(names: Iterable[str]) -> str:
+    if not (notebook := next((name for name in names if name.lower().endswith(".ipynb")), None)):
+        return ""
+    return (
+        f"{printable(notebook)[:80]} is a notebook, and notebooks are not run. Save its code as "
+        "the scripts that the handout names, and hand them in with their results."
+    )

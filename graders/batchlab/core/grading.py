@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from batchlab.core.errors import describe
+from batchlab.core.folder import left_out_notes
 from batchlab.core.lab import Chart, Lab
 from batchlab.core.result import BROKEN_UPLOAD, Result, Status, StepResult
 from batchlab.core.rules import Blocked, Evidence, Failed, Finding, Step
@@ -28,7 +29,8 @@ class Grading:
 
     def result(self) -> Result:
         steps = [self.step(step.number) for step in self.lab.steps]
-        return _result(self.lab, self.task, steps, *self.lab.notes(self.work))
+        notes = *left_out_notes(self.work.folder.left_out), *self.lab.notes(self.work)
+        return _result(self.lab, self.task, steps, *notes)
 
     def charts(self) -> list[Chart]:
         """Work that is broken has none. Its steps say what is wrong."""

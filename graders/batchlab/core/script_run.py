@@ -1,7 +1,7 @@
 """How one script's run ended, and how to say so to its author."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from batchlab.core.rules import Evidence, Failed
@@ -67,6 +67,15 @@ class ScriptRun(NamedTuple):
             frames.reverse()
         return frames[-1] if frames else None
 
+    def lacks(self, names: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Each of the files for want of which it failed, and how it spelled the name."""
+        last = self.stderr.strip().rpartition("\n")[2]
+        if self.failed and ("FileNotFoundError" in last or "No such file" in last):
+            for name in dict.fromkeys(name for name in names if name.lower() in last.lower()):
+                whole = rf"(?<=[/'\" ]){re.escape(name)}(?=['\":]| not found| does not|$)"
+                if found := re.search(whole, last, re.IGNORECASE):
+                    yield name, found[0]
+
     def trouble(self, limits: Limits, own_files: Mapping[str, bytes]) -> str:
         place = self.stopped_in(own_files)
         where = ""
@@ -83,7 +92,13 @@ class ScriptRun(NamedTuple):
             cause = f"wrote more than {limits.output_mb} MB to one file or stream, and was stopped."
         elif self.limit == "memory":
             cause = f"and its child processes needed more than {limits.memory_mb} MB of memory."
-        elif "BlockingIOError" in last or "can't start new thread" in last:
+        elif "can't start new thread" in last:
+            # Python does not say which limit it met.
+            cause = (
+                f"could not start another thread{where}. It may have {limits.processes} processes "
+                f"and threads, and their stacks count towards its {limits.memory_mb} MB of memory."
+            )
+        elif "BlockingIOError" in last:
             cause = f"started more than {limits.processes} processes or threads."
         elif "MemoryError" in last:
             cause = f"needed more than {limits.memory_mb} MB of memory{where}."

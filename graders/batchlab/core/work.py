@@ -1,18 +1,20 @@
 """One submission, as a lab's rules see it."""
 
 import json
+import os
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from batchlab.core.folder import MAX_FILE_BYTES, MAX_TOTAL_BYTES, Folder, saved_as
+from batchlab.core.folder import Folder, saved_as
 from batchlab.core.job import Job
 from batchlab.core.result import Status
 from batchlab.core.rules import Evidence, Failed
 from batchlab.core.script_run import SHELL_SCRIPT, ScriptRun
 from batchlab.core.task import Standard, Task
+from batchlab.core.text import printable
 from batchlab_reference.errors import InputError
-from batchlab_reference.formats.text import MIB, decode
+from batchlab_reference.formats.text import decode
 
 if TYPE_CHECKING:
     from batchlab.core.lab import Lab
@@ -22,6 +24,8 @@ W = TypeVar("W")
 """A workload, as the lab's `parse` gives it."""
 
 Files = dict[str, bytes]
+
+_MOST_RESPELLINGS = 3
 
 
 class Submission(Generic[W]):
@@ -95,11 +99,22 @@ class Work(Submission[W]):
     ) -> list[ScriptRun]:
         """Replay every script among the files. The options are fields of `Job`."""
         job = Job(files, self.lab.work_dir, self.lab.input_path, workload, self.task.rubric.limits)
-        return self.task.replayer(job._replace(origin=self.folder.path, **options))
+        job = job._replace(origin=self.folder.path, **options)
+        runs = self.task.replayer(job)
+        for _ in range(_MOST_RESPELLINGS):
+            if (respelled := _respelled(job, runs)) == job:
+                break
+            runs = self.task.replayer(job := respelled)
+        return runs
 
     def crash(self, run: ScriptRun) -> Failed:
         trouble = run.trouble(self.task.rubric.limits, {run.script: b"", **self.files})
-        return Failed(trouble, "script-failed", evidence=Evidence.REPLAYED)
+        for name, spelled in run.lacks([*self.files, *self.lab.results, self.lab.input_name]):
+            if spelled != name:
+                trouble += f" The file is {name}, and letter case matters here."
+        for name, _ in run.lacks(self.folder.left_out):
+            trouble += f" {name} was left out as {self.folder.left_out[name]}."
+        return Failed(printable(trouble), "script-failed", evidence=Evidence.REPLAYED)
 
     def _run(self, script: str, workload: bytes) -> ScriptRun:
         self.text(script)
@@ -112,8 +127,21 @@ class Work(Submission[W]):
         ]
 
     def _absence(self, path: str, advice: str) -> str:
-        if path in self.folder.too_large:
-            limits = f"{MAX_FILE_BYTES // MIB} MiB a file, and {MAX_TOTAL_BYTES // MIB} MiB in all"
-            return f"the file is too large. A submission may hold {limits}."
+        if cause := self.folder.left_out.get(path):
+            return f"the file was left out as {cause}."
         hint = "" if "/" in path else self.folder.whereabouts(path).strip()
         return super()._absence(path, hint or advice)
+
+
+def _respelled(job: Job, runs: list[ScriptRun]) -> Job:
+    """With the names that scripts opened in another letter case, as macOS and Windows allow."""
+    files = dict(job.files)
+    for name, spelled in (pair for run in runs for pair in run.lacks([*job.files, *job.results])):
+        if spelled == name:
+            continue
+        for script in [script for script in files if script.endswith((".py", ".sh"))]:
+            files[script] = files[script].replace(os.fsencode(spelled), os.fsencode(name))
+        if name in files:
+            # For a name that is put together as the script runs.
+            files.setdefault(spelled, files[name])
+    return job._replace(files=files)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from batchlab import catalog
-from batchlab.core.folder import Folder
+from batchlab.core.folder import Folder, notebook_advice
 from batchlab.core.lab import Lab
 from batchlab.core.task import Standard, Task
 from batchlab.course.assignment import Assignment
@@ -93,6 +93,8 @@ def _choose_lab(name: str | None, folder: Folder) -> Lab[Any]:
         parent, _, file = path.rpartition("/")
         if file in known:
             raise InputError(folder.path, f"no lab's files are here. Did you mean {parent} in it?")
+    if advice := notebook_advice(folder.contents):
+        raise InputError(folder.path, f"no lab's files are here. {advice}")
     raise InputError(folder.path, f"no lab's files are here, so there is {_HOW_TO_START}")
 
 

@@ -9,13 +9,17 @@ import stat
 import tarfile
 import zipfile
 import zlib
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
-from batchlab.core.folder import MAX_FILE_BYTES, MAX_FILES, is_litter
+from batchlab.core.folder import ENVIRONMENT_MARKS, MAX_FILE_BYTES, MAX_FILES, installed, is_litter
+from batchlab.core.text import printable
+from batchlab.intake import tars
+from batchlab.intake.tars import TooLarge
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB
 
@@ -29,23 +33,27 @@ class Allowance(NamedTuple):
     """A longer file is cut one byte past this, so that whoever reads it finds it too large."""
     files: int
     index_bytes: int
-    """Of a zip's list of members, litter included."""
+    """Of a zip's list of members, litter and environments included."""
+    headers: int
+    """Of a tar, likewise."""
 
 
-UPLOAD = Allowance(64 * MIB, 128 * MIB, MAX_FILE_BYTES, 5 * MAX_FILES, 8 * MIB)
-DOWNLOAD = Allowance(16_384 * MIB, 32_768 * MIB, UPLOAD.packed_bytes, 1_000_000, 128 * MIB)
+UPLOAD = Allowance(512 * MIB, 128 * MIB, MAX_FILE_BYTES, 5 * MAX_FILES, 16 * MIB, 150_000)
+DOWNLOAD = Allowance(16_384 * MIB, 32_768 * MIB, UPLOAD.packed_bytes, 1_000_000, 128 * MIB, 500_000)
 
 # A download may be huge, but a small one that claims to be is not worth minutes and a full disk.
 _MAX_GROWTH, _ANY_GROWTH_UP_TO = 100, 256 * MIB
+# A tar's environment is not kept, but must be read through. Real ones grow about four times.
+_ENVIRONMENT_GROWTH = 8
 _MAX_DEPTH = 30
-_WITH_LITTER = 5
-_EXTENDED = (b"x", b"g", b"X", b"L", b"K")
-_SMALL_HEADER, _LARGEST_HEADER = 1024, 32 * 1024
 _DAMAGE = (
     *(zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, lzma.LZMAError, zlib.error),
     *(EOFError, ValueError, NotImplementedError, OverflowError, RecursionError),
 )
 _UTF8_NAME, _ENCRYPTED = 0x800, 0x1
+
+
+_Parts = tuple[str, ...]
 
 
 class _Member(NamedTuple):
@@ -55,20 +63,6 @@ class _Member(NamedTuple):
     """None for a link or a device."""
 
 
-class _Bounded:
-    """A decompressed stream, of which litter and padding count too."""
-
-    def __init__(self, stream: IO[bytes], allowed: int) -> None:
-        self.stream, self.room = stream, allowed
-
-    def read(self, size: int) -> bytes:
-        data = self.stream.read(size)
-        self.room -= len(data)
-        if self.room < 0:
-            raise _TooLarge
-        return data
-
-
 class _Indexed(io.BufferedReader):
     """zipfile reads the whole list of members at once, and keeps an object for each."""
 
@@ -76,28 +70,8 @@ class _Indexed(io.BufferedReader):
 
     def read(self, size: int | None = -1, /) -> bytes:
         if self.most and size and size > self.most:
-            raise _TooLarge
+            raise TooLarge(f"lists too many files (the list's limit is {self.most / MIB:g} MiB)")
         return super().read(size)
-
-
-def _bounded_headers() -> type[tarfile.TarInfo]:
-    """tarfile reads an extended header whole, and before 3.11.10 takes quadratic time over it."""
-    work = 0
-
-    class Header(tarfile.TarInfo):
-        def _proc_member(self, archive: tarfile.TarFile) -> Any:
-            nonlocal work
-            if self.type in _EXTENDED and not 0 <= self.size <= _SMALL_HEADER:
-                work += self.size**2
-                if self.size < 0 or work > _LARGEST_HEADER**2:
-                    raise tarfile.ReadError
-            return super()._proc_member(archive)  # type: ignore[misc]
-
-    return Header
-
-
-class _TooLarge(Exception):
-    pass
 
 
 def unpack(archive: Path, destination: Path, allowed: Allowance, name: str) -> list[str]:
@@ -120,12 +94,10 @@ def unpack(archive: Path, destination: Path, allowed: Allowance, name: str) -> l
                 left_out.append(member.name)
                 continue
             with stream:
-                data = stream.read(allowed.file_bytes + 1)
-            if not put(destination.joinpath(*parts), data):
-                left_out.append(member.name)
-    except _TooLarge:
-        limits = f"{allowed.unpacked_bytes // MIB:,} MiB or {allowed.files:,} files"
-        raise InputError(name, f"the archive unpacks to more than {limits}.") from None
+                if not put(destination.joinpath(*parts), _pieces(stream, allowed.file_bytes + 1)):
+                    left_out.append(member.name)
+    except TooLarge as excess:
+        raise InputError(name, f"the archive {excess}.") from None
     except (*_DAMAGE, OSError) as error:
         # An error number means our disk failed, except for a seek that the archive asked for.
         if isinstance(error, OSError) and error.errno not in (None, 22):
@@ -135,34 +107,65 @@ def unpack(archive: Path, destination: Path, allowed: Allowance, name: str) -> l
 
 
 def _parts(path: str) -> list[str]:
-    return [part for part in re.split(r"[/\\]", path) if part not in ("", ".")]
+    return [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")]
 
 
 def _escapes(path: str) -> bool:
     return ".." in _parts(path) or bool(re.match(r"[/\\]|[A-Za-z]:", path))
 
 
-def _counted(members: Iterable[_Member], allowed: Allowance) -> Iterator[_Member]:
-    """Without litter, and for as long as they stay within the allowance."""
-    room, count = allowed.unpacked_bytes, 0
-    for member in members:
-        if _escapes(member.name) or not any(map(is_litter, _parts(member.name))):
-            count += 1
-            room -= min(max(member.size, 0), allowed.file_bytes)
-            if room < 0 or count > allowed.files:
-                raise _TooLarge
-            yield member
+def _wanted(members: Iterable[_Member], allowed: Allowance) -> list[_Member]:
+    """Without litter, environments and caches. The rest is counted before anything is written."""
+    found = [
+        (member, parts[: _MAX_DEPTH + 1])
+        for member in members
+        if not any(map(is_litter, parts := tuple(_parts(member.name)))) or _escapes(member.name)
+    ]
+    theirs = _installed([parts for _, parts in found])
+    if theirs:
+        found = [(member, parts) for member, parts in found if theirs.isdisjoint(_leading(parts))]
+    sizes = [min(max(member.size, 0), allowed.file_bytes) for member, _ in found]
+    too_many = len(found) > allowed.files
+    if too_many or sum(sizes) > allowed.unpacked_bytes:
+        shares = Counter[str]()
+        for (_, parts), size in zip(found, sizes, strict=True):
+            shares["/".join(parts[:-1][:2]) or "its top folder"] += 1 if too_many else size
+        limit = f"{allowed.files:,} files" if too_many else f"{allowed.unpacked_bytes // MIB:,} MiB"
+        fullest = printable(shares.most_common(1)[0][0])[:80]
+        raise TooLarge(f"unpacks to more than {limit}. The largest share is in {fullest}")
+    return [member for member, _ in found]
+
+
+def _installed(paths: list[_Parts]) -> set[_Parts]:
+    """The files and folders that `Folder` would pass over, once they were unpacked."""
+    marked = {p[:at] for p in paths for at, part in enumerate(p) if part in ENVIRONMENT_MARKS}
+    entries = defaultdict(set)
+    for path in (path for parts in paths for path in _leading(parts)) if marked else ():
+        if path[:-1] in marked:
+            entries[path[:-1]].add(path[-1])
+    return {(*folder, name) for folder, names in entries.items() for name in installed(names)}
+
+
+def _leading(parts: _Parts) -> Iterator[_Parts]:
+    return (parts[: at + 1] for at in range(len(parts)))
+
+
+def _pieces(stream: IO[bytes], most: int) -> Iterator[bytes]:
+    while most and (data := stream.read(min(most, MIB))):
+        most -= len(data)
+        yield data
 
 
 def _is_file_name(part: str) -> bool:
     return "\0" not in part and len(part.encode(errors="replace")) <= 255
 
 
-def put(path: Path, data: bytes) -> bool:
+def put(path: Path, data: bytes | Iterable[bytes]) -> bool:
     """False if the name is too long, or is taken by a folder or leads through a file."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
+        with path.open("wb") as file:
+            file.writelines([data] if isinstance(data, bytes) else data)
     except (FileExistsError, NotADirectoryError, IsADirectoryError):
         return False
     except OSError as error:
@@ -179,14 +182,15 @@ def _members(archive: Path, allowed: Allowance, name: str) -> Iterator[_Member]:
     if start.startswith((b"Rar!", b"7z\xbc\xaf")):
         raise InputError(name, "RAR and 7z archives are not read. Send a zip or tar file.")
     if not start.startswith(b"PK"):
-        yield from _counted(_tar_members(archive, start, allowed), allowed)
+        room = max(allowed.unpacked_bytes, _ENVIRONMENT_GROWTH * archive.stat().st_size)
+        with tars.opened(archive, room, allowed.headers) as tar:
+            yield from _wanted(_tar_members(tar), allowed)
         return
     with _Indexed(io.FileIO(archive)) as indexed:
         indexed.most = allowed.index_bytes
         with zipfile.ZipFile(indexed) as packed:
             indexed.most = None
-            # A zip states its sizes, so it is refused before anything is written.
-            yield from list(_counted(_zip_members(packed, name), allowed))
+            yield from _wanted(_zip_members(packed, name), allowed)
 
 
 def _zip_members(packed: zipfile.ZipFile, name: str) -> Iterator[_Member]:
@@ -206,27 +210,9 @@ def _zip_members(packed: zipfile.ZipFile, name: str) -> Iterator[_Member]:
         yield _Member(filename, info.file_size, None if is_link else partial(packed.open, info))
 
 
-def _tar_members(archive: Path, start: bytes, allowed: Allowance) -> Iterator[_Member]:
-    import bz2
-
-    openers: dict[bytes, Callable[..., IO[bytes]]] = {
-        b"\x1f\x8b": gzip.open,  # type: ignore[dict-item]
-        b"BZ": bz2.open,
-        b"\xfd7": lzma.open,
-    }
-    with openers.get(start[:2], open)(archive, "rb") as stream:
-        bounded = _Bounded(stream, allowed.unpacked_bytes)
-        header = _bounded_headers()
-        with tarfile.open(fileobj=bounded, mode="r|", tarinfo=header) as packed:  # type: ignore[call-overload]
-            for count, info in enumerate(packed):
-                # tarfile keeps an object for each member, folders and litter too.
-                if count > _WITH_LITTER * allowed.files:
-                    raise _TooLarge
-                if not info.isdir():
-                    opener = partial(packed.extractfile, info) if info.isreg() else None
-                    yield _Member(info.name, info.size, opener)
-        # tarfile takes a file that is cut between two members for a whole one.
-        if allowed.unpacked_bytes - bounded.room < packed.offset + tarfile.BLOCKSIZE:
-            raise EOFError
-        while bounded.read(MIB):  # Reaching the end verifies the checksum.
-            pass
+def _tar_members(packed: tarfile.TarFile) -> Iterator[_Member]:
+    for info in packed.getmembers():
+        if not info.isdir():
+            is_plain = info.isreg() and not info.issparse()
+            opener = partial(packed.extractfile, info) if is_plain else None
+            yield _Member(info.name, info.size, opener)

@@ -1,14 +1,16 @@
 """One student's upload, and finding the work in it."""
 
+import hashlib
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from batchlab.core.errors import GraderError
-from batchlab.core.folder import Folder
+from batchlab.core.folder import Folder, left_out_notes, notebook_advice
 from batchlab.core.storage import digest
 from batchlab.intake import archives
 from batchlab.intake.expected_files import (
@@ -21,9 +23,11 @@ from batchlab.intake.expected_files import (
 )
 from batchlab.intake.restoring import restored
 from batchlab_reference.errors import InputError
-from batchlab_reference.formats.text import read_bytes
+from batchlab_reference.formats.text import MIB, read_bytes
 
 MAX_ARCHIVES = 6
+
+_IN_MEMORY = 64 * MIB
 
 
 @dataclass(frozen=True)
@@ -76,8 +80,14 @@ def _identity(path: Path) -> Iterator[bytes | str]:
             folder = Folder(path)
             yield from folder.names
             yield from (piece for pair in folder.contents.items() for piece in pair)
+            yield from folder.left_out
+            for name in _large_archives(folder):
+                yield from _identity(path / name)
+        elif path.is_file() and _IN_MEMORY < path.stat().st_size <= archives.UPLOAD.packed_bytes:
+            with path.open("rb") as file:
+                yield hashlib.file_digest(file, "sha256").digest()
         else:
-            yield read_bytes(path, archives.UPLOAD.packed_bytes)
+            yield read_bytes(path, _IN_MEMORY)
     except (InputError, OSError) as error:
         yield str(error)
 
@@ -89,13 +99,15 @@ class _Search:
         self.expected, self.scratch, self.notes = expected, scratch, notes
         self.unpacked = 0
         self.faults: list[InputError] = []
+        self.large: list[tuple[str, Path | bytes]] = []
+        """Archives that were too large to read with their folder, often for an environment."""
 
     def work_in(self, upload: Upload) -> Files:
         loose, packed = self._parts(upload)
         beside: list[tuple[str, Files]] = []
         work = self._rooted(loose)
         if not work:
-            packed += _archives_in(loose)
+            packed += self._archives_in(loose)
         while not work and packed:
             name, source = packed.pop(0)
             inside = self._unpack(name, source)
@@ -105,10 +117,10 @@ class _Search:
                 work = {name: loose[name] for name in own} | work
             else:
                 beside.append((name, inside))
-                packed += _archives_in(inside)
+                packed += self._archives_in(inside)
         if not work:
             raise self.faults[0] if self.faults else self._nothing(upload, loose, beside)
-        packed += [(name, data) for name, data in _archives_in(work) if "/" not in name]
+        packed += [(name, data) for name, data in self._archives_in(work) if "/" not in name]
         for name, inside in beside:
             self._supply(work, name, inside)
         for name, source in packed:
@@ -138,9 +150,16 @@ class _Search:
     def _read(self, path: Path) -> Files:
         folder = Folder(path)
         files = folder.contents
-        for name in sorted(folder.too_large)[:5]:
-            self.notes.append(f"{name} is too large, and was left out.")
+        large = _large_archives(folder)
+        self.large += [(name, path / name) for name in large]
+        self.notes += left_out_notes(
+            {n: why for n, why in folder.left_out.items() if n not in large}
+        )
         return files
+
+    def _archives_in(self, files: Files) -> list[tuple[str, Path | bytes]]:
+        large, self.large = self.large, []
+        return [*((n, data) for n, data in files.items() if archives.SUFFIX.search(n)), *large]
 
     def _unpack(self, name: str, source: Path | bytes) -> Files:
         self.unpacked += 1
@@ -219,11 +238,16 @@ class _Search:
         names = sorted({*loose, *(path for _, inside in beside for path in inside)})
         held = ", ".join(names[:5]) or "nothing"
         cause = f"none of the lab's files is in the upload, which holds {held}."
-        return InputError(upload.id, " ".join([cause, *self.notes]))
+        return InputError(
+            upload.id, " ".join(filter(None, [cause, notebook_advice(names), *self.notes]))
+        )
 
 
-def _archives_in(files: Files) -> list[tuple[str, Path | bytes]]:
-    return [(name, data) for name, data in files.items() if archives.SUFFIX.search(name)]
+def _large_archives(folder: Folder) -> list[str]:
+    """Those that `contents` left out. A link among them might lead anywhere."""
+    names = filter(archives.SUFFIX.search, folder.left_out)
+    paths = {name: folder.path / name for name in islice(names, MAX_ARCHIVES)}
+    return [name for name, path in paths.items() if path.is_file() and not path.is_symlink()]
 
 
 def _head(path: str) -> str:

@@ -1,6 +1,7 @@
 """A broken file or script costs only the steps that need it."""
 
 import os
+import re
 import shutil
 from dataclasses import replace
 
@@ -9,7 +10,8 @@ import pytest
 from batchlab.core.errors import GraderError
 from batchlab.core.grading import grade
 from batchlab.course.self_check import Options, resolve
-from support import WORKLOAD, contents, copy_of, edit, graded, lost, prepend
+from batchlab_reference.errors import InputError
+from support import WORKLOAD, contents, copy_of, edit, graded, lay_out, lost, prepend
 
 STEP_OF = {
     "static.txt": 2,
@@ -106,6 +108,43 @@ def test_misplaced_and_misnamed_files_are_pointed_out(chained):
     assert lost(steps) == {7, 8}
     assert "cost.txt.txt" in steps[7].message
     assert "out/tune.txt" in steps[8].message
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "open('Requests.json')",
+        "open('/opt/fixtures/llms/REQUESTS.json')",
+        "open('/root/lb2/Static.txt')",
+        "import pathlib; pathlib.Path('Data', 'mine.txt').read_text(); open('Requests.JSON')",
+    ],
+)
+def test_a_name_in_another_letter_case_opens_as_on_macos(chained, line, sandbox):
+    prepend(lay_out(chained, {"data/Mine.txt": "x"}) / "cost.py", line)
+    assert lost(graded(chained, sandbox=sandbox)) == set()
+
+
+@pytest.mark.parametrize(
+    ("line", "hint"),
+    [
+        ("open('/opt/fixtures/llms/' + 'requests.json'.upper())", "is requests.json, and letter"),
+        ("open('big.bin')", "big.bin was left out as too large"),
+        ("open('not-big.bin')", "'not-big.bin'.$"),
+    ],
+)
+def test_a_file_that_a_script_lacks_is_explained(chained, line, hint):
+    os.truncate(lay_out(chained, {"big.bin": ""}) / "big.bin", 17 << 20)
+    prepend(chained / "cost.py", line)
+    result = grade(*resolve(Options(chained, workload=WORKLOAD)))
+    assert re.search(hint, result.steps[6].message)
+    assert re.fullmatch("Left out as too large .*: big.bin.", result.notes[0])
+
+
+def test_a_notebook_is_told_that_it_is_not_run(tmp_path):
+    lay_out(tmp_path, {"Lab 2.ipynb": "{}"})
+    assert "Lab 2.ipynb is a notebook" in graded(tmp_path, lab="batching")[1].message
+    with pytest.raises(InputError, match="is a notebook"):
+        graded(tmp_path)
 
 
 def test_copies_of_the_input_are_replaced(chained, sandbox):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
-from batchlab.kit import SHELL_SCRIPT, Evidence, Failed, ScriptRun, Values, Work
+from batchlab.kit import SHELL_SCRIPT, ScriptRun, Values, Work
 from batchlab.labs.batching.results import (
     RESULT_NAMES,
     RESULTS,
@@ -70,10 +70,6 @@ class BatchingWork(Work[Model]):
     @property
     def model_tolerance(self) -> float:
         return self.tolerances["same_model"]
-
-    def crash(self, run: ScriptRun) -> Failed:
-        trouble = run.trouble(self.task.rubric.limits, self.code)
-        return Failed(trouble, "script-failed", evidence=Evidence.REPLAYED)
 
     def handed_in(self, result: ResultFile) -> Values:
         return self.once(BatchingWork._read, result)
