@@ -209,6 +209,22 @@ def test_disk_and_processes_are_limited_and_given_back(isolated):
     assert found["c.py"].files["out.txt"] == b"value=1\n"
 
 
+THREADS = """import threading, time
+for _ in range({}):
+    threading.Thread(target=lambda: (bytes(9999), time.sleep(600)), daemon=True).start()
+"""
+
+
+def test_threads_within_the_limit_fit_in_memory(sandbox):
+    limits = JOB.limits._replace(processes=64)
+    assert not runs({"a.py": THREADS.format(60)}, sandbox, limits=limits)["a.py"].failed
+
+
+def test_threads_past_the_limit_are_told_both_causes(isolated):
+    trouble = runs({"a.py": THREADS.format(60)}, isolated)["a.py"].trouble(JOB.limits, {})
+    assert "16 processes and threads, and their stacks count" in trouble
+
+
 def test_falls_back_where_bubblewrap_does_not_launch(tmp_path, work):
     (tmp_path / "bwrap").write_text("#!/bin/sh\necho no user namespaces >&2\nexit 1\n")
     (tmp_path / "bwrap").chmod(0o755)

@@ -18,6 +18,8 @@ from batchlab_reference.formats.text import MIB
 
 _ENVIRONMENT = {
     "LANG": "C.UTF-8",
+    # Otherwise glibc reserves 64 MB for each thread, and a dozen use up the address space.
+    "MALLOC_ARENA_MAX": "1",
     "MPLBACKEND": "Agg",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import select
 import signal
 import sys
 import time
@@ -79,6 +80,15 @@ def supervise(process: Forked | Spawned, overrun: Callable[[], str]) -> tuple[in
 def deadline(seconds: float) -> Callable[[], str]:
     end = time.monotonic() + seconds
     return lambda: "time" if time.monotonic() > end else ""
+
+
+def is_abandoned() -> bool:
+    """Whether the grader has stopped reading. A change of user cancels `--die-with-parent`."""
+    if sys.platform == "win32":
+        return False
+    replies = select.poll()
+    replies.register(1, select.POLLOUT)
+    return any(events & (select.POLLERR | select.POLLHUP) for _, events in replies.poll(0))
 
 
 def end_leftovers(group: int, own_processes: bool) -> None:

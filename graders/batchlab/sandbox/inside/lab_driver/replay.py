@@ -11,7 +11,7 @@ import sys
 import time
 
 from . import forked, limits, workspace
-from .process import Capture, Spawned, deadline, end_leftovers, supervise
+from .process import Capture, Spawned, deadline, end_leftovers, is_abandoned, supervise
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -88,6 +88,8 @@ class Driver:
 
         def overrun() -> str:
             nonlocal late, logged
+            if is_abandoned():
+                sys.exit("the grader is gone")
             if shell and self.log.size() != logged:
                 late, logged = deadline(seconds), self.log.size()
             if self.job["own_processes"] and limits.hogs_memory(self.job["limits"]):
