@@ -90,6 +90,90 @@ def test_guidellms_itl_is_our_tpot_and_its_percentiles_are_explained():
     assert re.search("p99 is saved as 300 .* 298. .* nearest rank", " ".join(run["warnings"]))
 
 
+@pytest.mark.parametrize(
+    ("delimiter", "times"),
+    [
+        (",", ["0.0 ms", '"1,500.75"', "2.5s"]),
+        ("\t", ["0", "1,500.75 ms", "2,500,000 us"]),
+        (";", ["0,0", "1.500,75", "2 500"]),
+        (";", ["0 MS", "1'500.75", "2500.0"]),
+    ],
+)
+def test_times_with_separators_and_units(delimiter, times):
+    rows = [
+        ("arrival_ms", "prompt_tokens", "output_tokens"),
+        *((t, "7 tokens", "1") for t in times),
+    ]
+    trace = read_data("".join(delimiter.join(row) + "\n" for row in rows).encode(), "trace")
+    assert (list(trace.arrivals_ms), trace.requests[0]) == ([0, 1500.75, 2500], (7, 1))
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("sglang.jsonl", (r"(?m)^(?=\{)", "=== rate 4 ===\n")),
+        ("sglang.jsonl", (r"\n(?=\{)", "\n\n[run 2]\n8\n")),
+        ("mooncake.jsonl", (r"\A", "Monday's trace:\n")),
+    ],
+)
+def test_labels_between_json_lines_are_skipped_with_a_warning(edited, name, changes):
+    found, plain = inspected(edited(name, *changes)), inspected(INVENTED / name)
+    (warning,) = set(found["warnings"]) - set(plain["warnings"])
+    assert "not JSON were skipped" in warning
+    for one in (found, plain, *found.get("runs", ()), *plain.get("runs", ())):
+        del one["warnings"]
+    assert found == plain
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        json.dumps,
+        repr,
+        lambda text: json.dumps({"job": 7, "stdout": f"\x1b[1m{text}"}).replace("=", "\\u003d"),
+        lambda text: json.dumps({"cells": [{"text": text.splitlines(keepends=True)}]}, indent=1),
+        lambda text: json.dumps(text.splitlines()),
+        lambda text: "\n".join(json.dumps({"log": f"{line}\r\n"}) for line in text.splitlines()),
+    ],
+)
+def test_a_table_inside_strings(stored):
+    table = INVENTED / "table.txt"
+    assert read_data(stored(table.read_text()).encode(), "job") == read_any(table)
+
+
+@pytest.mark.parametrize(
+    ("above", "failed"),
+    [
+        ("Namespace(backend='vllm', num_prompts=400, seed=0)", 398),
+        ("$ vllm bench serve --num-prompts 400", 398),
+        ("100%|##| 1/1 [00:01]\r 50%|# | 3/6 [00:01]\r100%|##| 6/6 [00:02<00:00]", 4),
+        ("num_prompts=400\n100%|##| 2/2 [00:02<00:00]", 0),
+        ("100%|##| 1/1 [00:01]", None),
+        ("Loading shards: 100%|##| 9/9 [00:01]", None),
+    ],
+)
+def test_the_console_tells_how_many_requests_were_lost(edited, above, failed):
+    table = edited("table.txt", r"(?m)^Failed.*\n|\Z", "").read_text()
+    first, second = read_data(f"{above}\n{table}{table}".encode(), "console").runs
+    assert (first.failed, second.failed) == (failed, None)
+    assert any("failed or did not finish" in one for one in first.warnings) == bool(failed)
+
+
+def test_the_token_budget_is_what_the_scheduler_was_left_with(edited):
+    line = "WARNING max_num_scheduled_tokens is set to 2048 based on the speculative settings.\n"
+    changes = "}", ", 'max_num_batched_tokens': 2304}"
+    assert read_any(edited("vllm.log", *changes)).token_budget == 2304
+    assert read_any(edited("vllm.log", *changes, r"\Z", line)).token_budget == 2048
+
+
+@pytest.mark.parametrize("changes", [(), (r"Time +|HH:MM:SS +| 09:\S+", " ")])
+def test_nvidia_smi_dmon(edited, changes):
+    log = read_any(edited("dmon.txt", *changes))
+    power = [(one.gpu, one.unit, one.mean) for one in log.columns if one.name == "pwr"]
+    assert (log.samples, power) == (3, [("0", "W", 235), ("1", "W", 20)])
+    assert re.search("no value for mtemp.*sm is the share of time", " ".join(log.warnings))
+
+
 def test_comments_above_json_are_skipped(edited):
     assert read_any(edited("vllm.json", r"\A", "// Mine\n# 2\n")) == read_any(
         INVENTED / "vllm.json"
@@ -211,6 +295,10 @@ def test_warnings(edited, name, changes, warning):
         ("vllm.json", (r", \[\]", ""), "itls has 2 entries, but ttfts has 3"),
         ("vllm.json", ("298", '"slow"'), "p99_ttft_ms is .slow."),
         ("vllm.json", (r"0\.06", "-0.06"), "negative value .* entry 2"),
+        ("dmon.txt", ("42 .*", ""), "line 8: .*cut short"),
+        ("vidur.csv", (",", "\t", r"2\.75", "2,750"), "line 4: .*another decimal mark"),
+        ("vidur.csv", (r"2\.75", "3 days"), "line 4: request 3 has arrived_at"),
+        ("mooncake.jsonl", (r'\{"timestamp": 500', "00"), "line 2: request 2 is not a JSON"),
         ("aiperf.json", ('"sec"', '"ticks"'), "time_to_first_token.unit"),
         ("vllm.log", (r"(?s)\A.*", "Dear diary, 5 things"), "unknown"),
         ("vllm.json", (r"(?s)\A.*", "[1, 2]"), "unknown"),

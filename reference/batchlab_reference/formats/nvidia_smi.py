@@ -1,4 +1,4 @@
-"""The output of `nvidia-smi --query-gpu=... --format=csv`, with or without header and units."""
+"""The output of `nvidia-smi dmon`, and of `--query-gpu=... --format=csv` with or without header."""
 
 import re
 from collections import defaultdict
@@ -27,15 +27,18 @@ _FIELD = re.compile(r"(utilization|memory|power|clocks|temperature|pcie)\.\w", r
 _HEADING = re.compile(r"([^\[]*)(?:\[(.+)\])?")
 _READING = re.compile(r"(-?\d{1,15}(?:[.,]\d+)?)\s*(%|MiB|W|MHz)?")
 _TIMESTAMP = re.compile(r"\d{4}/\d\d/\d\d \d\d:\d\d:\d\d\.\d{3}")
-_UNKNOWN = re.compile(r"\[.*\]|N/A|ERR!|")
-_LABEL = re.compile(r"version|serial|compute_cap|uuid|bus_id|^pci\.|^index$|name$")
-_GPU_NAMES = ("index", "uuid", "gpu_uuid", "pci.bus_id", "gpu_bus_id")
+_UNKNOWN = re.compile(r"\[.*\]|N/A|ERR!|-|")
+_LABEL = re.compile(r"version|serial|compute_cap|uuid|bus_id|^pci\.|^(index|gpu|date|time)$|name$")
+_DMON = re.compile(
+    r"^ *+#((?: *+(?:Date|Time))*+ *+gpu .*+)\n *+#((?: *+[YMDHS:]{8})*+ *+Idx .*+)", re.MULTILINE
+)
+_GPU_NAMES = ("index", "gpu", "uuid", "gpu_uuid", "pci.bus_id", "gpu_bus_id")
 
 
 def read_nvidia_smi(source: Source) -> GpuLog | None:
     if source.is_json:
         return None
-    titled = source.table(_is_header)
+    titled = _dmon(source) or source.table(_is_header)
     if not (table := titled or _without_header(source)):
         return None
     headings = [_HEADING.fullmatch(cell) for cell in table.header]
@@ -68,7 +71,7 @@ def read_nvidia_smi(source: Source) -> GpuLog | None:
         Column(names[position], gpu, units[position], fmean(values), min(values), max(values))
         for (gpu, position), values in readings.items()
     ]
-    warnings = source.end_warnings
+    warnings = source.warnings
     if not titled:
         warnings.append(
             "There is no header, so only the units tell what a column is, and the rows of several "
@@ -78,12 +81,32 @@ def read_nvidia_smi(source: Source) -> GpuLog | None:
         warnings.append("There is no index column, so if several GPUs were read, they are pooled.")
     if unknown := unknown - {""}:
         warnings.append(f"Some samples have no value for {', '.join(sorted(unknown))}.")
-    if "utilization.gpu" in names:
+    for name in {"utilization.gpu", "sm"}.intersection(names):
         warnings.append(
-            "utilization.gpu is the share of time in which any kernel ran. It does not say how "
+            f"{name} is the share of time in which any kernel ran. It does not say how "
             "much of the GPU was used."
         )
     return GpuLog(samples, columns, warnings)
+
+
+def _dmon(source: Source) -> Table | None:
+    """Its header is a line of names and a line of units, which come again every screenful."""
+    if not (found := _DMON.search(source.text)):
+        return None
+    names, units, above = (
+        found[1].split(),
+        found[2].split(),
+        source.text.count("\n", 0, found.end()),
+    )
+    if len(names) != len(units):
+        raise source.error("the header does not give a unit for each column.", above + 1)
+    rows = (
+        (line, content.split())
+        for line, content in source.lines()
+        # A shell's prompt or ^C may follow.
+        if line > above and content.lstrip()[0].isdigit()
+    )
+    return Table([f"{name} [{unit}]" for name, unit in zip(names, units, strict=True)], rows, " ")
 
 
 def _is_header(cells: list[str]) -> bool:

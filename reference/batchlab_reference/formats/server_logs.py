@@ -31,6 +31,7 @@ _SGLANG = re.compile(r"max_total_num_tokens=\d|server_args=|(Decode|Prefill) bat
 _VLLM = re.compile(
     r"KV cache size: \d|Maximum concurrency for \d|Running: \d+ reqs"
     r"|# (GPU|cuda|rocm) blocks: \d|non-default args: |Initializing an? (V\d )?LLM engine"
+    r"|max_num_scheduled_tokens is set to \d"
 )
 _ARGUMENTS = re.compile(r"server_args=|non-default args: |args: Namespace\(")
 
@@ -47,7 +48,7 @@ def read_server_log(source: Source) -> ServerLog | None:
         log.warnings.append("The line with the KV cache's size is missing. Is the log cut short?")
     if log.peak_running is not None:
         log.warnings.append("The server logs its load now and then, so true peaks may be higher.")
-    log.warnings.extend(source.end_warnings)
+    log.warnings.extend(source.warnings)
     return log
 
 
@@ -97,6 +98,8 @@ def _vllm(text: str) -> ServerLog:
     if re.search(r"Preemptions: [1-9]|is preempted by", text):
         warnings.append("KV memory ran out, and requests were preempted.")
     limit, changed = setting("max_num_seqs"), re.search("non-default args: .*", text)
+    # Speculative decoding takes its draft tokens out of the budget that was asked for.
+    scheduled = _last("max_num_scheduled_tokens(?: is set to |'?[=:] ?)_", text)
     return ServerLog(
         tool="vLLM",
         kv_tokens=sizes[-1] if sizes else None,
@@ -104,7 +107,7 @@ def _vllm(text: str) -> ServerLog:
         max_running_was_set="max_num_seqs" in changed[0] if changed else None,
         max_queued_requests=None,
         context_tokens=_last("Maximum concurrency for _ tokens", text) or setting("max_seq_len"),
-        token_budget=setting("max_num_batched_tokens"),
+        token_budget=scheduled or setting("max_num_batched_tokens"),
         peak_running=max(_all("Running: _ reqs", text), default=None),
         peak_waiting=max(_all("(?:Waiting|Pending): _ reqs", text), default=None),
         graph_batches=None,

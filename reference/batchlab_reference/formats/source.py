@@ -23,6 +23,12 @@ _OPENS_AS_JSON = re.compile(
 )
 _LINE = re.compile(r"^.*$", re.MULTILINE)
 _FENCE = re.compile(r"^```\w* *$", re.MULTILINE)
+_NO_OBJECT = re.compile(r'^(?![ \t]*+(?:\{ ?"|$)).++', re.MULTILINE)
+_OPEN_OBJECT = re.compile(r'^[ \t]*+\{ ?"(?!.*\}[ \t]*+$).*+\s++\S', re.MULTILINE)
+_PART_OF_JSON = re.compile(r'[{}]|" ?:|^[\s\[\],]*+$')
+_LABELS_AN_OBJECT = 4
+_ESCAPE = re.compile(r'(?:\\u001b\[[\d;]*+[A-Za-z])|\\u([\da-fA-F]{4})|\\([nrt])|(\\?")')
+_GROUPED_DECIMAL = re.compile(r"(\d{1,3}([,. '\u2019\u202f])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
 _GROUPED = re.compile(r"\d{1,3}(?:([,. '\u2019\u202f])\d{3})(?:\1\d{3})*")
 
 
@@ -39,6 +45,7 @@ class Source:
         # Text that was pasted through a chat or a web page gains fences and no-break spaces.
         self.text = _FENCE.sub("", text) if "```" in text else text
         self.text, self.name = self.text.replace("\u00a0", " "), name
+        self.text, self._labels = _without_labels(self.text)
         opening = _OPENS_AS_JSON.match(self.text)
         self.is_json = bool(opening)
         if opening:
@@ -54,6 +61,17 @@ class Source:
     def of(cls, data: bytes, name: str) -> "Source":
         limits.check_size(len(data), name)
         return cls(decode(data, name), name)
+
+    def unescaped(self) -> "Source":
+        """The text in its strings, as notebooks and job runners store a program's output."""
+
+        def plain(found: re.Match[str]) -> str:
+            if found[1]:
+                return code if (code := chr(int(found[1], 16))).isprintable() else " "
+            return " " if found[2] == "t" else "\n" if found[2] or found[3] else ""
+
+        text = _ESCAPE.sub(plain, self.text).translate(str.maketrans("{}", "  "))
+        return Source(text.lstrip("[ \n") + "\n", f"{self.name} (the text in its strings)")
 
     def error(self, cause: str, line: int | None = None) -> InputError:
         return InputError(self.name, cause, line)
@@ -76,8 +94,11 @@ class Source:
         return found
 
     @property
-    def end_warnings(self) -> list[str]:
-        """A file that was cut short may end in a number that lost its last digits."""
+    def warnings(self) -> list[str]:
+        if self._labels:
+            first = shown(self._labels[0])
+            return [f"Lines that are not JSON were skipped: {len(self._labels):,}, from {first}."]
+        # A file that was cut short may end in a number that lost its last digits.
         if self.is_json or self.text.endswith("\n"):
             return []
         return [
@@ -137,6 +158,10 @@ def cell_number(cell: str, delimiter: str, *, whole: bool = False) -> float:
         if grouped[1] == "." if delimiter == "," else cell.endswith((".000", ",000")):
             return math.nan
         cell = cell.replace(grouped[1], "")
+    elif (grouped := _GROUPED_DECIMAL.fullmatch(cell)) and (
+        grouped[3] or grouped[2] not in ".," or cell.count(grouped[2]) > 1
+    ):
+        cell = f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or 0}"
     elif delimiter != ",":
         cell = cell.replace(",", ".")
     try:
@@ -148,6 +173,19 @@ def cell_number(cell: str, delimiter: str, *, whole: bool = False) -> float:
 def shown(value: Any) -> str:
     """A value from a file, fit for a message."""
     return json.dumps(value)[:40]
+
+
+def _without_labels(text: str) -> tuple[str, list[str]]:
+    """JSON lines, without the labels that a script echoed between them. Line numbers hold."""
+    most = _LABELS_AN_OBJECT * (text.count('\n{"') + text.count('\n{ "') + text.startswith("{"))
+    labels = []
+    for found in _NO_OBJECT.finditer(text) if most else ():
+        labels.append(found[0].strip())
+        if len(labels) > most or _PART_OF_JSON.search(found[0]):
+            return text, []
+    if not labels or _OPEN_OBJECT.search(text):
+        return text, []
+    return _NO_OBJECT.sub("", text), [one for one in labels if not one.startswith(("#", "//"))]
 
 
 def _is_comment(cells: list[str]) -> bool:

@@ -32,12 +32,17 @@ _ROW = re.compile(
     r" (?P<metric>ttft|tpot|itl|e2el|e2e latency) \(ms\))"
     r" ?: ?(?P<value>\S*)".format("|".join(map(re.escape, _LABELS)))
 )
+_IN_A_STRING = re.compile(r"(?i)successful requests: *+\d++ *+\\[rn]")
+# Until October 2025 the table had no row of failures, but the console says how many were sent.
+_SENT = re.compile(r"\bnum[_-]prompts[= ](\d{1,9})\b|^\d+%\|[^|]*+\| \d+/(\d{1,9}) \[")
 _NUMBER = re.compile(r"(\d+|\d{1,3}(,\d{3})+)(\.\d+)?|nan")
 
 
 def read_summary_tables(source: Source) -> Benchmark | None:
-    if source.is_json or not re.search(r"(?i)successful\s+requests\s*:|" + _TITLE, source.text):
+    if not re.search(r"(?i)successful\s+requests\s*:|" + _TITLE, source.text):
         return None
+    if source.is_json or _IN_A_STRING.search(source.text):
+        source = source.unescaped()
     tables: list[tuple[int, dict[str, Any]]] = []
     closed: set[int] = set()
     # Older releases of vLLM print the settings above the table, and not in it.
@@ -45,6 +50,8 @@ def read_summary_tables(source: Source) -> Benchmark | None:
     is_open = False
     for line, content in source.lines():
         content = " ".join(content.lower().split())
+        if sent := _SENT.search(content):
+            above["num_prompts"] = int(sent[1] or sent[2])
         row = _ROW.search(content)
         key = _key(row) if row else None
         untitled = key == "completed" and (not is_open or key in tables[-1][1])
@@ -84,6 +91,8 @@ def _run(source: Source, line: int, values: dict[str, Any], closed: bool) -> Ben
     # People often leave out the closing rule, so a table that reaches the ITL's p99 will do.
     if "output_throughput" not in values or not (closed or "p99_itl_ms" in values):
         raise source.error("the table is cut short. Paste it down to its last line of =.", line)
+    if values.get("num_prompts", 0) < values.get("completed", 0):
+        values.pop("num_prompts", None)  # That was the warm-up's progress bar.
     run = read_run(Fields(values, source, line))
     if not closed:
         run.warnings.append("The table has no closing line, so its end may be missing.")

@@ -38,15 +38,14 @@ def read_bytes(path: Path, limit: int, name: str | None = None) -> bytes:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise InputError(name, "this is not a regular file.")
+        if status.st_size > limit:
+            raise InputError(name, f"the file is too large (the limit is {limit / MIB:g} MiB).")
         with open(path, "rb") as file:
-            data = file.read(min(status.st_size, limit) + 1)
+            return file.read(status.st_size)
     except FileNotFoundError:
         raise InputError(name, "the file is missing.") from None
     except OSError as error:
         raise InputError(name, f"the file cannot be read ({error.strerror}).") from None
-    if len(data) > limit:
-        raise InputError(name, f"the file is too large (the limit is {limit / MIB:g} MiB).")
-    return data
 
 
 def decode(data: bytes, name: str) -> str:

@@ -61,6 +61,9 @@ _LATEST_MS = 1e12
 # No clock that counts seconds reads more, but one that counts milliseconds from 1970 does.
 _LATEST_READING_S = 1e11
 
+_UNITS_MS = {"ns": 1e-6, "us": 1e-3, "µs": 1e-3, "μs": 1e-3, "ms": 1, "s": 1000, "sec": 1000}
+_WITH_UNIT = re.compile(rf"(.*\d) ?({'|'.join(_UNITS_MS)})", re.IGNORECASE)
+
 _Record = tuple[int | None, Mapping[str, Any]]
 
 
@@ -129,6 +132,7 @@ class _Reader:
         self._source, self._dialect, self._delimiter = source, dialect, delimiter
         self._shortest = shortest
         self._position = 0
+        self._last_marks: dict[str, str] = {}
         self._line: int | None = None
 
     def read(self, records: Iterable[_Record]) -> Trace:
@@ -187,7 +191,8 @@ class _Reader:
     def _length(self, record: Mapping[str, Any], key: str) -> int:
         if (value := record.get(key, "")) == "":
             raise self._error(f"has no {key}")
-        number = self._number(value, whole=True)
+        bare = value.removesuffix("tokens").rstrip() if isinstance(value, str) else value
+        number = self._number(bare, whole=True)
         if not self._shortest <= number <= MAX_TOKENS or number % 1:
             cause = f"which is not plainly a whole number from 1 to {MAX_TOKENS:,}"
             raise self._error(f"has {key}={shown(value)}, {cause}")
@@ -196,10 +201,18 @@ class _Reader:
     def _time(self, record: Mapping[str, Any], key: str) -> float:
         if not key or (value := record.get(key)) in (None, ""):
             return math.nan
-        if (number := self._number(value)) >= 0:
-            if self._dialect.on_a_clock and number > _LATEST_READING_S:
+        bare, unit_ms = value, self._dialect.unit_ms
+        if (
+            isinstance(value, str)
+            and value[-1] in "scSC"
+            and (found := _WITH_UNIT.fullmatch(value))
+        ):
+            bare, unit_ms = found[1], _UNITS_MS.get(found[2].lower(), math.nan)
+        if (time_ms := self._number(bare) * unit_ms) >= 0:
+            self._check_marks(key, bare)
+            if self._dialect.on_a_clock and time_ms > 1000 * _LATEST_READING_S:
                 raise self._error(f"has {key}={shown(value)}, which is too large to be seconds")
-            return number * self._dialect.unit_ms
+            return time_ms
         if not self._dialect.on_a_clock:
             raise self._error(f"has {key}={shown(value)}, which is not a number, 0 or more")
         try:
@@ -208,6 +221,14 @@ class _Reader:
             cause = "which is neither seconds nor a time like 2023-11-16 18:17:03.98"
             raise self._error(f"has {key}={shown(value)}, {cause}") from None
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000
+
+    def _check_marks(self, key: str, value: Any) -> None:
+        """Beside 1,500.75, a plain 1,500 is not one and a half."""
+        if isinstance(value, str) and (at := max(value.rfind("."), value.rfind(","))) >= 0:
+            is_decimal = value.count(mark := value[at]) == 1
+            if is_decimal and self._last_marks.setdefault(key, mark) != mark:
+                cause = "but the column has another decimal mark above. Save it without separators"
+                raise self._error(f"has {key}={shown(value)}, {cause}")
 
     def _ids(self, record: Mapping[str, Any]) -> Sequence[Hashable]:
         ids = record.get(self._dialect.prefix_ids) or ()
@@ -233,4 +254,4 @@ class _Reader:
             yield f"Requests with no prompt or no output, which cannot be simulated: {empty:,}."
         if any(later < earlier for earlier, later in pairwise(arrivals)):
             yield "The requests are not in order of arrival."
-        yield from self._source.end_warnings
+        yield from self._source.warnings
