@@ -1,4 +1,4 @@
-"""The serving probe's error at 64 streams, against a mock in another process with known delays.
+"""The serving probe's error at 256 streams, against a mock in another process with known delays.
 
 Each TTFT and ITL is compared with the delay that the mock was set to, so the mock's own lateness
 counts against the probe. It exits 1 if the p99 of an error is above 2 ms.
@@ -21,7 +21,7 @@ from batchlab_reference.simulator.arrivals import Load
 from batchlab_reference.simulator.metrics import interpolated
 from batchlab_reference.simulator.requests import Request
 
-STREAMS, REQUESTS, TOKENS = 64, 320, 50
+STREAMS, REQUESTS, TOKENS = 256, 768, 50
 TTFT_S, ITL_S = 0.2, 0.02
 TARGET_MS = 2
 CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
@@ -74,7 +74,7 @@ def serve(listener, chunked):
 
 
 def errors_ms(chunked):
-    with socket.create_server(("127.0.0.1", 0), backlog=256) as listener:
+    with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
         mock = multiprocessing.Process(target=serve, args=(listener, chunked), daemon=True)
         mock.start()
         if len(CORES) > 1:

@@ -1,18 +1,22 @@
 """One streamed request to an OpenAI-compatible server, with the time of every read."""
 
+import asyncio
 import json
+import os
 import re
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import closing
+import ssl
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from time import perf_counter
 from typing import Any
 from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
-import requests
-import urllib3
-from requests.adapters import HTTPAdapter
+import aiohttp
+import certifi
+from aiohttp.http import HttpProcessingError
 
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB
@@ -22,16 +26,17 @@ KEY_VARIABLE = "BATCHLAB_API_KEY"
 PATHS = {"chat": "/chat/completions", "completions": "/completions"}
 
 _MOST_BYTES_A_TOKEN = 4096
-_LONGEST_TURN_S = 0.002
 _DONE = re.compile(rb"data: ?\[DONE\][\r\n]")
-_FAILURES = (requests.RequestException, urllib3.exceptions.HTTPError, OSError)
+_CERTIFICATE_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
+# Moving a time-out costs as much as a read, so it moves only after this share of it has passed.
+_RENEWAL = 0.01
 
 
 @dataclass
 class Exchange:
     """A request and what came back. Times are in seconds, by `perf_counter`."""
 
-    request: requests.PreparedRequest
+    body: bytes
     output_tokens: int
     due: float = 0
     begun: float = 0
@@ -42,6 +47,9 @@ class Exchange:
     reads: list[Read] = field(default_factory=list)
     failure: str = ""
     stalled: bool = False
+
+
+Send = Callable[[Exchange], Coroutine[Any, Any, None]]
 
 
 class Client:
@@ -66,11 +74,7 @@ class Client:
             raise InputError(KEY_VARIABLE, "it holds a character that a header cannot carry.")
         if self._key:
             self._headers["Authorization"] = f"Bearer {self._key}"
-        self._turns, self._previous = threading.Lock(), threading.Event()
-        with requests.Session() as session:
-            self._route: Mapping[str, Any] = session.merge_environment_settings(
-                self.url, {}, True, None, None
-            )
+        self._proxy, self._tls = _proxy(self.url), _tls(self.url)
 
     def switch_to_chat(self) -> bool:
         """Switch to the chat endpoint, unless the user chose the API. Returns whether it did."""
@@ -83,27 +87,26 @@ class Client:
         chat = {"messages": [{"role": "user", "content": prompt}]}
         body = {"model": self.model, **(chat if self.api == "chat" else {"prompt": prompt})}
         options = {"max_tokens": output_tokens, "temperature": 0, "stream": True, **self.extras}
-        data = json.dumps(body | options).encode()
-        request = requests.Request("POST", self.url, self._headers, data=data).prepare()
-        return Exchange(request, output_tokens)
+        return Exchange(json.dumps(body | options).encode(), output_tokens)
+
+    @asynccontextmanager
+    async def sender(self) -> AsyncIterator[Send]:
+        """It neither retries nor follows a redirect. A failure is recorded, not raised."""
+        async with aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, force_close=True, ssl=self._tls),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(total=None),
+        ) as session:
+            yield partial(self._send, session, asyncio.Lock())
 
     def send(self, exchange: Exchange) -> None:
-        """It neither retries nor follows a redirect. A failure is recorded, not raised."""
-        request: Any = exchange.request
-        request.body = _stamped(request.body, exchange, self._wait_for_turn())
-        exchange.begun = exchange.sent = perf_counter()
-        try:
-            with (
-                closing(HTTPAdapter()) as adapter,
-                adapter.send(request, timeout=self.timeout_s, **self._route) as response,
-            ):
-                exchange.status = response.status_code
-                self._receive(response, exchange)
-        except _FAILURES as error:
-            cause = _root(error)
-            exchange.stalled = isinstance(cause, TimeoutError) and exchange.sent > exchange.begun
-            exchange.failure = f"the connection failed: {getattr(cause, 'strerror', None) or cause}"
-        exchange.ended = perf_counter()
+        """One request alone."""
+
+        async def alone() -> None:
+            async with self.sender() as send:
+                await send(exchange)
+
+        asyncio.run(alone())
 
     def outcome(self, exchange: Exchange) -> Stream:
         """Success is a `finish_reason` with no error, however the connection ended after it."""
@@ -123,18 +126,37 @@ class Client:
         stream.error = (stream.error.replace(self._key, "***") if self._key else stream.error)[:300]
         return stream
 
-    def _wait_for_turn(self) -> threading.Event:
-        """Start requests one at a time, or threads delay each other after their time stamps."""
-        with self._turns:
-            self._previous.wait(_LONGEST_TURN_S)
-            self._previous = gone = threading.Event()
-        return gone
+    async def _send(
+        self, session: aiohttp.ClientSession, turns: asyncio.Lock, exchange: Exchange
+    ) -> None:
+        # Requests start one at a time, so that reads are stamped between them.
+        async with turns:
+            await asyncio.sleep(0)
+        exchange.begun = exchange.sent = perf_counter()
+        try:
+            async with (
+                asyncio.timeout(self.timeout_s) as silence,
+                session.post(
+                    self.url,
+                    data=_stamped(exchange),
+                    headers=self._headers | {"Content-Length": str(len(exchange.body))},
+                    proxy=self._proxy,
+                    allow_redirects=False,
+                ) as response,
+            ):
+                exchange.status = response.status
+                await self._receive(response.content, exchange, silence)
+        except (aiohttp.ClientError, HttpProcessingError, OSError) as error:
+            exchange.stalled = isinstance(error, TimeoutError) and exchange.sent > exchange.begun
+            exchange.failure = f"the connection failed: {_cause(error)}"
+        exchange.ended = perf_counter()
 
-    def _receive(self, response: requests.Response, exchange: Exchange) -> None:
+    async def _receive(
+        self, content: aiohttp.StreamReader, exchange: Exchange, silence: asyncio.Timeout
+    ) -> None:
         room = MIB + _MOST_BYTES_A_TOKEN * exchange.output_tokens
-        heard, tail = perf_counter(), b""
-        # `iter_lines` and `iter_content` wait for a full buffer when a stream is not chunked.
-        while data := response.raw.read1(65536, decode_content=True):
+        renew_at, tail = 0.0, b""
+        while data := await content.readany():
             exchange.reads.append((now := perf_counter(), data))
             recent = tail + data
             if _DONE.search(recent):
@@ -143,27 +165,61 @@ class Client:
                 exchange.failure = "the reply is far longer than max_tokens allows"
                 return
             # Comments that keep a connection alive are no progress.
-            if recent.find(b"data:", max(len(tail) - 4, 0)) >= 0:
-                heard = now
-            elif now - heard > self.timeout_s:
-                exchange.stalled = True
-                return
+            is_progress = now > renew_at and recent.find(b"data:", max(len(tail) - 4, 0)) >= 0
+            if is_progress and not silence.expired():
+                renew_at = now + _RENEWAL * self.timeout_s
+                clock = asyncio.get_running_loop().time()
+                silence.reschedule(clock + (1 + _RENEWAL) * self.timeout_s)
             tail = recent[-16:]
 
 
-def _stamped(body: bytes, exchange: Exchange, gone: threading.Event) -> Iterator[bytes]:
+async def _stamped(exchange: Exchange) -> AsyncIterator[bytes]:
     """Start the clock as the body is sent, so that connecting is not counted as latency."""
     exchange.sent = perf_counter()
-    yield body
-    gone.set()
+    yield exchange.body
 
 
-def _root(error: BaseException) -> BaseException:
-    while not (isinstance(error, OSError) and error.errno):
-        if (inner := error.__cause__ or error.__context__) is None:
-            break
-        error = inner
-    return error
+def _cause(error: BaseException) -> str:
+    """In plain words, since the library's own name its classes."""
+    match error:
+        case aiohttp.ClientConnectorError():
+            return _cause(error.os_error)
+        case aiohttp.ClientPayloadError():
+            return "the server cut the stream short, or garbled it"
+        case aiohttp.ServerDisconnectedError():
+            return "the server closed it without an answer"
+        case aiohttp.ClientHttpProxyError():
+            return f"the proxy answered with HTTP {error.status}"
+        case aiohttp.ClientResponseError() | HttpProcessingError():
+            return "the reply is not valid HTTP"
+        case aiohttp.InvalidURL():
+            return "the address of the server or the proxy is not valid"
+        case TimeoutError():
+            return "timed out"
+        case ConnectionError(errno=int(number)):
+            return os.strerror(number)
+    return str(getattr(error, "strerror", None) or error)
+
+
+def _proxy(url: str) -> str | None:
+    """Found once. aiohttp would look for it in a thread, for every request."""
+    parts, proxies = urlsplit(url), getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(parts.netloc):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _tls(url: str) -> ssl.SSLContext | bool:
+    if not url.startswith("https:"):
+        return True
+    path = next(filter(None, map(os.environ.get, _CERTIFICATE_VARIABLES)), certifi.where())
+    try:
+        if os.path.isdir(path):
+            return ssl.create_default_context(capath=path)
+        return ssl.create_default_context(cafile=path)
+    except OSError as error:
+        raise InputError(path, f"the certificates cannot be read ({error.strerror}).") from None
 
 
 def _endpoint(url: str, api: str | None) -> tuple[str, str]:
@@ -172,7 +228,7 @@ def _endpoint(url: str, api: str | None) -> tuple[str, str]:
         parts = urlsplit(url.strip())
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError
-        requests.Request("POST", url).prepare()
+        parts.hostname.encode("idna")
     except ValueError:
         raise InputError("--url", "give the server's address, as in http://HOST:PORT.") from None
     if "@" in parts.netloc or parts.query:

@@ -99,4 +99,18 @@ def _obstacle(index: int) -> str | None:
         return "torch sees no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
     if index >= (count := torch.cuda.device_count()):
         return f"the last GPU that torch sees is cuda:{count - 1}."
+    try:
+        # torch sees cards that it has no kernels for, and only a launch tells.
+        torch.ones(1, device=f"cuda:{index}").add(1).item()
+    except RuntimeError as error:
+        said = str(error).strip().partition("\n")[0][:200]
+        if "no kernel image" not in said:
+            return f"torch cannot run a kernel on cuda:{index} ({said})."
+        card = torch.cuda.get_device_properties(index)
+        # CUDA 13 dropped the cards before Turing, and so did torch 2.11's build for CUDA 12.8.
+        build = "CUDA 12.6 (cu126)" if (card.major, card.minor) < (7, 5) else "a newer CUDA"
+        return (
+            f"torch {torch.__version__} has no kernels for the {card.name}, whose compute "
+            f"capability is {card.major}.{card.minor}. Install torch's build for {build}."
+        )
     return None

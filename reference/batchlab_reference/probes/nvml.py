@@ -56,12 +56,16 @@ class Card:
         if reasons is None:
             # Its name before driver 535.
             reasons = self._ask("CurrentClocksThrottleReasons") or 0
+        heat = self._ask("TemperatureV", self._nvml.NVML_TEMPERATURE_GPU)
+        if heat is None:
+            # Older drivers have only this one, which goes in CUDA 14.
+            heat = self._ask("Temperature", self._nvml.NVML_TEMPERATURE_GPU)
         return Telemetry(
             None if rates is None else rates.gpu,
             _watts(self._ask("PowerUsage")),
             self._ask("ClockInfo", self._nvml.NVML_CLOCK_SM),
             self._ask("ClockInfo", self._nvml.NVML_CLOCK_MEM),
-            self._ask("Temperature", self._nvml.NVML_TEMPERATURE_GPU),
+            heat,
             self._ask("CurrPcieLinkGeneration") or None,
             self._ask("CurrPcieLinkWidth") or None,
             tuple(name for bit, name in THROTTLES.items() if reasons & bit),

@@ -1,11 +1,9 @@
 """Load for a server: an open loop at a rate, or a closed loop at a concurrency."""
 
+import asyncio
 import gc
-import sys
-import threading
 import time
 from bisect import bisect_right
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from operator import attrgetter
@@ -13,7 +11,7 @@ from typing import NamedTuple
 
 from batchlab_reference.errors import InputError
 from batchlab_reference.probes import prompts
-from batchlab_reference.probes.client import KEY_VARIABLE, Client, Exchange
+from batchlab_reference.probes.client import KEY_VARIABLE, Client, Exchange, Send
 from batchlab_reference.simulator.arrivals import ClosedLoop, Load
 from batchlab_reference.simulator.requests import Request
 
@@ -21,7 +19,6 @@ MOST_AT_ONCE = 4096
 
 _TRIAL = Request(prompt_tokens=16, output_tokens=4)
 _PULSE_S = 0.01
-_TURN_S = 0.0005
 _HINTS = {
     401: f" Is the key in ${KEY_VARIABLE}?",
     403: f" Is the key in ${KEY_VARIABLE}?",
@@ -51,7 +48,7 @@ class Traffic(NamedTuple):
     pauses: list[Pause]
 
     def pause_before(self, stamp: float) -> float:
-        """The longest pause that may have delayed this time stamp. Threads wake in any order."""
+        """The longest pause that may have delayed this time stamp."""
         after = bisect_right(self.pauses, stamp, key=attrgetter("due"))
         recent = self.pauses[max(after - 2, 0) : after]
         return max((woke - due for due, woke in recent if woke > stamp - _PULSE_S), default=0)
@@ -97,73 +94,62 @@ def run(server: Server, requests: Sequence[Request], load: Load, seed: int) -> T
         client.prepare(prompts.text_of(prompt_tokens - server.template_tokens), output_tokens)
         for prompt_tokens, output_tokens in requests
     ]
-    arrivals = load.arrivals(len(exchanges), seed)
-    with _undisturbed():
-        if isinstance(arrivals, ClosedLoop):
-            driver = _started(_closed_loop, client, exchanges, arrivals.clients)
-        else:
-            driver = _started(_open_loop, client, exchanges, arrivals)
-        pauses, woke = [], time.perf_counter()
-        while driver.is_alive():
-            time.sleep(_PULSE_S)
-            due, woke = woke + _PULSE_S, time.perf_counter()
-            pauses.append(Pause(due, woke))
-    if not all(exchange.ended for exchange in exchanges):
-        raise RuntimeError("the client broke down before every request had ended.")
+    with _without_collection():
+        pauses = asyncio.run(_drive(client, exchanges, load.arrivals(len(exchanges), seed)))
     return Traffic(exchanges, pauses)
 
 
 @contextmanager
-def _undisturbed() -> Iterator[None]:
-    """Keep garbage collection and the usual 5 ms thread switch from delaying time stamps."""
-    turn_s, was_collecting = sys.getswitchinterval(), gc.isenabled()
-    sys.setswitchinterval(_TURN_S)
+def _without_collection() -> Iterator[None]:
+    """Collecting garbage would delay time stamps."""
+    was_collecting = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        sys.setswitchinterval(turn_s)
         if was_collecting:
             gc.enable()
 
 
-def _open_loop(client: Client, exchanges: Sequence[Exchange], times_ms: Sequence[float]) -> None:
-    room = threading.Semaphore(MOST_AT_ONCE)
-
-    def send(exchange: Exchange) -> None:
+async def _drive(
+    client: Client, exchanges: Sequence[Exchange], arrivals: ClosedLoop | Sequence[float]
+) -> list[Pause]:
+    async with client.sender() as send:
+        if isinstance(arrivals, ClosedLoop):
+            load = asyncio.create_task(_closed_loop(send, exchanges, arrivals.clients))
+        else:
+            load = asyncio.create_task(_open_loop(send, exchanges, arrivals))
+        pauses, woke = [], time.perf_counter()
         try:
-            client.send(exchange)
+            while not load.done():
+                await asyncio.sleep(_PULSE_S)
+                due, woke = woke + _PULSE_S, time.perf_counter()
+                pauses.append(Pause(due, woke))
         finally:
-            room.release()
-
-    start, threads = time.perf_counter(), []
-    for exchange, time_ms in zip(exchanges, times_ms, strict=True):
-        exchange.due = start + time_ms / 1000
-        time.sleep(max(exchange.due - time.perf_counter(), 0))
-        room.acquire()
-        threads.append(_started(send, exchange))
-    for thread in threads:
-        thread.join()
+            # After Ctrl-C, the streams must end before their session does.
+            load.cancel()
+            await load
+    return pauses
 
 
-def _closed_loop(client: Client, exchanges: Sequence[Exchange], clients: int) -> None:
-    waiting = deque(exchanges)
+async def _open_loop(send: Send, exchanges: Sequence[Exchange], times_ms: Sequence[float]) -> None:
+    room, start = asyncio.Semaphore(MOST_AT_ONCE), time.perf_counter()
+    async with asyncio.TaskGroup() as streams:
+        for exchange, time_ms in zip(exchanges, times_ms, strict=True):
+            exchange.due = start + time_ms / 1000
+            await asyncio.sleep(exchange.due - time.perf_counter())
+            await room.acquire()
+            streams.create_task(send(exchange)).add_done_callback(lambda _: room.release())
 
-    def take_turns() -> None:
-        while True:
-            try:
-                exchange = waiting.popleft()
-            except IndexError:
-                return
+
+async def _closed_loop(send: Send, exchanges: Sequence[Exchange], clients: int) -> None:
+    waiting = iter(exchanges)
+
+    async def take_turns() -> None:
+        for exchange in waiting:
             exchange.due = time.perf_counter()
-            client.send(exchange)
+            await send(exchange)
 
-    for thread in [_started(take_turns) for _ in range(min(clients, len(exchanges)))]:
-        thread.join()
-
-
-def _started(target: Callable[..., None], *arguments: object) -> threading.Thread:
-    # A daemon, so that Ctrl-C need not wait for open streams.
-    thread = threading.Thread(target=target, args=arguments, daemon=True)
-    thread.start()
-    return thread
+    async with asyncio.TaskGroup() as streams:
+        for _ in range(min(clients, len(exchanges))):
+            streams.create_task(take_turns())

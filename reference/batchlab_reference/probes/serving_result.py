@@ -67,7 +67,7 @@ def document(
             **inputs,
             "created": machine.now(),
             "machine": machine.describe(),
-            "versions": machine.versions("requests", "urllib3"),
+            "versions": machine.versions("aiohttp"),
             "client": delays,
             "warnings": server.warnings + warnings,
             "server_tpots_ms": [stream.server_tpot_ms for stream in streams],

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from batchlab_reference.formats.source import is_number
 
@@ -14,7 +14,18 @@ Read = tuple[float, bytes]
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 # A last event with no blank line after it, which may have been cut short.
 _UNCLOSED = "(unclosed)"
-_CHAT_TEXT = ("content", "reasoning_content", "reasoning", "refusal", "tool_calls")
+_CHAT_TEXT = (
+    *("content", "refusal", "tool_calls", "function_call", "audio"),
+    *("reasoning", "reasoning_content", "reasoning_details", "reasoning_text"),
+    *("thinking", "thinking_blocks"),
+)
+
+
+class _Chunk(NamedTuple):
+    time: float
+    has_text: bool
+    has_role: bool
+    finishes: bool
 
 
 @dataclass
@@ -31,8 +42,8 @@ class Stream:
 
 
 def parse_stream(reads: Iterable[Read]) -> Stream:
-    stream, finished_at = Stream(), None
-    blanks: list[int] = []
+    stream = Stream()
+    chunks: list[_Chunk] = []
     for time, name, text in _events(reads):
         if text == "[DONE]":
             break
@@ -51,20 +62,15 @@ def parse_stream(reads: Iterable[Read]) -> Stream:
         _take_counts(stream, event)
         choices = event.get("choices")
         choice = choices[0] if isinstance(choices, list) and choices else None
-        if _has_text(choice):
-            stream.chunk_times.append(time)
-        elif _may_be_a_token(choice, started=bool(stream.chunk_times)):
-            blanks.append(len(stream.chunk_times))
-            stream.chunk_times.append(time)
-        if reason := _inside(choice, "finish_reason"):
-            stream.finish_reason, finished_at = str(reason), time
+        has_text, reason = _has_text(choice), _inside(choice, "finish_reason")
+        if has_text or (isinstance(choice, dict) and not stream.finish_reason):
+            has_role = bool(_inside(choice, "delta", "role"))
+            chunks.append(_Chunk(time, has_text, has_role, bool(reason)))
+        if reason:
+            stream.finish_reason = str(reason)
     if stream.finish_reason in ("abort", "error") and not stream.error:
         stream.error = f"the server gave up (finish_reason: {stream.finish_reason})"
-    if stream.output_tokens is not None:
-        stream.chunk_times = _without_padding(stream.chunk_times, blanks, stream.output_tokens)
-    if finished_at is not None and stream.output_tokens and not stream.chunk_times:
-        # Its tokens had no text, as an end of sequence has none.
-        stream.chunk_times.append(finished_at)
+    stream.chunk_times = [chunk.time for chunk in _with_tokens(chunks, stream.output_tokens)]
     return stream
 
 
@@ -110,24 +116,28 @@ def _lines(reads: Iterable[Read]) -> Iterator[tuple[float, str]]:
         yield time, rest.decode(errors="replace")
 
 
-def _without_padding(times: list[float], blanks: list[int], tokens: int) -> list[float]:
-    """Drop blank events beyond the server's count of tokens: opening ones, then the latest."""
+def _with_tokens(chunks: list[_Chunk], tokens: int | None) -> list[_Chunk]:
+    """A special or held-back token has no text, and nor has padding. `usage` tells them apart."""
+    kept = list(chunks)
+    last = [kept.pop()] if kept and kept[-1].finishes and not kept[-1].has_text else []
+    names_role = kept and kept[0].has_role and not any(chunk.has_role for chunk in kept[1:])
+    first = [kept.pop(0)] if names_role and not kept[0].has_text else []
+    # Blanks before the first text are the likeliest padding, and then the latest ones.
+    blanks = [index for index, chunk in enumerate(kept) if not chunk.has_text]
     opening = [index for rank, index in enumerate(blanks) if index == rank]
-    suspects = [*opening, *reversed(blanks[len(opening) :])]
-    padding = set(suspects[: max(len(times) - tokens, 0)])
-    return [time for index, time in enumerate(times) if index not in padding]
+    if tokens is None:
+        return kept[len(opening) :] or kept
+    # Most servers send these two with no token, so they count only if that makes the sum exact.
+    if len(kept) + len(last) == tokens or (tokens and not kept):
+        return kept + last
+    if opening and len(first) + len(kept) + len(last) == tokens:
+        return first + kept + last
+    padding = set([*opening, *reversed(blanks[len(opening) :])][: max(len(kept) - tokens, 0)])
+    return [chunk for index, chunk in enumerate(kept) if index not in padding]
 
 
 def _has_text(choice: Any) -> bool:
     return bool(_inside(choice, "text")) or any(_inside(choice, "delta", key) for key in _CHAT_TEXT)
-
-
-def _may_be_a_token(choice: Any, started: bool) -> bool:
-    """Whether a blank event may be a special token, and not the start or end of a chat."""
-    is_blank = _inside(choice, "text") == "" or (
-        started and _inside(choice, "delta", "content") == ""
-    )
-    return is_blank and not _inside(choice, "finish_reason")
 
 
 def _take_counts(stream: Stream, event: dict[str, Any]) -> None:

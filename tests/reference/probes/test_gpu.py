@@ -250,6 +250,12 @@ def test_nvml_answers_of_na_become_none(monkeypatch):
     assert nvml.typical([card.read()]) == expected
 
 
+@pytest.mark.parametrize(("gone", "degrees"), [("Temperature", 55), ("TemperatureV", 54)])
+def test_the_temperature_is_read_from_old_and_new_drivers(monkeypatch, gone, degrees):
+    fake_nvml(monkeypatch, errors={f"DeviceGet{gone}": pynvml.NVML_ERROR_FUNCTION_NOT_FOUND})
+    assert nvml.Card(UUID).read().temperature_c == degrees
+
+
 def test_nvml_may_be_absent(monkeypatch):
     fake_nvml(monkeypatch, errors={"Init": pynvml.NVML_ERROR_LIBRARY_NOT_FOUND})
     with pytest.raises(nvml.Unavailable, match="Library Not Found"):

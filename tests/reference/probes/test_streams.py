@@ -14,6 +14,8 @@ from field_data import REAL, needs_real_files
 from mock_server import DONE, Answer, delta, event, honest, mock, refusal, refusing, text, usage
 
 FINISHED = [text("a"), text("b"), text("", "length")]
+CHUNKED = ("Transfer-Encoding", "chunked")
+ROLE, BLANK = delta(role="assistant", content=""), delta(content="")
 
 
 @pytest.fixture(autouse=True)
@@ -61,6 +63,16 @@ def test_each_event_is_read_as_it_comes(chunked):
         ([text(""), text("a"), text("", "stop"), usage(2)], [0, 1], 2),
         ([text(""), text("a"), text(""), text("b", "stop"), usage(3)], [1, 2, 3], 3),
         ([delta(content="a"), delta(content=""), delta("stop"), usage(1)], [0], 1),
+        ([text("a"), text("b"), text("", "length"), usage(3)], [0, 1, 2], 3),
+        ([text("a"), text("b"), text("", "length"), usage(2)], [0, 1], 2),
+        ([text("a"), text("b c d"), text("", "length"), usage(4)], [0, 1], 4),
+        ([ROLE, delta(), BLANK, delta("length", content="a"), usage(3)], [1, 2, 3], 3),
+        ([ROLE, BLANK, delta("length", content="a"), usage(3)], [0, 1, 2], 3),
+        ([ROLE, BLANK, BLANK, delta("length"), usage(2)], [1, 2], 2),
+        ([ROLE, ROLE, delta("length", role="assistant"), usage(2)], [0, 1], 2),
+        ([ROLE, delta("length", content="a b"), usage(2)], [1], 2),
+        ([ROLE, BLANK, delta("length", content="a"), delta()], [2], None),
+        ([ROLE, delta(content="", reasoning_details=[{"text": "a"}]), delta("stop")], [1], None),
         ([b": ping\n\n", b"event: message\nid: 1\n" + text("a"), b"data:\n\n"], [1], None),
         ([b'data:{"choices":\ndata: [{"text": "a"}]}'], [0], None),
         ([delta(role="assistant"), delta("stop"), usage(1)], [1], 1),
@@ -109,7 +121,8 @@ def test_captures_of_real_servers(name, chunks, tokens, error):
         (Answer([text("a"), DONE]), "the stream ended unfinished"),
         (Answer([text("a")], chunked=False), "the stream ended unfinished"),
         (Answer([text("a"), text("b")[:20]], chunked=False), "the stream ended unfinished"),
-        (Answer([text("a")], ends=False), "the connection failed"),
+        (Answer([text("a")], ends=False), "the connection failed: the server cut the stream short"),
+        (Answer([b"40\r\n" + text("a")[:9]], chunked=False, headers=[CHUNKED]), "cut the stream"),
         (Answer([text("a"), event({"error": {"message": "full"}}), DONE]), "reported: full"),
         (Answer([*FINISHED, b'error: {"message": "late"}\n\n']), "reported: late"),
         (Answer([text("a"), text("", "abort"), DONE]), "the server gave up"),
@@ -125,6 +138,16 @@ def test_success_is_a_finish_reason_and_no_error(answer, error):
     found = outcome_of(answer).error
     assert error in found
     assert bool(found) == bool(error)
+
+
+def test_a_proxy_is_used_unless_the_server_is_exempt(monkeypatch):
+    with mock() as proxy, mock() as server:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        for exempt in ("other.example", "127.0.0.1"):
+            monkeypatch.setenv("no_proxy", exempt)
+            assert not ask(server.url).error
+    assert [seen[0] for seen in proxy.seen] == [f"{server.url}/v1/completions"]
+    assert len(server.seen) == 1
 
 
 def test_a_refused_connection():

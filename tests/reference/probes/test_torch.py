@@ -164,6 +164,24 @@ def test_a_missing_kernel_and_a_full_card_cost_only_their_own_figures(card, torc
     assert statuses(probe)["copy"] == "failed"
 
 
+@pytest.mark.parametrize(
+    ("major", "error", "advice"),
+    [
+        (7, "no kernel image is available", r"capability is 7.0. Install .* CUDA 12.6"),
+        (12, "no kernel image is available", "capability is 12.0. Install .* a newer CUDA"),
+        (9, "device busy", r"cannot run a kernel on cuda:0 \(CUDA error: device busy\)"),
+    ],
+)
+def test_a_card_that_runs_no_kernel_is_explained(card, torch, monkeypatch, major, error, advice):
+    def launch(*_, **__):
+        raise RuntimeError(f"CUDA error: {error}\nFor debugging, and so on")
+
+    card.major = major
+    monkeypatch.setattr(torch, "ones", launch)
+    with pytest.raises(InputError, match=advice):
+        probe_gpu("cuda")
+
+
 def test_cuda_never_falls_back(card, torch, monkeypatch):
     with pytest.raises(InputError, match="the last GPU that torch sees is cuda:0"):
         probe_gpu("cuda:1")
