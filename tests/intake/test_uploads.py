@@ -120,10 +120,10 @@ def test_an_archive_that_is_large_for_its_environment_is_opened(tmp_path, name):
 
 
 def test_what_is_left_out_of_an_archive_is_named(tmp_path):
-    extra = {"big.bin": bytes(17 << 20)} | {f"out/{n:04}": b"" for n in range(2000)}
+    extra = {"old/big.zip": bytes(17 << 20)} | {f"out/{n:04}": b"" for n in range(2000)}
     contents, (large, many) = work_in(one(tmp_path, "a.zip", zipped(WORK | extra)))
     assert contents.items() >= WORK.items()
-    assert large.endswith("16 MiB a file, and 32 MiB in all): big.bin.")
+    assert large.endswith("16 MiB a file, and 32 MiB in all): old/big.zip.")
     assert f"limit of 2,000 files: out/{1999 - len(WORK)}," in many
 
 

@@ -27,7 +27,7 @@ _LITTER |= {"node_modules", "site-packages", "dist-packages", "__pypackages__"}
 ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
 _ENVIRONMENT_PART = re.compile(
     r"s?bin|lib(32|64|s|exec|rary)?|include|share|scripts|etc|man|ssl|dlls|tools|pkgs|envs"
-    r"|compiler_compat|.*conda.*|.*\.(cfg|dll|exe|pdb|tag)",
+    r"|compiler_compat|conda.*|.*-conda[-_].*|.*\.(cfg|dll|exe|pdb|tag)",
     re.IGNORECASE,
 )
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -139,8 +140,9 @@ def _respelled(job: Job, runs: list[ScriptRun]) -> Job:
     for name, spelled in (pair for run in runs for pair in run.lacks([*job.files, *job.results])):
         if spelled == name:
             continue
+        whole = rb"(?<![\w.-])%s(?=['\"\s]|$)" % re.escape(os.fsencode(spelled))
         for script in [script for script in files if script.endswith((".py", ".sh"))]:
-            files[script] = files[script].replace(os.fsencode(spelled), os.fsencode(name))
+            files[script] = os.fsencode(name).join(re.split(whole, files[script]))
         if name in files:
             # For a name that is put together as the script runs.
             files.setdefault(spelled, files[name])

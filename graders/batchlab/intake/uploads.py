@@ -99,6 +99,7 @@ class _Search:
         self.expected, self.scratch, self.notes = expected, scratch, notes
         self.unpacked = 0
         self.faults: list[InputError] = []
+        self.left_out: dict[str, str] = {}
         self.large: list[tuple[str, Path | bytes]] = []
         """Archives that were too large to read with their folder, often for an environment."""
 
@@ -126,7 +127,7 @@ class _Search:
         for name, source in packed:
             if self._lacks(work):
                 self._supply(work, name, self._unpack(name, source))
-        self.notes += map(str, self.faults)
+        self.notes += [*left_out_notes(self.left_out), *map(str, self.faults)]
         return work
 
     def _parts(self, upload: Upload) -> tuple[Files, list[tuple[str, Path | bytes]]]:
@@ -150,11 +151,8 @@ class _Search:
     def _read(self, path: Path) -> Files:
         folder = Folder(path)
         files = folder.contents
-        large = _large_archives(folder)
-        self.large += [(name, path / name) for name in large]
-        self.notes += left_out_notes(
-            {n: why for n, why in folder.left_out.items() if n not in large}
-        )
+        self.large += [(name, path / name) for name in _large_archives(folder)]
+        self.left_out |= folder.left_out
         return files
 
     def _archives_in(self, files: Files) -> list[tuple[str, Path | bytes]]:
@@ -167,6 +165,7 @@ class _Search:
             if self.unpacked == MAX_ARCHIVES + 1:
                 self.notes.append(f"Only {MAX_ARCHIVES} archives are opened, and {name} was not.")
             return {}
+        self.left_out.pop(name, None)
         (destination := self.scratch / str(self.unpacked)).mkdir()
         if isinstance(source, bytes):
             (self.scratch / "inner").write_bytes(source)
@@ -238,9 +237,8 @@ class _Search:
         names = sorted({*loose, *(path for _, inside in beside for path in inside)})
         held = ", ".join(names[:5]) or "nothing"
         cause = f"none of the lab's files is in the upload, which holds {held}."
-        return InputError(
-            upload.id, " ".join(filter(None, [cause, notebook_advice(names), *self.notes]))
-        )
+        said = [cause, notebook_advice(names), *self.notes, *left_out_notes(self.left_out)]
+        return InputError(upload.id, " ".join(filter(None, said)))
 
 
 def _large_archives(folder: Folder) -> list[str]:

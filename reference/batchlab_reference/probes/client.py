@@ -20,6 +20,7 @@ from aiohttp.http import HttpProcessingError
 
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB
+from batchlab_reference.probes.sockets import ARRIVAL, Arrival, StampedSocket
 from batchlab_reference.probes.streams import Read, Stream, error_message, parse_stream
 
 KEY_VARIABLE = "BATCHLAB_API_KEY"
@@ -93,7 +94,9 @@ class Client:
     async def sender(self) -> AsyncIterator[Send]:
         """It neither retries nor follows a redirect. A failure is recorded, not raised."""
         async with aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, force_close=True, ssl=self._tls),
+            connector=aiohttp.TCPConnector(
+                limit=0, force_close=True, ssl=self._tls, socket_factory=StampedSocket
+            ),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=None),
         ) as session:
@@ -132,6 +135,7 @@ class Client:
         # Requests start one at a time, so that reads are stamped between them.
         async with turns:
             await asyncio.sleep(0)
+        ARRIVAL.set(Arrival())
         exchange.begun = exchange.sent = perf_counter()
         try:
             async with (
@@ -155,9 +159,9 @@ class Client:
         self, content: aiohttp.StreamReader, exchange: Exchange, silence: asyncio.Timeout
     ) -> None:
         room = MIB + _MOST_BYTES_A_TOKEN * exchange.output_tokens
-        renew_at, tail = 0.0, b""
+        arrival, renew_at, tail = ARRIVAL.get(), 0.0, b""
         while data := await content.readany():
-            exchange.reads.append((now := perf_counter(), data))
+            exchange.reads.append((now := arrival.at or perf_counter(), data))
             recent = tail + data
             if _DONE.search(recent):
                 return

@@ -1,5 +1,7 @@
 """What servers really send, and how they fail."""
 
+import asyncio
+import sys
 import threading
 import time
 from itertools import cycle
@@ -148,6 +150,34 @@ def test_a_proxy_is_used_unless_the_server_is_exempt(monkeypatch):
             assert not ask(server.url).error
     assert [seen[0] for seen in proxy.seen] == [f"{server.url}/v1/completions"]
     assert len(server.seen) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux stamps what arrives")
+def test_an_event_that_is_read_late_keeps_the_time_of_its_arrival():
+    """The client's loop is held up until the server has written, and has noted the time."""
+    held, written, times = threading.Event(), threading.Event(), []
+
+    def note():
+        times.append(time.perf_counter())
+        written.set()
+
+    async def ask_and_stall(client):
+        async with client.sender() as send:
+            request = asyncio.create_task(send(exchange := client.prepare("a prompt", 1)))
+            while not exchange.status:
+                await asyncio.sleep(0.05)
+            held.set()
+            written.wait(20)
+            await request
+        return client.outcome(exchange)
+
+    over = threading.Event()
+    with mock(
+        lambda body: Answer([held.wait, text("a", "length") + DONE, note, over.wait])
+    ) as server:
+        (stamp,) = asyncio.run(ask_and_stall(Client(server.url, "m", None, 30))).chunk_times
+        over.set()
+    assert stamp < times[0]
 
 
 def test_a_refused_connection():
