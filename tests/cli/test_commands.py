@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from importlib.metadata import version
 
 import pytest
 import yaml
@@ -34,6 +35,16 @@ def course(tmp_path):
 
 def test_labs():
     assert batchlab("labs").stdout.split()[0] == "batching"
+
+
+def test_version():
+    assert batchlab("--version").stdout == f"batchlab {version('batchlab')}\n"
+
+
+def test_help_cuts_no_sentence_short():
+    commands = batchlab("--help", COLUMNS="80").stdout.partition("Commands:")[2]
+    assert "regenerate" in commands
+    assert "..." not in commands
 
 
 def test_help_imports_nothing_heavy():

@@ -43,10 +43,10 @@ def audit(
             files = dict(solution(solved_on.data, tuple(case.edits)))
             if case.change:
                 case.change(files)
-            yield _weigh(case, grade_files(assignment, files, student))
+            yield verdict_on(case, grade_files(assignment, files, student))
 
 
-def _weigh(case: AuditCase, result: Result) -> Verdict:
+def verdict_on(case: AuditCase, result: Result) -> Verdict:
     lost = [step for step in result.steps if step.status is not Status.PASSED]
     loses = {step.step for step in lost} if case.loses is None else set(case.loses)
     for step in lost:

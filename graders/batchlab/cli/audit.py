@@ -1,4 +1,4 @@
-"""Show that honest readings pass, and that each known mistake is caught and named."""
+"""Show that honest work passes and known mistakes are caught."""
 
 import typer
 

@@ -1,4 +1,4 @@
-"""Fit a profile to a real run, and show the simulator's error with it."""
+"""Fit the simulator to a real run, and show its error."""
 
 import math
 from pathlib import Path

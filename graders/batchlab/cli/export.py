@@ -1,4 +1,4 @@
-"""Write a grader for Gradescope or PrairieLearn, or a gradebook for Canvas or Moodle."""
+"""Write a grader or a gradebook for a course platform."""
 
 from enum import StrEnum
 from pathlib import Path

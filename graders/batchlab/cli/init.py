@@ -1,4 +1,4 @@
-"""Make a course folder, with its own workloads, rubrics and secret."""
+"""Make a course folder, with its rubrics and its secret."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Summarise a trace, a benchmark result or a log, and warn of what may mislead."""
+"""Summarise a trace, a result or a log, and warn of its flaws."""
 
 import json
 import textwrap

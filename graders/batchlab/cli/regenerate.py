@@ -1,4 +1,4 @@
-"""Make the expected values and worked examples again, and show what changed."""
+"""Make the expected values and worked examples again."""
 
 from typing import Annotated
 

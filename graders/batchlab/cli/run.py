@@ -1,4 +1,4 @@
-"""Run your script in its folder, with the lab's paths mapped to your files."""
+"""Run your script, with the lab's paths mapped to your files."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Write a complete submission, by running the reference solution."""
+"""Write a complete submission with the reference solution."""
 
 from batchlab import catalog
 from batchlab.authoring import materials

@@ -1,4 +1,4 @@
-"""Simulate a grid of settings, loads and seeds, and save each run."""
+"""Simulate a grid of settings and loads, and save each run."""
 
 import math
 from functools import partial

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from batchlab.authoring import materials
-from batchlab.authoring.audit import _weigh, audit
+from batchlab.authoring.audit import audit, verdict_on
 from batchlab.core.lab import AuditCase
 from batchlab.core.task import Sandbox, Standard, Workload
 from batchlab.course.settings import Course, load_course
@@ -80,9 +80,9 @@ def test_audit_reports_what_is_missed_misnamed_or_wrongly_failed():
     files["cost.txt"] = b""
     broken = graded_files(BATCHING, files, DEFAULT, Standard.LAB)
     mistake = AuditCase("swap", mistake="prefill-decode-swapped", loses=(7,))
-    assert _weigh(mistake, right)[1:] == (False, "step 7 passes, and should not")
-    assert "not named" in _weigh(mistake, broken).detail
-    assert not _weigh(AuditCase("honest"), broken).sound
+    assert verdict_on(mistake, right)[1:] == (False, "step 7 passes, and should not")
+    assert "not named" in verdict_on(mistake, broken).detail
+    assert not verdict_on(AuditCase("honest"), broken).sound
 
 
 @pytest.mark.parametrize("outputs", [(90, 100), (10, 400)])
