@@ -3,6 +3,10 @@
 import os
 import signal
 import socket
+import subprocess
+import sys
+import tempfile
+import venv
 from pathlib import Path
 
 import pytest
@@ -172,6 +176,24 @@ subprocess.Popen(["sleep", "600"], start_new_session=True, pass_fds=[listener.fi
         assert (run.stdout, run.stderr) == (b"[False, False, False, False, False] -1\n", "")
 
 
+def test_a_python_under_tmp_stays_in_sight_and_read_only(isolated):
+    script = "import os, sys; os.system(sys.executable + ' -V'); open(sys.prefix + '/x', 'w')"
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        venv.create(prefix := f"{folder}/env", symlinks=True)
+        program = f"""
+import sys; sys.path += {sys.path!r}
+from batchlab.core.job import Job
+from batchlab.core.script_run import Limits
+from batchlab.core.task import Sandbox
+from batchlab.sandbox.replay import replay
+job = Job({{"a.py": {script!r}.encode()}}, "/root/lb2", "/opt/x/y", b"", Limits(20, 512, 1, 1, 16))
+print(*replay(job, Sandbox.BUBBLEWRAP, warm={isolated == "warm"}))
+"""
+        said = subprocess.check_output([f"{prefix}/bin/python", "-c", program], text=True)
+    assert "stdout=b'Python 3" in said
+    assert "Read-only file system" in said
+
+
 def test_a_warm_replay_starts_no_new_interpreter_unless_the_waiting_one_is_gone():
     if obstacle := bubblewrap.obstacle():
         pytest.skip(obstacle)
@@ -193,7 +215,7 @@ def test_a_warm_replay_starts_no_new_interpreter_unless_the_waiting_one_is_gone(
 def test_private_folder_under_a_visible_one_is_covered(tmp_path):
     (tmp_path / "env" / "course").mkdir(parents=True)
     folders = [tmp_path / "env" / "course", tmp_path / "elsewhere"]
-    assert bubblewrap._seen_through([str(tmp_path / "env")], folders) == [str(folders[0])]
+    assert bubblewrap.seen_through([str(tmp_path / "env")], folders) == [str(folders[0])]
 
 
 def test_disk_and_processes_are_limited_and_given_back(isolated):

@@ -5,7 +5,7 @@ import shutil
 import site
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -50,9 +50,15 @@ def _read_only(private: tuple[Path, ...]) -> tuple[str, ...]:
             arguments += ["--symlink", f"/usr{folder}", folder]
         else:
             arguments += [*_parents(folder), "--ro-bind", folder, folder]
-    for folder in _seen_through(visible, (*_OURS, *private)):
+    for folder in seen_through(visible, (*_OURS, *private)):
         arguments += ["--tmpfs", folder, "--remount-ro", folder]
     return (*arguments, *_parents(DRIVER), "--ro-bind", str(INSIDE), DRIVER)
+
+
+def shown_under(folders: Iterable[str]) -> list[str]:
+    """The parts of this machine that a sandbox shows inside these folders."""
+    inside = tuple(f"{folder}/" for folder in folders)
+    return [path for path in _visible() if path.startswith(inside) and os.path.exists(path)]
 
 
 def unprivileged_user() -> int | None:
@@ -99,7 +105,7 @@ def _visible() -> list[str]:
     return sorted(path for path in wanted if wanted.isdisjoint(map(str, Path(path).parents)))
 
 
-def _seen_through(visible: Sequence[str], folders: Sequence[Path]) -> list[str]:
+def seen_through(visible: Sequence[str], folders: Sequence[Path]) -> list[str]:
     """Where the given folders would show inside, outermost only."""
     shown = set()
     for mount in visible:

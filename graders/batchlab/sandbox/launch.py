@@ -31,6 +31,7 @@ class _Server:
             self.process = _start(
                 launcher, "server", site, theirs, subprocess.PIPE, subprocess.PIPE
             )
+        self.kept = bubblewrap.shown_under(site.writable_mb)
         atexit.register(self.close)
         self.works = self.wait() == 0
 
@@ -61,7 +62,9 @@ def launch(site: Site, streams: Streams, *, warm: bool) -> Driver:
             _servers[key] = _Server(site)
         if (server := _servers[key]).works:
             numbers = [stream.fileno() for stream in streams]
-            socket.send_fds(server.link, [marshal.dumps(dict(site.writable_mb))], numbers)
+            socket.send_fds(
+                server.link, [marshal.dumps((dict(site.writable_mb), server.kept))], numbers
+            )
             return Driver(server.wait, server.kill, server.kill)
     launcher = bubblewrap.command(site.writable_mb, site.private) if site.isolated else []
     process = _start(launcher, "replay", site, *streams)
