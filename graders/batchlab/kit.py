@@ -2,7 +2,7 @@
 
 from batchlab.core.draw import Draw
 from batchlab.core.errors import GraderError
-from batchlab.core.lab import AuditCase, Chart, Edit, Lab
+from batchlab.core.lab import AuditCase, Chart, Edit, Example, Lab
 from batchlab.core.result import Status
 from batchlab.core.rules import RECOMPUTED, REPLAYED, Blocked, Evidence, Failed, Finding, Rule
 from batchlab.core.script_run import SHELL_SCRIPT, ScriptRun
@@ -17,14 +17,59 @@ from batchlab.steps.design import Asks, Builds, Design, Measures, interview_lab
 from batchlab.steps.figures import Figure, Trap
 from batchlab.steps.interview_lab import InterviewLab
 from batchlab.steps.questions import Claim, Level, Miss, Question, Topic
-from batchlab.steps.scenarios import Scenario, Scenarios, Variation
+from batchlab.steps.scenarios import ExamRule, Scenario, Scenarios, Variation
 from batchlab.steps.units import Unit
 
 __all__ = [
-    "RECOMPUTED", "REPLAYED", "SHELL_SCRIPT", "Asks", "AuditCase", "Blocked", "Builds", "Chart",
-    "Choice", "Claim", "Design", "Draw", "Edit", "Evidence", "Failed", "Figure", "Files", "Finding",
-    "GraderError", "InterviewLab", "Kind", "Lab", "Level", "Measures", "Miss", "Number", "Option",
-    "Question", "Rule", "Scenario", "Scenarios", "ScriptRun", "Selection", "Status", "Submission",
-    "Topic", "Trap", "Unit", "Values", "Variation", "Word", "Work", "interview_lab",
-    "labelled_numbers", "markdown", "numbers_in", "printable", "read_pairs", "read_table",
+    "RECOMPUTED",
+    "REPLAYED",
+    "SHELL_SCRIPT",
+    "Asks",
+    "AuditCase",
+    "Blocked",
+    "Builds",
+    "Chart",
+    "Choice",
+    "Claim",
+    "Design",
+    "Draw",
+    "Edit",
+    "Evidence",
+    "ExamRule",
+    "Example",
+    "Failed",
+    "Figure",
+    "Files",
+    "Finding",
+    "GraderError",
+    "InterviewLab",
+    "Kind",
+    "Lab",
+    "Level",
+    "Measures",
+    "Miss",
+    "Number",
+    "Option",
+    "Question",
+    "Rule",
+    "Scenario",
+    "Scenarios",
+    "ScriptRun",
+    "Selection",
+    "Status",
+    "Submission",
+    "Topic",
+    "Trap",
+    "Unit",
+    "Values",
+    "Variation",
+    "Word",
+    "Work",
+    "interview_lab",
+    "labelled_numbers",
+    "markdown",
+    "numbers_in",
+    "printable",
+    "read_pairs",
+    "read_table",
 ]  # fmt: skip

@@ -6,7 +6,7 @@ PYTEST_DONT_REWRITE
 import gc
 import os
 import pickle
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,8 @@ from batchlab import catalog
 from batchlab.core.errors import describe
 from batchlab.core.grading import Grading
 from batchlab.core.result import Result, Status, StepResult
-from batchlab.core.rules import Rule, Step
-from batchlab.core.storage import CHECKS
+from batchlab.core.rules import Step
+from batchlab.core.storage import CHECKS, SEALED
 from batchlab.core.task import Standard
 from batchlab.course.self_check import Options, resolve
 from batchlab.reports import terminal
@@ -26,6 +26,8 @@ from batchlab_reference.errors import InputError
 
 _GRADING = pytest.StashKey[Grading]()
 _RESULT = pytest.StashKey[Result]()
+_RULES = pytest.StashKey[tuple[str, dict[int, list[str]]]]()
+"""The name of the lab in hand, and the labels of each step's rules."""
 _OUR_FAULT = pytest.ExitCode.INTERNAL_ERROR
 
 
@@ -33,32 +35,35 @@ class LabModule(pytest.Module):
     """A module of checks/. It lists the rules of the lab in hand, or with no lab, of its own."""
 
     def collect(self) -> Iterator[pytest.Item]:
-        stash = self.config.stash
-        chosen = stash[_GRADING].lab.name if _GRADING in stash else None
-        chosen = stash[_RESULT].lab if _RESULT in stash else chosen
-        for name in [chosen] if chosen else catalog.names():
-            if catalog.bundled().get(name, catalog.OUTSIDE_CHECKS).name != self.path.name:
+        in_hand = self.config.stash.get(_RULES, None)
+        is_ours = self.path.resolve().parent == CHECKS
+        for name in [in_hand[0]] if in_hand else catalog.names() if is_ours else ():
+            if (
+                is_ours
+                and catalog.bundled().get(name, catalog.OUTSIDE_CHECKS).name != self.path.name
+            ):
                 continue
             # `-k` and JUnit files rely on these names.
             function = self.path.stem if name in catalog.bundled() else "test_lab"
-            for step in catalog.load(name).steps:
-                for rule in step.rules:
-                    id = f"step{step.number}: {rule.label}".encode("unicode_escape").decode()
-                    yield RuleItem.from_parent(self, name=f"{function}[{id}]", step=step, rule=rule)
+            steps = in_hand[1] if in_hand else _labels(catalog.load(name).steps)
+            for step, labels in steps.items():
+                for label in labels:
+                    id = f"step{step}: {label}".encode("unicode_escape").decode()
+                    rule = {"step": step, "labels": labels, "label": label}
+                    yield RuleItem.from_parent(self, name=f"{function}[{id}]", **rule)
 
 
 class RuleItem(pytest.Item):
-    def __init__(self, *, step: Step, rule: Rule[Any], **node: Any) -> None:
+    def __init__(self, *, step: int, labels: list[str], label: str, **node: Any) -> None:
         super().__init__(**node)
-        self.step, self.rule = step, rule
+        self.step, self.labels, self.label = step, labels, label
 
     def runtest(self) -> None:
         judged = self._judged()
-        if judged.rule == self.rule.label:
+        if judged.rule == self.label:
             prefix = "" if judged.status is Status.FAILED else f"{judged.status}: "
             pytest.fail(prefix + judged.message, pytrace=False)
-        labels = [rule.label for rule in self.step.rules]
-        if judged.rule and labels.index(self.rule.label) > labels.index(judged.rule):
+        if judged.rule and self.labels.index(self.label) > self.labels.index(judged.rule):
             pytest.skip(f'not tried until "{judged.rule}" holds')
 
     def reportinfo(self) -> tuple[Path, int, str]:
@@ -67,10 +72,10 @@ class RuleItem(pytest.Item):
     def _judged(self) -> StepResult:
         stash = self.config.stash
         if _GRADING in stash:
-            return stash[_GRADING].step(self.step.number)
+            return stash[_GRADING].step(self.step)
         if _RESULT not in stash:
             pytest.fail("Name the folder of checks: pytest checks/", pytrace=False)
-        return next(step for step in stash[_RESULT].steps if step.step == self.step.number)
+        return next(step for step in stash[_RESULT].steps if step.step == self.step)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -93,8 +98,8 @@ def add_options(add: Callable[..., object]) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     if sent := getattr(config, "workerinput", {}).get("batchlab"):
-        config.stash[_RESULT] = pickle.loads(sent)
-    if not _is_check(config):
+        config.stash[_RESULT], config.stash[_RULES] = pickle.loads(sent)
+    if not _checks_folder(config):
         return
     # Or a student's queue.py would replace the standard module in xdist's workers.
     os.environ["PYTHONSAFEPATH"] = "1"
@@ -110,7 +115,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_sessionstart(session: pytest.Session) -> None:
     config, given = session.config, session.config.option
-    if hasattr(config, "workerinput") or given.collectonly or not _is_check(config):
+    if hasattr(config, "workerinput") or given.collectonly or not _checks_folder(config):
         return
     with _plain_errors():
         if given.report:
@@ -118,7 +123,10 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
             check_replaceable(given.report)
         options = Options(*(getattr(given, name) for name in Options._fields))
-        config.stash[_GRADING] = Grading(*resolve(options))
+        if (folder := _checks_folder(config)) and folder != CHECKS and not options.submission:
+            options = options._replace(submission=folder.parent)
+        grading = config.stash[_GRADING] = Grading(*resolve(options))
+        config.stash[_RULES] = grading.lab.name, _labels(grading.steps)
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -126,11 +134,11 @@ def pytest_configure_node(node: Any) -> None:
     """xdist's workers get the result. If each replayed the scripts, they could disagree."""
     _finish(node.config)
     if result := node.config.stash.get(_RESULT, None):
-        node.workerinput["batchlab"] = pickle.dumps(result)
+        node.workerinput["batchlab"] = pickle.dumps((result, node.config.stash[_RULES]))
 
 
 def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> LabModule | None:
-    is_ours = module_path.resolve().parent == CHECKS
+    is_ours = _holds_checks(module_path.resolve().parent)
     return LabModule.from_parent(parent, path=module_path) if is_ours else None
 
 
@@ -190,8 +198,16 @@ def _plain_errors() -> Iterator[None]:
         pytest.exit(f"batchlab could not finish: {describe(error)}", _OUR_FAULT)
 
 
-def _is_check(config: pytest.Config) -> bool:
-    """Whether this run names checks/, and not only the project's own tests."""
+def _labels(steps: Sequence[Step]) -> dict[int, list[str]]:
+    return {step.number: [rule.label for rule in step.rules] for step in steps}
+
+
+def _checks_folder(config: pytest.Config) -> Path | None:
+    """The checks/ that this run names. The project's own tests name none."""
     here = config.invocation_params.dir
     paths = (Path(here, argument.partition("::")[0]).resolve() for argument in config.args)
-    return any(path.is_relative_to(CHECKS) for path in paths)
+    return next((f for path in paths for f in (path, path.parent) if _holds_checks(f)), None)
+
+
+def _holds_checks(folder: Path) -> bool:
+    return folder == CHECKS or (folder.name == "checks" and (folder.parent / SEALED).exists())

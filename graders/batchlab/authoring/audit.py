@@ -36,8 +36,11 @@ def audit(
     lab: Lab[Any], course: Course, workload: Workload, sandbox: Sandbox, student: str | None
 ) -> Iterator[Verdict]:
     solution, rubric = cache(partial(materials.solution, lab)), course.rubric(lab, Standard.LAB)
+    # The cases speak of every step, and their messages are for the instructor, also in an exam.
+    rubric = rubric._replace(points={step.number: 1 for step in lab.steps})
+    settings = (lab.name, course._replace(is_exam=False), rubric, workload, sandbox)
     with tempfile.TemporaryDirectory(prefix="batchlab-") as replays:
-        assignment = Assignment(lab.name, course, rubric, workload, sandbox, replays=Path(replays))
+        assignment = Assignment(*settings, replays=Path(replays))
         for case in cases_of(lab, workload):
             solved_on = course.workload(lab, f"not {student}") if case.other_variant else workload
             files = dict(solution(solved_on.data, tuple(case.edits)))

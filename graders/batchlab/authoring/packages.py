@@ -1,4 +1,4 @@
-"""Graders for course platforms. Each carries batchlab itself and the course, secret included."""
+"""Graders for course platforms. Each carries batchlab itself and the course, with one lab's key."""
 
 import io
 import json
@@ -17,6 +17,7 @@ from batchlab.core.storage import FIXTURES, files_in
 from batchlab.core.task import Standard
 from batchlab.course import settings as courses
 from batchlab.reports.platforms import FAILED
+from batchlab_reference.errors import InputError
 
 _TEMPLATES = FIXTURES / "platforms"
 # Students' scripts may import NumPy. The command line, cohorts and probes need the rest.
@@ -41,6 +42,9 @@ def prairielearn(
     lab: Lab[Any], course: courses.Course, standard: Standard, variants: bool, image: str
 ) -> dict[str, bytes]:
     """Files to copy into a PrairieLearn course, and the recipe of the image."""
+    if course.is_exam:
+        cause = "PrairieLearn picks each variant itself, so it cannot grade a sealed folder."
+        raise InputError(course.folder, cause)
     name, ours = f"batchlab-{lab.name}", files_in(_TEMPLATES / "prairielearn")
     grader = _grader("prairielearn", lab, course, standard, variants) | {"run.sh": ours["run.sh"]}
     info = {
@@ -80,7 +84,12 @@ def _grader(
     outside = catalog.outside().get(lab.name)
     needed = [line for line in requires("batchlab") or [] if _FOR_GRADING.match(line)]
     needed += [r for r in (outside.requirements if outside else ()) if not _OURS.match(r)]
-    settings = {"format": 1, "lab": lab.name, "rubric": standard, "variants": variants}
+    settings = {
+        "format": 1,
+        "lab": lab.name,
+        "rubric": standard,
+        "variants": variants or course.is_exam,
+    }
     files = {
         "settings.json": json.dumps(settings).encode(),
         "failed.json": json.dumps(FAILED[platform]).encode(),
@@ -90,7 +99,7 @@ def _grader(
         f"course/{lab.name}/{lab.input_name}": lab.read_workload(course.file(lab, lab.input_name)),
     }
     if course.secret:
-        files[f"course/{courses.SECRET}"] = course.secret.encode()
+        files[f"course/{courses.SECRET}"] = course.key(lab).encode()
     folders = {
         "lib/batchlab": storage.PACKAGE,
         "lib/batchlab_reference": Path(batchlab_reference.__file__).parent,

@@ -60,7 +60,11 @@ def command(
         write_folder(out.parent, {out.name: packages.gradescope(*settings)}, replace=force)
     else:
         write_folder(out, packages.prairielearn(*settings, image), replace=force)
-    secrecy = "It holds the course's secret." if taught.secret else "The course has no secret."
+    secrecy = (
+        "Keep it from students: it holds this lab's key."
+        if taught.secret
+        else "The course has no secret."
+    )
     print(f"Wrote {out}. {secrecy}")
 
 

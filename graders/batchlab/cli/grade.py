@@ -52,7 +52,7 @@ def command(
     chosen, taught = catalog.load(lab), load_course(course)
     settings = (
         taught.rubric(chosen, rubric, script_timeout),
-        None if variants else taught.workload(chosen, file=workload),
+        None if variants or taught.is_exam else taught.workload(chosen, file=workload),
     )
     check_folders(source, out)
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -4,6 +4,7 @@ import shlex
 
 from batchlab import catalog
 from batchlab.authoring import materials
+from batchlab.authoring.sealing import handed_out
 from batchlab.cli._options import CourseFolder, Destination, Force, LabName, Student
 from batchlab.core.storage import write_folder
 from batchlab.course.settings import load_course
@@ -20,9 +21,11 @@ def command(
     lab, chosen = catalog.load(name), load_course(course)
     workload = chosen.workload(lab, student)
     note = {record.NAME: record.Record(lab.name, chosen.name, student).dump()}
-    write_folder(folder, materials.starter(lab, workload.data) | note, replace=force)
-    option = f" --course {shlex.quote(str(course))}" if course else ""
-    print(f"Started {lab.name} in {folder}, on {workload.source}.")
+    write_folder(folder, handed_out(lab, chosen, workload.data) | note, replace=force)
+    option = f" --course {shlex.quote(str(course))}" if course and not chosen.is_exam else ""
+    print(
+        f"{'Sealed' if chosen.is_exam else 'Started'} {lab.name} in {folder}, on {workload.source}."
+    )
     print(f"  Read:   {folder / materials.HANDOUT}")
     print(f"  Run:    batchlab run{option} {shlex.quote(str(folder / lab.files[0]))}")
     print(f"  Check:  batchlab check{option} {shlex.quote(str(folder))}")

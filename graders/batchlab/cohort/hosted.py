@@ -36,7 +36,9 @@ def main(platform: str, package: Path, root: Path) -> None:
     work = root / ("submission" if platform == "gradescope" else "student")
     mark = grade_upload(assignment, Upload(student, ((work.name, work),), student)).entry
     view = platforms.gradescope if platform == "gradescope" else platforms.prairielearn
-    write_atomically(root / "results" / "results.json", json.dumps(view(mark)).encode())
+    # A candidate who saw each upload's marks could try one option after another.
+    results = platforms.until_published(view(mark)) if course.is_exam else view(mark)
+    write_atomically(root / "results" / "results.json", json.dumps(results).encode())
 
 
 def _student(platform: str, root: Path) -> str:

@@ -21,6 +21,10 @@ class Draw:
         """Both ends included."""
         return least + int((most - least + 1) * self._next())
 
+    def seed(self) -> int:
+        """One that is too large to be found by trying them all."""
+        return sum(self.whole(0, 2**32 - 1) << shift for shift in (0, 32, 64))
+
     def chance(self, share: float = 0.5) -> bool:
         return self._next() < share
 

@@ -11,23 +11,31 @@ from batchlab.core.rules import Blocked, Evidence, Failed, Finding, Step
 from batchlab.core.task import Task
 from batchlab_reference.errors import InputError
 
+_IN_AN_EXAM = {
+    Status.PASSED: "Your examiner has a note on this step.",
+    Status.FAILED: "This does not hold. In an exam, only your examiner sees the details.",
+    Status.BLOCKED: "This rests on an earlier step, which did not pass.",
+    Status.ERROR: "batchlab could not judge this step, which says nothing about your work.",
+}
+
 
 class Grading:
     def __init__(self, lab: Lab[Any], task: Task) -> None:
         self.lab, self.task = lab, task
         self.work = lab.work_class(lab, task)
+        self.steps = _steps_set(lab, task)
         self._judged: dict[int, StepResult] = {}
 
     def step(self, number: int) -> StepResult:
         """A step may rest on earlier ones, so those are judged first."""
-        for step in self.lab.steps:
+        for step in self.steps:
             if step.number <= number and step.number not in self._judged:
-                self._judged[step.number] = judged = self._judge(step)
+                self._judged[step.number] = judged = self._discreet(self._judge(step))
                 self.work.statuses[step.number] = judged.status
         return self._judged[number]
 
     def result(self) -> Result:
-        steps = [self.step(step.number) for step in self.lab.steps]
+        steps = [self.step(step.number) for step in self.steps]
         return _result(self.lab, self.task, steps, *self.lab.notes(self.work))
 
     def charts(self) -> list[Chart]:
@@ -52,6 +60,12 @@ class Grading:
             return replace(passed, points=0, message=message.strip(), withheld=True)
         return passed
 
+    def _discreet(self, judged: StepResult) -> StepResult:
+        """Once a script has seen a hidden workload, any message might quote it."""
+        if not (self.task.is_exam and self.work.has_replayed and judged.message):
+            return judged
+        return replace(judged, message=_IN_AN_EXAM[judged.status], detail=judged.message)
+
 
 def grade(lab: Lab[Any], task: Task) -> Result:
     return Grading(lab, task).result()
@@ -59,10 +73,14 @@ def grade(lab: Lab[Any], task: Task) -> Result:
 
 def ungraded(lab: Lab[Any], task: Task, stop: Exception) -> Result:
     """The result of a submission that could not be opened, through its fault or ours."""
-    steps = [_stopped(step, task, stop) for step in lab.steps]
+    steps = [_stopped(step, task, stop) for step in _steps_set(lab, task)]
     if steps[0].status is Status.FAILED:
         steps = [replace(step, mistake=BROKEN_UPLOAD) for step in steps]
     return _result(lab, task, steps)
+
+
+def _steps_set(lab: Lab[Any], task: Task) -> list[Step]:
+    return [step for step in lab.steps if step.number in task.rubric.points]
 
 
 def _result(lab: Lab[Any], task: Task, steps: list[StepResult], *notes: str) -> Result:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from batchlab.core.draw import Draw
@@ -61,6 +62,20 @@ class AuditCase(NamedTuple):
     other_variant: bool = False
 
 
+class Example(NamedTuple):
+    """An input that an exam's folder shows, with the right output. A self-check tries it."""
+
+    input: bytes
+    outputs: Files
+    """The result files. With none, the script only has to end without an error."""
+    script: str = ""
+    """The one script to run. By default they all run."""
+    input_path: str = ""
+    """Where the script looks for the input, if that is not the lab's `input_path`."""
+    also: Sequence[Files] = ()
+    """The outputs of other honest readings."""
+
+
 class Lab(Generic[W]):
     """Subclass it, set the first three attributes, write `draw`, and add steps with `step`."""
 
@@ -72,6 +87,8 @@ class Lab(Generic[W]):
     work_dir = "/root/lb2"
     work_class: type[Work[Any]] = Work
     steps: tuple[Step, ...] = ()
+    layouts: Mapping[str, tuple[Mapping[str, Any], Sequence[int]]] = MappingProxyType({})
+    """Each result file's fields, and a table's rows, so that an exam's self-check can read it."""
 
     def step(self, number: int, title: str) -> Callable[[Tests], Tests]:
         """Decorates a class, whose tests are the step's rules."""
@@ -120,6 +137,18 @@ class Lab(Generic[W]):
 
     def draw_hidden(self, seed: str, visible: bytes) -> bytes:
         return self.draw_variant(seed)
+
+    def exam_workload(self, draw: Draw, /) -> Any:
+        """A candidate's workload, as a value for JSON. It may hold rules that were drawn too."""
+        return json.loads(self.draw_variant(str(draw.seed())))
+
+    def exam_rules(self, workload: bytes, /) -> Sequence[str]:
+        """The drawn rules, in sentences for the handout."""
+        return ()
+
+    def example(self, workload: bytes, step: int, /) -> Example | None:
+        """By default, an exam shows the step's result files for another workload."""
+        return None
 
     def read_workload(self, path: Path) -> bytes:
         """An instructor's file, checked, in the plain form that a script is given."""

@@ -31,6 +31,8 @@ class StepResult:
     mistake: str | None = None
     withheld: bool = False
     """Whether the step passed, and its points wait for a person."""
+    detail: str | None = None
+    """In an exam, the message that the candidate must not see."""
 
     @property
     def is_unverified(self) -> bool:

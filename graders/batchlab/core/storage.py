@@ -13,6 +13,8 @@ IS_CHECKOUT = not (PACKAGE / "_suite").is_dir()
 SUITE = PACKAGE.parents[1] if IS_CHECKOUT else PACKAGE / "_suite"
 CHECKS = SUITE / "checks"
 FIXTURES = SUITE / "fixtures"
+SEALED = "checks/sealed.json"
+"""In a candidate's folder, this marks an exam."""
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:

@@ -49,3 +49,4 @@ class Task:
     replayer: Replayer
     show_expected: bool
     notes: tuple[str, ...]
+    is_exam: bool = False

@@ -71,6 +71,7 @@ class Work(Submission[W]):
         self.tolerances = task.rubric.tolerances
         self.statuses: dict[int, Status] = {}
         """Those of the steps that have been judged so far."""
+        self.has_replayed = False
 
     def passed(self, step: int) -> bool:
         return self.statuses.get(step) is Status.PASSED
@@ -94,6 +95,7 @@ class Work(Submission[W]):
         self, files: Mapping[str, bytes], workload: bytes, **options: Any
     ) -> list[ScriptRun]:
         """Replay every script among the files. The options are fields of `Job`."""
+        self.has_replayed = True
         job = Job(files, self.lab.work_dir, self.lab.input_path, workload, self.task.rubric.limits)
         return self.task.replayer(job._replace(origin=self.folder.path, **options))
 

@@ -27,10 +27,12 @@ class Assignment:
     """Folders that students' code must not see, beside the course's and the lab's."""
     replays: Path | None = None
     """A folder in which replays are kept, and found again. It is for runs with many replays."""
+    sealed_lab: Lab[Any] | None = None
+    """What stands in for the lab in a candidate's self-check."""
 
     @property
     def lab(self) -> Lab[Any]:
-        return catalog.load(self.lab_name)
+        return self.sealed_lab or catalog.load(self.lab_name)
 
     def task(
         self,
@@ -54,12 +56,13 @@ class Assignment:
             replayer=partial(replayer, kept_in=self.replays, warm=bool(self.replays)),
             show_expected=show_expected,
             notes=tuple(notes),
+            is_exam=self.course.is_exam,
         )
 
 
 @cache
 def _lab_folders(lab: Lab[Any]) -> tuple[Path, ...]:
     """An installed lab lies among the packages that a script may import."""
-    if lab.name in catalog.bundled():
+    if lab.name in catalog.bundled() or lab.name not in catalog.outside():
         return ()
     return catalog.outside()[lab.name].package, lab.folder, lab.solution

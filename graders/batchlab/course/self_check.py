@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from batchlab import catalog
 from batchlab.core.folder import Folder
 from batchlab.core.lab import Lab
-from batchlab.core.task import Standard, Task
+from batchlab.core.storage import FIXTURES, SEALED
+from batchlab.core.task import Standard, Task, Workload
 from batchlab.course.assignment import Assignment
 from batchlab.course.settings import SECRET, load_course
 from batchlab.readers import record
@@ -36,6 +37,9 @@ class Options(NamedTuple):
 
 def resolve(options: Options) -> tuple[Lab[Any], Task]:
     folder = Folder(_find_submission(options.submission))
+    course = load_course(options.course)
+    if (folder.path / SEALED).exists() and not (course.is_exam and course.secret):
+        return _resolve_sealed(folder, options)
     notes: list[str] = []
     try:
         started = record.read_record(folder)
@@ -43,7 +47,6 @@ def resolve(options: Options) -> tuple[Lab[Any], Task]:
         started = None
         notes.append(f"{error} It was ignored; if you have a variant, pass --student=ID.")
     lab = _choose_lab(options.lab or (started.lab if started else None), folder)
-    course = load_course(options.course)
     student = options.student or (started.student if started else None)
 
     if started and course.is_bundled and started.course != course.name:
@@ -70,6 +73,19 @@ def resolve(options: Options) -> tuple[Lab[Any], Task]:
     return lab, assignment.task(id, path, student, notes, show_expected=options.show_expected)
 
 
+def _resolve_sealed(folder: Folder, options: Options) -> tuple[Lab[Any], Task]:
+    """Without the exam's secret, a candidate's folder is all that a check goes by."""
+    from batchlab.exam.sealed import read_sealed
+    from batchlab.exam.sealed_lab import NOT_A_GRADE, SealedLab
+
+    lab = SealedLab(read_sealed(folder.path / SEALED), folder.path)
+    workload = Workload(folder.contents.get(lab.input_name, b""), "the examples in this folder")
+    settings = (lab.rubric(options.script_timeout), workload, choose_sandbox(options.sandbox))
+    assignment = Assignment(lab.name, load_course(FIXTURES), *settings, sealed_lab=lab)
+    notes = [*_portability_notes(folder, lab), NOT_A_GRADE]
+    return lab, assignment.task(folder.path.name, folder.path, None, notes)
+
+
 def _find_submission(given: Path | None) -> Path:
     if named := given or os.environ.get("BATCHLAB_SUBMISSION"):
         path = Path(os.path.expanduser(named))
@@ -79,6 +95,8 @@ def _find_submission(given: Path | None) -> Path:
         if not os.access(path, os.R_OK | os.X_OK):
             raise InputError(path, "the folder cannot be read.")
         return path
+    if os.path.exists(SEALED):
+        return Path()
     for default in DEFAULT_FOLDERS:
         if os.path.isdir(default) and os.access(default, os.R_OK | os.X_OK):
             return Path(default)

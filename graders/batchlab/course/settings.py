@@ -1,16 +1,20 @@
 """A course folder: a name, a secret, and each lab's workload and rubric. fixtures/ is one too."""
 
 import hashlib
+import hmac
+import json
 import os
 import unicodedata
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from batchlab.core.draw import Draw
 from batchlab.core.lab import Lab
 from batchlab.core.script_run import Limits
 from batchlab.core.storage import FIXTURES
 from batchlab.core.task import Rubric, Standard, Workload
-from batchlab.readers.documents import read_document
+from batchlab.exam.plan import check_choice
+from batchlab.readers.documents import is_on, read_document
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, decode, read_bytes
 
@@ -19,6 +23,8 @@ SECRET = "secret.txt"
 RUBRIC = "rubric.yaml"
 EXPECTED = "expected.json"
 EXAMPLE = "example"
+
+_KEY = "key for the lab"
 
 # For what an instructor's own lab leaves out of its rubric.
 _USUAL: dict[str, Any] = {
@@ -33,6 +39,7 @@ class Course(NamedTuple):
     folder: Path
     name: str
     secret: str = ""
+    is_exam: bool = False
 
     @property
     def is_bundled(self) -> bool:
@@ -41,6 +48,9 @@ class Course(NamedTuple):
     def file(self, lab: Lab[Any], name: str) -> Path:
         """The course's own file, or ours if the course has no folder for this lab."""
         own = self.folder / lab.name
+        if self.is_exam and not own.is_dir():
+            add = f"batchlab init {self.folder} --lab {lab.name}"
+            raise InputError(self.folder, f"this exam does not set {lab.name}. To add it: {add}")
         return (own if own.is_dir() else lab.folder) / name
 
     def rubric(
@@ -56,7 +66,9 @@ class Course(NamedTuple):
         if set(settings.get("points", ())) != {str(step.number) for step in lab.steps}:
             raise InputError(ours, f"give points for each of the lab's {len(lab.steps)} steps.")
         for section, value in (read_document(path, "rubric") if path != ours else {}).items():
-            if isinstance(value, dict):
+            if section == "points" and self.is_exam:
+                check_choice(lab, list(map(int, value)), path)
+            elif isinstance(value, dict):
                 if unknown := value.keys() - settings[section].keys():
                     known = ", ".join(settings[section])
                     raise InputError(path, f"{section} has {min(unknown)}, but only takes {known}.")
@@ -82,6 +94,8 @@ class Course(NamedTuple):
         """The file, else the student's variant, else what the lab's machine or the course has."""
         if file:
             return Workload(lab.read_workload(file), str(file))
+        if self.is_exam:
+            return self._exam_workload(lab, student)
         if student:
             source = f"the variant of {student} in the course {self.name}"
             return Workload(lab.draw_variant(self.variant_seed(lab, student)), source)
@@ -98,7 +112,29 @@ class Course(NamedTuple):
         return _seed("variant", lab.name, self.name, student)
 
     def hidden_seed(self, lab: Lab[Any], student: str | None) -> str:
-        return _seed("hidden", lab.name, self.name, student or "") + self.secret
+        return _seed("hidden", lab.name, self.name, student or "") + self.key(lab)
+
+    def key(self, lab: Lab[Any]) -> str:
+        """One lab's share of the secret. An exported grader holds this in place of the secret."""
+        if self.secret.startswith(f"{_KEY} {lab.name}:") or not self.secret:
+            return self.secret
+        if self.secret.startswith(_KEY):
+            raise InputError(self.folder / SECRET, f"this is a key, and not for {lab.name}.")
+        signed = hmac.digest(self.secret.encode(), lab.name.encode(), "sha256")
+        return f"{_KEY} {lab.name}: {signed.hex()}"
+
+    def _exam_workload(self, lab: Lab[Any], student: str | None) -> Workload:
+        if not self.secret:
+            raise InputError(
+                self.folder, f"an exam's variants follow from {SECRET}, which is empty or missing."
+            )
+        if not student:
+            raise InputError(
+                self.folder, "in an exam, each candidate has a variant. Pass --student=ID."
+            )
+        drawn = lab.exam_workload(Draw(self.variant_seed(lab, student), self.key(lab)))
+        source = f"the variant of {student} in the exam {self.name}"
+        return Workload(json.dumps(drawn).encode() + b"\n", source)
 
 
 def load_course(folder: Path | None = None) -> Course:
@@ -106,11 +142,9 @@ def load_course(folder: Path | None = None) -> Course:
     folder = Path(folder or os.environ.get("BATCHLAB_COURSE") or FIXTURES).resolve()
     if not (folder / SETTINGS).exists():
         raise InputError(folder, f"there is no {SETTINGS} here. `batchlab init` makes a course.")
-    name = str(read_document(folder / SETTINGS, "course")["name"])
-    secret = folder / SECRET
-    if not secret.exists():
-        return Course(folder, name)
-    return Course(folder, name, decode(read_bytes(secret, MIB), str(secret)).strip())
+    settings, path = read_document(folder / SETTINGS, "course"), folder / SECRET
+    secret = decode(read_bytes(path, MIB), str(path)).strip() if path.exists() else ""
+    return Course(folder, str(settings["name"]), secret, is_on(settings, "exam", folder / SETTINGS))
 
 
 def _seed(*parts: str) -> str:

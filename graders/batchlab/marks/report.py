@@ -18,7 +18,7 @@ from batchlab_reference.formats.text import decode, parse_json, read_bytes
 
 FORMAT = 1
 
-_LEFT_OUT_IF_UNSET = ("name", "stale", "override", "withheld")
+_LEFT_OUT_IF_UNSET = ("name", "stale", "override", "withheld", "detail")
 # The schema does not require these, and no export uses them.
 _OPTIONAL = {"rubric": "lab", "workload": "", "sandbox": "redirect"}
 

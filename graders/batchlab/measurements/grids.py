@@ -29,8 +29,13 @@ class Grid(NamedTuple):
     rates: Sequence[float] = ()
     concurrencies: Sequence[int] = ()
 
+    @property
+    def _shown_base(self) -> Point:
+        """The command shows its seed, and an exam's whole seed would give the right letters."""
+        return self.base._replace(seed=self.base.seed % 10**9)
+
     def command(self) -> str:
-        base, usual = self.base, Settings()._asdict()
+        base, usual = self._shown_base, Settings()._asdict()
         place = {"out": self.folder, "profile": PROFILE}
         grid: dict[str, object] = {}
         if self.vary:
@@ -51,7 +56,7 @@ class Grid(NamedTuple):
 
     def files(self) -> Files:
         """What the command writes."""
-        base, (name, values) = self.base, self.vary or ("", ())
+        base, (name, values) = self._shown_base, self.vary or ("", ())
         loads: list[dict[str, Any]] = [{"rate": float(rate)} for rate in self.rates]
         loads += [{"concurrency": clients} for clients in self.concurrencies]
         changes: list[dict[str, Any]] = [{name: value} for value in values] or [{}]

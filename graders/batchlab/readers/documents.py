@@ -50,6 +50,14 @@ def parse_document(
     return document
 
 
+def is_on(document: dict[str, Any], key: str, name: object) -> bool:
+    """A setting that is true or false. Our YAML keeps those as words, as an id may be `no`."""
+    word = str(document.get(key) or "false").lower()
+    if word not in ("true", "yes", "on", "1", "false", "no", "off"):
+        raise InputError(name, f"{key}: this is {word[:60]!r}, but it should be true or false.")
+    return word in ("true", "yes", "on", "1")
+
+
 def validate(document: Any, schema_name: str | Path, name: str, lines: dict[Place, int]) -> None:
     """Against one of our schemas, or the one in a file."""
     from jsonschema.exceptions import best_match

@@ -36,6 +36,13 @@ def gradescope(mark: Mark) -> dict[str, Any]:
     return {"score": mark.score, **summary, "stdout_visibility": "hidden", "tests": tests}
 
 
+def until_published(results: dict[str, Any]) -> dict[str, Any]:
+    """Gradescope hides the score too, while it hides any test."""
+    hidden = {"visibility": "after_published"}
+    output = {"output": "Your work has been received. The marks come when they are published."}
+    return results | output | hidden | {"tests": [test | hidden for test in results["tests"]]}
+
+
 def prairielearn(mark: Mark) -> dict[str, Any]:
     if mark.error:
         return FAILED["prairielearn"]

@@ -37,16 +37,11 @@ def summary(result: Result, width: int) -> Iterator[Line]:
 
     yield from paragraph(f"Submission: {result.id}")
     yield from paragraph(f"Workload:   {result.workload}")
-    yield f"Rubric:     {result.rubric}", None
+    if result.max_score:
+        yield f"Rubric:     {result.rubric}", None
     yield f"Replay:     {_REPLAYS[result.sandbox]}", None
     yield "", None
-    column = max(len(step.title) for step in result.steps)
-    yield f"Step  {'':{column}}  Status   Points  Evidence", "bold"
-    for step in result.steps:
-        points = f"{step.points}/{step.max_points}"
-        evidence = step.evidence if step.status is Status.PASSED else ""
-        row = f"{step.step:>4}  {step.title:{column}}  {step.status:7}  {points:>6}  {evidence}"
-        yield row.rstrip(), _colour(step)
+    yield from _table(result) if result.max_score else _table_without_points(result)
     for step in result.steps:
         if step.message:
             yield "", None
@@ -55,11 +50,32 @@ def summary(result: Result, width: int) -> Iterator[Line]:
     for note in result.notes:
         yield "", None
         yield from paragraph(note)
+    if not result.max_score:
+        return
     yield "", None
     doubt = f", with {result.unverified_points} points unverified" * bool(result.unverified_points)
     if any(step.status is Status.ERROR for step in result.steps):
         doubt += ". This is no grade: some steps could not be judged"
     yield f"Score: {result.score}/{result.max_score}{doubt}", "bold"
+
+
+def _table(result: Result) -> Iterator[Line]:
+    column = max(len(step.title) for step in result.steps)
+    yield f"Step  {'':{column}}  Status   Points  Evidence", "bold"
+    for step in result.steps:
+        points = f"{step.points}/{step.max_points}"
+        evidence = step.evidence if step.status is Status.PASSED else ""
+        row = f"{step.step:>4}  {step.title:{column}}  {step.status:7}  {points:>6}  {evidence}"
+        yield row.rstrip(), _colour(step)
+
+
+def _table_without_points(result: Result) -> Iterator[Line]:
+    """As in an exam's self-check, where "passed" would be taken for "right"."""
+    column = max(len(step.title) for step in result.steps)
+    yield f"Step  {'':{column}}  To hand in", "bold"
+    for step in result.steps:
+        state = "ready" if step.status is Status.PASSED else "not ready"
+        yield f"{step.step:>4}  {printable(step.title):{column}}  {state}", _COLOURS[step.status]
 
 
 def _colour(step: StepResult) -> str:

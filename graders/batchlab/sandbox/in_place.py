@@ -20,7 +20,8 @@ def run_in_place(lab: Lab[Any], task: Task, script: Path, arguments: Sequence[st
         root, work = Path(temporary), task.folder
         inputs = root / "input"
         inputs.mkdir()
-        (inputs / lab.input_name).write_bytes(task.workload.data)
+        given = lab.inputs(task.workload.data)
+        (inputs / lab.input_name).write_bytes(given.get(lab.input_name, task.workload.data))
         if os.name == "posix":
             # A shell script need not quote the lab's path, so its stand-in has no spaces.
             work = root / "work"

@@ -7,7 +7,7 @@ from typing import Any
 
 from batchlab.core.draw import Draw
 from batchlab.core.job import Replayer
-from batchlab.core.lab import AuditCase, Lab
+from batchlab.core.lab import AuditCase, Example, Lab
 from batchlab.core.rules import Rule
 from batchlab.core.work import Files, W, Work
 from batchlab.readers import answers
@@ -15,8 +15,16 @@ from batchlab.readers.documents import read_document
 from batchlab.steps.answer_rules import claim_rule, question_rule, read_answers
 from batchlab.steps.audit import audit_cases
 from batchlab.steps.questions import Claim, Question
-from batchlab.steps.scenarios import SCENARIOS, Scenarios, dump_scenarios
-from batchlab.steps.script_rules import script_rules
+from batchlab.steps.scenarios import (
+    SCENARIOS,
+    ExamRule,
+    Scenarios,
+    Variation,
+    dump_scenarios,
+    solver,
+)
+from batchlab.steps.script_results import RESULTS
+from batchlab.steps.script_rules import INPUT_PATH, script_rules
 from batchlab.steps.variant import dump_case, load_case, variant_of
 from batchlab_reference.errors import InputError
 
@@ -59,6 +67,10 @@ class InterviewLab(Lab[W]):
         """The data that the reference hands in."""
         return {}
 
+    def draw_rules(self, draw: Draw) -> Sequence[ExamRule]:
+        """Rules for one candidate's script, so that the public one fails in an exam."""
+        return ()
+
     def asks(self, *names: str) -> list[Rule[Any]]:
         """A rule for each question: its answer is right."""
         return [question_rule(name) for name in names]
@@ -91,12 +103,33 @@ class InterviewLab(Lab[W]):
         own = {"format": 1, "origin": "generated", "seed": draw.whole(1, 999_999)}
         return dump_case({**own, **self.draw(draw)})
 
+    def exam_workload(self, draw: Draw) -> dict[str, Any]:
+        return {"format": 1, "origin": "exam", "seed": draw.seed(), **self.draw(draw)}
+
+    def exam_rules(self, workload: bytes) -> list[str]:
+        return [rule.text for rule in variant_of(self, workload).script.rules]
+
+    def example(self, workload: bytes, step: int) -> Example | None:
+        kinds = [k for one in self.steps if one.number == step for k in one.subjects(Scenarios)]
+        if not kinds:
+            return None
+        variant, readings = variant_of(self, workload), kinds[0].variations
+        given = kinds[0].visible(variant.seed)
+
+        def results(reading: Variation | None) -> Files:
+            solve = solver(variant.script, reading)
+            return {RESULTS: dump_scenarios({name: dict(solve(s)) for name, s in given.items()})}
+
+        also = [results(reading) for reading in readings if not reading.mistake]
+        return Example(dump_scenarios(given), results(None), self.script.name, INPUT_PATH, also)
+
     def inputs(self, workload: bytes) -> Files:
         return variant_of(self, workload).inputs()
 
     def solve(self, workload: bytes, scripts: Files, replayer: Replayer) -> Files:
-        variant = variant_of(self, workload)
+        variant, name = variant_of(self, workload), self.script.name
         return variant.reference_data | {
+            name: variant.script.following_the_rules(scripts[name].decode()).encode(),
             answers.NAME: variant.answer_sheet(self.expected(workload)[answers.NAME]),
             SCENARIOS: dump_scenarios(variant.scenarios),
         }

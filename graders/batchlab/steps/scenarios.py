@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,6 +34,29 @@ class Variation(NamedTuple):
     hint: str = ""
 
 
+class ExamRule(NamedTuple):
+    """A rule that was drawn for one candidate, and the edit that makes our script follow it."""
+
+    text: str
+    old: str
+    new: str
+
+
+class Script(NamedTuple):
+    """The reference's script, under a candidate's rules."""
+
+    path: Path
+    rules: tuple[ExamRule, ...] = ()
+
+    def following_the_rules(self, source: str) -> str:
+        """A known mistake may have replaced the very line that a rule changes."""
+        original = self.path.read_text(encoding="utf-8")
+        for _, old, new in self.rules:
+            Edit(self.path.name, old, new).applied_to(original)
+            source = source.replace(old, new)
+        return source
+
+
 class Scenarios(NamedTuple):
     """The inputs on which one step replays the candidate's script."""
 
@@ -50,7 +73,7 @@ class Scenarios(NamedTuple):
 
 
 @lru_cache(maxsize=8)
-def hidden_scenarios(script: Path, scenarios: Scenarios, seed: str) -> dict[str, Scenario]:
+def hidden_scenarios(script: Script, scenarios: Scenarios, seed: str) -> dict[str, Scenario]:
     """With one more for each known mistake that none of them would show."""
     draw = Draw("hidden", scenarios.label, seed)
     drawn = [scenarios.draw(draw) for _ in range(HIDDEN)]
@@ -66,20 +89,20 @@ def hidden_scenarios(script: Path, scenarios: Scenarios, seed: str) -> dict[str,
     return {f"{scenarios.label}-{n}": one for n, one in enumerate(drawn, start=VISIBLE + 1)}
 
 
-@cache
-def solver(script: Path, variation: Variation | None = None) -> Solver:
+@lru_cache(maxsize=256)
+def solver(script: Script, variation: Variation | None = None) -> Solver:
     """The `solve` of our own script, never a candidate's."""
-    source = script.read_text(encoding="utf-8")
+    source = script.path.read_text(encoding="utf-8")
     if variation:
-        source = Edit(script.name, variation.old, variation.new).applied_to(source)
-    names: dict[str, Any] = {"__name__": script.stem}
-    exec(compile(source, script, "exec"), names)
+        source = Edit(script.path.name, variation.old, variation.new).applied_to(source)
+    names: dict[str, Any] = {"__name__": script.path.stem}
+    exec(compile(script.following_the_rules(source), script.path, "exec"), names)
     solve: Solver = names["solve"]
     return solve
 
 
 @lru_cache(maxsize=512)
-def solved(script: Path, variation: Variation | None, scenario: str) -> Mapping[str, Any]:
+def solved(script: Script, variation: Variation | None, scenario: str) -> Mapping[str, Any]:
     return solver(script, variation)(json.loads(scenario))
 
 

@@ -13,6 +13,7 @@ from batchlab.steps.scenarios import (
     SCENARIOS,
     Scenario,
     Scenarios,
+    Script,
     Variation,
     dump_scenarios,
     hidden_scenarios,
@@ -21,7 +22,7 @@ from batchlab.steps.scenarios import (
 from batchlab.steps.script_results import RESULTS, difference, malformed, results_of
 from batchlab.steps.variant import variant_in
 
-_INPUT_PATH = f"/opt/fixtures/llms/{SCENARIOS}"
+INPUT_PATH = f"/opt/fixtures/llms/{SCENARIOS}"
 _LARGEST_COMPANION = 256 * 1024
 _LONGEST_QUOTED = 700
 
@@ -30,7 +31,7 @@ def script_rules(script: Path, scenarios: Scenarios) -> list[Rule[Work[Any]]]:
     def rule(label: str, check: Callable[[_Replay], Finding | None]) -> Rule[Work[Any]]:
         def unless_blocked(work: Work[Any]) -> Finding | None:
             try:
-                return check(work.once(_Replay, script, scenarios))
+                return check(work.once(_Replay, scenarios))
             except Failed as failure:
                 raise _blocked(work) or failure from None
 
@@ -58,10 +59,11 @@ def _blocked(work: Work[Any]) -> Blocked | None:
 class _Replay:
     """On one step's scenarios alone, so that a part which is not written yet costs no other."""
 
-    def __init__(self, work: Work[Any], script: Path, scenarios: Scenarios) -> None:
-        self.work, self.script, self.scenarios = work, script, scenarios
+    def __init__(self, work: Work[Any], scenarios: Scenarios) -> None:
+        self.work, self.script, self.scenarios = work, variant_in(work).script, scenarios
+        self.name = self.script.path.name
         self.visible = scenarios.visible(variant_in(work).seed)
-        self.hidden = hidden_scenarios(script, scenarios, work.task.hidden_seed)
+        self.hidden = hidden_scenarios(self.script, scenarios, work.task.hidden_seed)
         self.all = self.visible | self.hidden
         run = self._run(self.all)
         if run.failed and "KeyError" in run.stderr:
@@ -72,7 +74,7 @@ class _Replay:
             raise work.crash(run)
         if (results := results_of(run, self.all)) is None:
             raise Failed(
-                f"{script.name} gives no results. It should write {RESULTS}, or print JSON: an "
+                f"{self.name} gives no results. It should write {RESULTS}, or print JSON: an "
                 f"object with a result under the name of each scenario in {SCENARIOS}.",
                 evidence=Evidence.REPLAYED,
             )
@@ -87,7 +89,7 @@ class _Replay:
         hidden, known = self.hidden, [self.results[name] for name in self.visible]
         if all(self.results.get(name, known[0]) in known for name in hidden):
             cause = f"its results do not follow from {SCENARIOS}. Compute them from what it holds."
-            raise Failed(f"{self.script.name}: {cause}", "constants", evidence=Evidence.REPLAYED)
+            raise Failed(f"{self.name}: {cause}", "constants", evidence=Evidence.REPLAYED)
         if wrong := self._wrong(hidden):
             shortest = min(wrong, key=lambda name: len(json.dumps(hidden[name])))
             (found, expected), scenario = wrong[shortest], json.dumps(hidden[shortest])
@@ -100,7 +102,7 @@ class _Replay:
         return REPLAYED
 
     def _run(self, given: Mapping[str, Scenario]) -> ScriptRun:
-        work, script, scenarios = self.work, self.script.name, dump_scenarios(given)
+        work, script, scenarios = self.work, self.name, dump_scenarios(given)
         work.text(script)
         left_out = (answers.NAME, RESULTS, SHELL_SCRIPT, script, SCENARIOS)
         files = {
@@ -111,7 +113,7 @@ class _Replay:
         return work.replay(
             files | {script: work.read(script), SCENARIOS: scenarios},
             scenarios,
-            input_path=_INPUT_PATH,
+            input_path=INPUT_PATH,
             first=[script],
             results={RESULTS: []},
             skip=[name for name in files if name.endswith(".py")],
@@ -138,9 +140,16 @@ class _Replay:
                 objection = self.scenarios.objection and self.scenarios.objection(scenario, result)
                 yield name, (objection or f"{place[0]}, which is wrong", place[1])
 
+    def _follows(self, script: Script) -> bool:
+        right = {name: solved(script, None, json.dumps(one)) for name, one in self.all.items()}
+        return all(self.results.get(name) == result for name, result in right.items())
+
     def _failure(self, cause: str, expected: str) -> Failed:
-        message = f"{self.script.name}: {cause}"
+        message = f"{self.name}: {cause}"
         for known in self.scenarios.variations:
             if known.mistake and not any(self._differences(self.all, known)):
                 return Failed(f"{message} {known.hint}", known.mistake, expected, Evidence.REPLAYED)
+        if self.script.rules and self._follows(Script(self.script.path)):
+            hint = "It follows the usual rules, and not those that the handout draws for you."
+            return Failed(f"{message} {hint}", "usual-rules", expected, Evidence.REPLAYED)
         return Failed(message, None, expected, Evidence.REPLAYED)

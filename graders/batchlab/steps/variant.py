@@ -3,16 +3,18 @@
 import hashlib
 import json
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
+from batchlab.core.draw import Draw
+from batchlab.core.rules import Step
 from batchlab.core.work import Files, Submission, Work
 from batchlab.readers import answers
 from batchlab.steps.choices import Choice, shuffle_options
 from batchlab.steps.question_file import questions_in
 from batchlab.steps.questions import Claim, Key, Question
-from batchlab.steps.scenarios import SCENARIOS, Scenario, Scenarios, dump_scenarios
+from batchlab.steps.scenarios import SCENARIOS, Scenario, Scenarios, Script, dump_scenarios
 
 if TYPE_CHECKING:
     from batchlab.steps.interview_lab import InterviewLab
@@ -22,6 +24,7 @@ CASE_PAGE = "case.md"
 _ORIGINS = {
     "published": "The figures are those of a real case, as it was published.",
     "generated": "The figures were generated for this variant. They are not measurements.",
+    "exam": "The figures were generated for this exam. They are not measurements.",
     "instructor": "The figures are your instructor's.",
 }
 
@@ -49,6 +52,8 @@ class Variant:
         self.lab, self.case = lab, lab.parse_case(values)
         self.seed: int = values["seed"]
         self.origin = _ORIGINS[values["origin"]]
+        rules = lab.draw_rules(Draw("rules", self.seed)) if values["origin"] == "exam" else ()
+        self.script = Script(lab.script, tuple(rules))
         self.digest = "c" + hashlib.sha256(workload).hexdigest()[:8]
         """In answers.yaml, so that answers to another case can be told from wrong ones."""
 
@@ -79,29 +84,34 @@ class Variant:
     @property
     def scenarios(self) -> dict[str, Scenario]:
         """The visible ones of every step."""
-        kinds = (kind for step in self.lab.steps for kind in step.subjects(Scenarios))
+        return self._scenarios(self.lab.steps)
+
+    def _scenarios(self, steps: Sequence[Step]) -> dict[str, Scenario]:
+        kinds = (kind for step in steps for kind in step.subjects(Scenarios))
         return {name: one for kind in kinds for name, one in kind.visible(self.seed).items()}
 
-    def inputs(self) -> Files:
+    def inputs(self, only: Collection[int] | None = None) -> Files:
+        steps = [step for step in self.lab.steps if only is None or step.number in only]
+        measures = any(not isinstance(r.subject, str | Scenarios) for s in steps for r in s.rules)
         page = f"# Your case\n\n{self.evidence}"
-        if commands := self.lab.commands(self.case):
+        if commands := measures and self.lab.commands(self.case):
             lines = "\n".join(commands)
             page += f"\n## To measure\n\nIn this folder:\n\n```sh\n{lines}\n```\n"
         return {
             CASE_PAGE: page.encode(),
-            SCENARIOS: dump_scenarios(self.scenarios),
-            answers.NAME: self.answer_sheet({}),
+            SCENARIOS: dump_scenarios(self._scenarios(steps)),
+            answers.NAME: self.answer_sheet({}, steps),
             **self.lab.attachments(self.case),
         }
 
-    def answer_sheet(self, filled: Mapping[str, str]) -> bytes:
+    def answer_sheet(self, filled: Mapping[str, str], steps: Sequence[Step] = ()) -> bytes:
         lines = [
             f"# Write each answer after its colon. The evidence is in {CASE_PAGE}.",
             f"format: {answers.FORMAT}",
             f"lab: {self.lab.name}",
             f"{answers.CASE}: {self.digest}",
         ]
-        for step in self.lab.steps:
+        for step in steps or self.lab.steps:
             asked = map(self.questions.__getitem__, step.subjects(str))
             entries = [(q.name, [*wording(q.text, q.key), f"Give {q.key.form}."]) for q in asked]
             entries += [(c.name, [c.text, f"Give {c.form}."]) for c in step.subjects(Claim)]

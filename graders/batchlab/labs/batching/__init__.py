@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from types import MappingProxyType
+from typing import Any
 
-from batchlab.kit import Chart, Lab
-from batchlab.labs.batching import workloads
+from batchlab.kit import Chart, Draw, Files, Lab
+from batchlab.labs.batching import exam, workloads
 from batchlab.labs.batching.audit_cases import audit_cases
 from batchlab.labs.batching.results import COMPARE, QUEUE, RESULTS, SCRIPTS
 from batchlab.labs.batching.work import BatchingWork
@@ -20,6 +22,7 @@ class Batching(Lab[Model]):
     input_path = f"/opt/fixtures/llms/{input_name}"
     solution = Path(reference.__file__).parent / "scripts"
     work_class = BatchingWork
+    layouts = MappingProxyType({r.name: (r.fields, RATES if r.is_table else ()) for r in RESULTS})
 
     read_workload = staticmethod(workloads.read)
     parse = staticmethod(workloads.model_of)
@@ -27,6 +30,21 @@ class Batching(Lab[Model]):
     draw_hidden = staticmethod(workloads.draw_hidden)
     workload_warnings = staticmethod(workloads.warnings)
     audit_cases = staticmethod(audit_cases)
+
+    def exam_workload(self, draw: Draw) -> list[dict[str, Any]]:
+        return exam.with_drawn_rules(self.draw_variant(str(draw.seed())), draw)
+
+    def exam_rules(self, workload: bytes) -> list[str]:
+        return rules.sentences if (rules := exam.rules_of(workload)) else []
+
+    def inputs(self, workload: bytes) -> Files:
+        return {self.input_name: exam.shown(workload)}
+
+    def solve(self, workload: bytes, scripts: Files, replayer: Any) -> Files:
+        if rules := exam.rules_of(workload):
+            file = rules.edit.file
+            scripts = scripts | {file: rules.edit.applied_to(scripts[file].decode()).encode()}
+        return scripts | super().solve(exam.shown(workload), scripts, replayer)
 
     def expected(self, workload: bytes) -> dict[str, Mapping[str, float]]:
         # No check needs the simulator, so none pays for its import.

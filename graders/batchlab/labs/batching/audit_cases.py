@@ -3,6 +3,7 @@
 import json
 
 from batchlab.kit import AuditCase, Edit
+from batchlab.labs.batching import exam
 from batchlab.labs.batching.mistakes import Mistake
 
 _STATIC_STEPS = "steps += max(lengths)"
@@ -21,7 +22,7 @@ def _wrong(title: str, mistake: Mistake, loses: str, *edits: tuple[str, str, str
 
 
 def audit_cases(workload: bytes) -> list[AuditCase]:
-    constants = ("lab.py", _INPUT, repr(json.loads(workload)))
+    constants = ("lab.py", _INPUT, repr(json.loads(exam.shown(workload))))
     copied = AuditCase("another student's variant", Mistake.OTHER_VARIANT, (2, 4, 6, 7, 8))
     return [
         *_CASES,

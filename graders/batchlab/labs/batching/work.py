@@ -1,12 +1,14 @@
 """One submission as the rules see it. Files are read, and scripts replayed, when first needed."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from batchlab.kit import SHELL_SCRIPT, Evidence, Failed, ScriptRun, Values, Work
+from batchlab.labs.batching import exam
 from batchlab.labs.batching.results import (
     RESULT_NAMES,
     RESULTS,
@@ -74,6 +76,15 @@ class BatchingWork(Work[Model]):
     def crash(self, run: ScriptRun) -> Failed:
         trouble = run.trouble(self.task.rubric.limits, self.code)
         return Failed(trouble, "script-failed", evidence=Evidence.REPLAYED)
+
+    def replay(
+        self, files: Mapping[str, bytes], workload: bytes, **options: Any
+    ) -> list[ScriptRun]:
+        if rules := exam.rules_of(self.task.workload.data):
+            inputs = (workload, exam.shown(self.task.workload.data))
+            workload = rules.shown(workload)
+            files = {name: workload if data in inputs else data for name, data in files.items()}
+        return super().replay(files, workload, **options)
 
     def handed_in(self, result: ResultFile) -> Values:
         return self.once(BatchingWork._read, result)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from batchlab.kit import Files, InterviewLab, Question
-from batchlab.labs.concurrency import evidence, follow_ups, graphs, measure, own_log, reading
+from batchlab.labs.concurrency import build, evidence, follow_ups, graphs, measure, own_log, reading
 from batchlab_reference.solutions.concurrency import model
 from batchlab_reference.solutions.concurrency.model import ConcurrencyCase
 
@@ -16,6 +16,7 @@ class Concurrency(InterviewLab[ConcurrencyCase]):
 
     parse_case = staticmethod(ConcurrencyCase.of)
     draw = staticmethod(evidence.draw)
+    draw_rules = staticmethod(build.draw_rules)
     evidence = staticmethod(evidence.page)
     charts = staticmethod(measure.charts)
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from batchlab.kit import Draw, Scenario, Scenarios, Variation
+from batchlab.kit import Draw, ExamRule, Scenario, Scenarios, Variation
 
 
 def _scenario(draw: Draw, refusals: bool) -> Scenario:
@@ -116,3 +116,21 @@ REFUSAL = Scenarios(
     ),
     _miscounted,
 )
+
+
+def draw_rules(draw: Draw) -> list[ExamRule]:
+    kept, short = draw.whole(1, 2), 100 * draw.whole(8, 30)
+    return [
+        ExamRule(
+            f"The server keeps {kept} of its slots for health checks. No request gets "
+            f"{'it' if kept == 1 else 'them'}, and a slot counts as free only if it is not kept.",
+            "    longest = ",
+            f"    slots -= {kept}\n    longest = ",
+        ),
+        ExamRule(
+            f"A request of at most {short:,} tokens may pass those that wait: it runs if a slot is "
+            "free and its tokens fit.",
+            "elif not waiting and ",
+            f"elif (length <= {short} or not waiting) and ",
+        ),
+    ]

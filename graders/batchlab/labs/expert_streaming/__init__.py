@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from batchlab.kit import Files, InterviewLab
-from batchlab.labs.expert_streaming import evidence, measure, reading, variants
+from batchlab.labs.expert_streaming import build, evidence, measure, reading, variants
 from batchlab.measurements import probes
 from batchlab_reference.solutions.expert_streaming import model
 from batchlab_reference.solutions.expert_streaming.model import StreamingCase
@@ -18,6 +18,7 @@ class ExpertStreaming(InterviewLab[StreamingCase]):
     parse_case = staticmethod(StreamingCase.of)
     draw = staticmethod(variants.draw)
     attachments = staticmethod(evidence.files)
+    draw_rules = staticmethod(build.draw_rules)
     evidence = staticmethod(evidence.page)
     questions = staticmethod(reading.questions)
 

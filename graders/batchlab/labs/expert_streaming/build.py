@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from batchlab.kit import Draw, Scenario, Scenarios, Variation
+from batchlab.kit import Draw, ExamRule, Scenario, Scenarios, Variation
 
 
 def _scenario(draw: Draw, lanes: bool) -> Scenario:
@@ -110,3 +110,22 @@ LANE = Scenarios(
     ),
     _not_once,
 )
+
+
+def draw_rules(draw: Draw) -> list[ExamRule]:
+    period, (order, reverse) = draw.whole(3, 9), draw.pick((("rising", False), ("falling", True)))
+    return [
+        ExamRule(
+            f"After every {period} steps, each expert's count is halved, rounding down.",
+            '    for step in scenario["steps"]:\n',
+            '    for done, step in enumerate(scenario["steps"]):\n'
+            f"        if done % {period} == 0:\n"
+            "            uses = Counter({expert: n // 2 for expert, n in uses.items()})\n",
+        ),
+        ExamRule(
+            f"A step takes the experts that it needs in {order} order of their ids. The "
+            "prefetches keep the order of their list.",
+            'in step["experts"]:',
+            f'in sorted(step["experts"], reverse={reverse}):',
+        ),
+    ]

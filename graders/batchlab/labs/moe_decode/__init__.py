@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from batchlab.kit import Files, InterviewLab, Question
-from batchlab.labs.moe_decode import evidence, follow_ups, measure, reading
+from batchlab.labs.moe_decode import build, evidence, follow_ups, measure, reading
 from batchlab.measurements import probes
 from batchlab_reference.solutions.moe_decode import model
 from batchlab_reference.solutions.moe_decode.model import DecodeCase
@@ -17,6 +17,7 @@ class MoeDecode(InterviewLab[DecodeCase]):
 
     parse_case = staticmethod(DecodeCase.of)
     draw = staticmethod(evidence.draw)
+    draw_rules = staticmethod(build.draw_rules)
     evidence = staticmethod(evidence.page)
     charts = staticmethod(measure.charts)
 

@@ -2,7 +2,7 @@
 
 from itertools import accumulate
 
-from batchlab.kit import Draw, Scenario, Scenarios, Variation
+from batchlab.kit import Draw, ExamRule, Scenario, Scenarios, Variation
 
 
 def _scenario(draw: Draw, kv_limited: bool) -> Scenario:
@@ -105,3 +105,20 @@ KV_LIMIT = Scenarios(
         ),
     ),
 )
+
+
+def draw_rules(draw: Draw) -> list[ExamRule]:
+    most, admission_ms = draw.whole(2, 3), draw.whole(2, 19)
+    return [
+        ExamRule(
+            f"One look admits at most {most} requests.",
+            "        while queue and len(made) < slots:",
+            f"        room = min(slots, len(made) + {most})\n"
+            "        while queue and len(made) < room:",
+        ),
+        ExamRule(
+            f"A look takes {admission_ms} ms more for each request that it admits.",
+            "\n\n        for _ in ",
+            f"\n        now += {admission_ms} * list(made.values()).count(0)\n\n        for _ in ",
+        ),
+    ]

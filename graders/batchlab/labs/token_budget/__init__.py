@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from batchlab.kit import Files, InterviewLab
-from batchlab.labs.token_budget import evidence, measure, questions
+from batchlab.labs.token_budget import build, evidence, measure, questions
 from batchlab_reference.solutions.token_budget import model
 from batchlab_reference.solutions.token_budget.model import BudgetCase
 
@@ -16,6 +16,7 @@ class TokenBudget(InterviewLab[BudgetCase]):
 
     parse_case = staticmethod(BudgetCase.of)
     draw = staticmethod(evidence.draw)
+    draw_rules = staticmethod(build.draw_rules)
     evidence = staticmethod(evidence.page)
     attachments = staticmethod(measure.profile)
     questions = staticmethod(questions.questions)

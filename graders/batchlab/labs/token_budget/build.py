@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from batchlab.kit import Draw, Scenario, Scenarios, Variation
+from batchlab.kit import Draw, ExamRule, Scenario, Scenarios, Variation
 
 
 def _plain(draw: Draw) -> Scenario:
@@ -108,3 +108,27 @@ THRESHOLD = Scenarios(
     ),
     _over_budget,
 )
+
+
+def draw_rules(draw: Draw) -> list[ExamRule]:
+    reserve = draw.whole(5, 60)
+    order, key = draw.pick(
+        (
+            ("the fewest tokens left goes first, and among equals the earlier one", "one[1]"),
+            ("the most tokens left goes first, and among equals the earlier one", "-one[1]"),
+            ("the latest place in the list goes first", "-one[0]"),
+        )
+    )
+    return [
+        ExamRule(
+            f"Each step keeps {reserve} tokens of its budget unused, and out of `step_tokens`.",
+            '= scenario["budget"], ',
+            f'= scenario["budget"] - {reserve}, ',
+        ),
+        ExamRule(
+            f"When prompts share a step, the one with {order}. "
+            "`first_token_step` stays in the order of the list.",
+            "in enumerate(left)",
+            f"in sorted(enumerate(left), key=lambda one: {key})",
+        ),
+    ]

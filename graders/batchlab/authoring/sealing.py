@@ -1,0 +1,108 @@
+"""The folder that a candidate gets in an exam."""
+
+from collections.abc import Callable, Collection
+from functools import cache, partial
+from itertools import count
+from pathlib import PurePosixPath
+from typing import Any
+
+from batchlab.authoring import materials
+from batchlab.core.lab import Example, Lab
+from batchlab.core.rules import Step
+from batchlab.core.storage import SEALED, digest
+from batchlab.core.task import Rubric
+from batchlab.core.work import Files
+from batchlab.course.settings import Course
+from batchlab.exam import sealed
+from batchlab.exam.handout import exam_handout
+from batchlab.exam.plan import plan_of
+from batchlab.exam.sealed import Form, Layout, Sealed, SealedExample, SealedStep
+from batchlab.steps.interview_lab import InterviewLab
+from batchlab.steps.questions import Claim
+from batchlab.steps.scenarios import SCENARIOS
+from batchlab.steps.script_rules import INPUT_PATH
+from batchlab.steps.variant import variant_of
+
+_FOR_PYTEST = {
+    "checks/conftest.py": b'pytest_plugins = ["batchlab.plugin"]\n',
+    "checks/test_sealed.py": b'"""pytest lists the rules of sealed.json under this file."""\n',
+}
+
+
+def handed_out(lab: Lab[Any], course: Course, workload: bytes) -> Files:
+    if course.is_exam:
+        return _sealed_folder(lab, workload, course.rubric(lab))
+    return materials.starter(lab, workload)
+
+
+def _sealed_folder(lab: Lab[Any], workload: bytes, rubric: Rubric) -> Files:
+    files, steps = materials.starter(lab, workload) | _FOR_PYTEST, []
+    handout = exam_handout(lab, files[materials.HANDOUT].decode(), workload, rubric.points)
+    files[materials.HANDOUT] = handout.encode()
+    if isinstance(lab, InterviewLab):
+        files |= variant_of(lab, workload).inputs(rubric.points)
+    solved = cache(partial(_solved_example, lab, workload))
+    for step in (step for step in lab.steps if step.number in rubric.points):
+        plan = plan_of(lab)[step.number]
+        example = lab.example(workload, step.number)
+        example = example or _usual_example(lab, plan.example or plan.files, solved)
+        stored = _store(lab, example, files) if example else None
+        forms = _forms(lab, workload, step)
+        steps.append(SealedStep(step.number, step.title, plan.files, forms, stored))
+    tolerances = rubric.tolerances
+    description = Sealed(
+        format=sealed.FORMAT,
+        lab=lab.name,
+        title=lab.title,
+        made_for=sealed.made_for(workload, rubric.points),
+        work_dir=lab.work_dir,
+        input_path=INPUT_PATH if SCENARIOS in files else lab.input_path,
+        files=list(lab.files),
+        layouts={
+            name: Layout({key: kind.name for key, kind in fields.items()}, rows)
+            for name, (fields, rows) in lab.layouts.items()
+        },
+        tolerance=tolerances.get("script", tolerances.get("relative", 0.01)),
+        limits=rubric.limits,
+        steps=steps,
+    )
+    return files | {SEALED: description.dump()}
+
+
+def _solved_example(lab: Lab[Any], workload: bytes) -> tuple[bytes, Files]:
+    """On a workload of its own, or its outputs would be the candidate's answers."""
+    other = lab.draw_hidden(f"example {digest([workload])}", workload)
+    return lab.inputs(other)[lab.input_name], materials.solution(lab, other)
+
+
+def _usual_example(
+    lab: Lab[Any], wanted: Collection[str], solved: Callable[[], tuple[bytes, Files]]
+) -> Example | None:
+    results = [name for name in wanted if name.lower() in lab.results]
+    if isinstance(lab, InterviewLab) or not results:
+        return None
+    input, solution = solved()
+    return Example(input, {name: solution[name] for name in results})
+
+
+def _store(lab: Lab[Any], example: Example, files: Files) -> SealedExample:
+    """Steps whose examples have the same input share a folder."""
+    path = example.input_path or lab.input_path
+    places = (PurePosixPath(f"examples/{n}", PurePosixPath(path).name) for n in count(1))
+    input = next(one for one in places if files.get(str(one), example.input) == example.input)
+    files[str(input)] = example.input
+    outputs: dict[str, list[str]] = {}
+    for number, accepted in enumerate((example.outputs, *example.also)):
+        for name, data in accepted.items():
+            saved = str(input.with_name(f"also-{number}-{name}" if number else f"expected-{name}"))
+            files[saved] = data
+            outputs.setdefault(name, []).append(saved)
+    return SealedExample(path, str(input), outputs, example.script)
+
+
+def _forms(lab: Lab[Any], workload: bytes, step: Step) -> dict[str, Form]:
+    if not isinstance(lab, InterviewLab):
+        return {}
+    variant = variant_of(lab, workload)
+    forms = {name: Form.of(variant.questions[name].key) for name in step.subjects(str)}
+    return forms | {c.name: Form.of(variant.reference_keys[c.name]) for c in step.subjects(Claim)}
