@@ -219,6 +219,11 @@ def test_logs_of_other_releases(text, kv_tokens, warning):
     assert warning in log.warnings[0]
 
 
+def test_a_log_with_lines_of_json_keeps_its_other_lines():
+    log = read_data(b'GPU KV cache size: 9 tokens\n{"event": "request"}\n', "log")
+    assert (log.kv_tokens, log.warnings) == (9, [])
+
+
 def test_nvidia_smi_drops_no_reading_and_averages_no_label():
     text = "driver_version, temperature.gpu.tlimit\n535.104, 5\n535.104, -3\n535.104, ERR!\n"
     log = read_data(text.encode(), "log")

@@ -103,7 +103,7 @@ class Folder:
         twins = {f"{stem}.py", f"{stem}.txt"} if suffix in ("py", "txt") else {f"{stem}.py"}
         alike = [saved for saved in self.names if stem[:4] in saved.lower() and saved not in twins]
         close = near_miss(name, alike)
-        if suffix == "py" and (advice := notebook_advice(self.contents)):
+        if suffix == "py" and (advice := notebook_advice([close] if close else self.contents)):
             return f" {advice}"
         return f" Is {close!r} meant to be {name}?" if close else ""
 

@@ -71,7 +71,7 @@ def read_nvidia_smi(source: Source) -> GpuLog | None:
         Column(names[position], gpu, units[position], fmean(values), min(values), max(values))
         for (gpu, position), values in readings.items()
     ]
-    warnings = source.warnings
+    warnings = source.end_warnings
     if not titled:
         warnings.append(
             "There is no header, so only the units tell what a column is, and the rows of several "

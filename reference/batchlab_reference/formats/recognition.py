@@ -39,7 +39,6 @@ def read_source(source: Source) -> Contents:
         if (found := reader(source)) is not None:
             for run in found.runs if isinstance(found, Benchmark) else ():
                 run.warnings += general_warnings(run)
-                run.warnings += source.warnings if source.is_json else []
             return found
     raise source.error(
         "this kind of file is unknown. batchlab reads workloads and Azure, Mooncake and Vidur "

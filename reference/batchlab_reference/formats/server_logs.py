@@ -48,7 +48,7 @@ def read_server_log(source: Source) -> ServerLog | None:
         log.warnings.append("The line with the KV cache's size is missing. Is the log cut short?")
     if log.peak_running is not None:
         log.warnings.append("The server logs its load now and then, so true peaks may be higher.")
-    log.warnings.extend(source.warnings)
+    log.warnings.extend(source.end_warnings)
     return log
 
 

@@ -26,6 +26,7 @@ def read_serving_results(source: Source) -> Benchmark | None:
     if "output_throughput" not in first or not first.keys() & {"completed", "duration"}:
         return None
     runs = [read_run(Fields(record, source, line)) for line, record in source.runs()]
+    runs[0].warnings += source.label_warnings
     return Benchmark(tool_of(first), runs)
 
 

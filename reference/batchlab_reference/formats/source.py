@@ -45,13 +45,13 @@ class Source:
         # Text that was pasted through a chat or a web page gains fences and no-break spaces.
         self.text = _FENCE.sub("", text) if "```" in text else text
         self.text, self.name = self.text.replace("\u00a0", " "), name
-        self.text, self._labels = _without_labels(self.text)
-        opening = _OPENS_AS_JSON.match(self.text)
+        self._json, self._labels = _without_labels(self.text)
+        opening = _OPENS_AS_JSON.match(self._json)
         self.is_json = bool(opening)
         if opening:
             # Comments above JSON become blank lines, so that line numbers hold.
-            self.text = "\n" * opening["notes"].count("\n") + self.text[opening.end("notes") :]
-            limits.check_json(self.text, name)
+            self._json = "\n" * opening["notes"].count("\n") + self._json[opening.end("notes") :]
+            limits.check_json(self._json, name)
 
     @classmethod
     def open(cls, path: Path) -> "Source":
@@ -84,7 +84,7 @@ class Source:
         if not again:
             yield from ((None, item) for item in (head if isinstance(head, list) else [head]))
             return
-        for line, value in json_values(self.text, self.name):
+        for line, value in json_values(self._json, self.name):
             yield from ((line, item) for item in (value if isinstance(value, list) else [value]))
 
     def runs(self) -> list[tuple[int | None, Any]]:
@@ -94,11 +94,15 @@ class Source:
         return found
 
     @property
-    def warnings(self) -> list[str]:
-        if self._labels:
-            first = shown(self._labels[0])
-            return [f"Lines that are not JSON were skipped: {len(self._labels):,}, from {first}."]
-        # A file that was cut short may end in a number that lost its last digits.
+    def label_warnings(self) -> list[str]:
+        if not self._labels:
+            return []
+        first = shown(self._labels[0])
+        return [f"Lines that are not JSON were skipped: {len(self._labels):,}, from {first}."]
+
+    @property
+    def end_warnings(self) -> list[str]:
+        """A file that was cut short may end in a number that lost its last digits."""
         if self.is_json or self.text.endswith("\n"):
             return []
         return [
@@ -143,7 +147,7 @@ class Source:
     @cached_property
     def _head(self) -> tuple[Any, bool]:
         """The first JSON value, and whether more follow. A lone value is parsed only once."""
-        first, second = islice(chain(json_values(self.text, self.name), [None, None]), 2)
+        first, second = islice(chain(json_values(self._json, self.name), [None, None]), 2)
         return first and first[1], second is not None
 
 
@@ -158,6 +162,8 @@ def cell_number(cell: str, delimiter: str, *, whole: bool = False) -> float:
         if grouped[1] == "." if delimiter == "," else cell.endswith((".000", ",000")):
             return math.nan
         cell = cell.replace(grouped[1], "")
+    elif cell.replace(".", "", 1).isdecimal():
+        return float(cell)
     elif (grouped := _GROUPED_DECIMAL.fullmatch(cell)) and (
         grouped[3] or grouped[2] not in ".," or cell.count(grouped[2]) > 1
     ):

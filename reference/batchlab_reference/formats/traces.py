@@ -254,4 +254,5 @@ class _Reader:
             yield f"Requests with no prompt or no output, which cannot be simulated: {empty:,}."
         if any(later < earlier for earlier, later in pairwise(arrivals)):
             yield "The requests are not in order of arrival."
-        yield from self._source.warnings
+        yield from self._source.label_warnings
+        yield from self._source.end_warnings

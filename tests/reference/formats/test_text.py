@@ -1,9 +1,12 @@
 """Bytes as editors save them become the text that was typed."""
 
+import os
+import tracemalloc
+
 import pytest
 
 from batchlab_reference.errors import InputError
-from batchlab_reference.formats.text import decode
+from batchlab_reference.formats.text import MIB, decode, read_bytes
 
 LINES = ["a: \u221221%\n", "share\u22480.99\n", "# пропускная\na=1", "# \U0001f680\na=1", "Ñ,Ç\n"]
 
@@ -31,3 +34,15 @@ def test_a_comment_in_another_code_page_costs_nothing(encoding):
 def test_binary_is_refused(data):
     with pytest.raises(InputError, match="f: the file is binary"):
         decode(data, "f")
+
+
+def test_a_file_past_its_limit_is_refused_unread(tmp_path):
+    (path := tmp_path / "big").touch()
+    os.truncate(path, 256 * MIB + 1)
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="too large"):
+            read_bytes(path, 256 * MIB)
+        assert tracemalloc.get_traced_memory()[1] < MIB
+    finally:
+        tracemalloc.stop()
