@@ -12,6 +12,7 @@ from batchlab.readers.numbers import Kind, Number, numbers_in
 from batchlab.readers.pairs import Values, labelled_numbers, read_pairs
 from batchlab.readers.table import read_table
 from batchlab.steps import markdown
+from batchlab.steps.by_a_person import marked_by_a_person
 from batchlab.steps.choices import Choice, Option, Selection, Word
 from batchlab.steps.design import Asks, Builds, Design, Measures, interview_lab
 from batchlab.steps.figures import Figure, Trap
@@ -26,5 +27,6 @@ __all__ = [
     "GraderError", "InterviewLab", "Kind", "Lab", "Level", "Measures", "Miss", "Number", "Option",
     "Question", "Rule", "Scenario", "Scenarios", "ScriptRun", "Selection", "Status", "Submission",
     "Topic", "Trap", "Unit", "Values", "Variation", "Word", "Work", "interview_lab",
-    "labelled_numbers", "markdown", "numbers_in", "printable", "read_pairs", "read_table",
+    "labelled_numbers", "markdown", "marked_by_a_person", "numbers_in", "printable", "read_pairs",
+    "read_table",
 ]  # fmt: skip

@@ -8,11 +8,11 @@ import typer
 
 from batchlab import catalog
 from batchlab.authoring import packages
-from batchlab.cli._options import CourseFolder, Force, RubricName, Variants, option
+from batchlab.cli._options import CourseFolder, Force, RubricName, Variants, flag, option
 from batchlab.core.storage import write_folder
 from batchlab.core.text import printable
 from batchlab.course.settings import load_course
-from batchlab.marks import overrides
+from batchlab.marks import overrides, queue
 from batchlab.marks.report import read_report
 from batchlab.reports import gradebooks, moodle
 
@@ -40,6 +40,9 @@ def command(
     grade_column: Annotated[
         str | None, option("TEXT", "Put the grades under this heading of the worksheet.")
     ] = None,
+    provisional: Annotated[
+        bool, flag("Export marks as they stand, even if points await review.", "--provisional")
+    ] = False,
     force: Force = False,
 ) -> None:
     if platform in (Platform.CANVAS, Platform.MOODLE):
@@ -48,7 +51,7 @@ def command(
         if platform is Platform.MOODLE and not worksheet:
             raise typer.BadParameter("moodle needs --worksheet, as downloaded from the assignment.")
         sheet = worksheet if platform is Platform.MOODLE else None
-        data = _gradebook(report, title, sheet, grade_column)
+        data = _gradebook(report, title, sheet, grade_column, provisional)
         write_folder(out.parent, {out.name: data}, replace=force)
         print(f"Wrote {out}.")
         return
@@ -64,13 +67,17 @@ def command(
     print(f"Wrote {out}. {secrecy}")
 
 
-def _gradebook(path: Path, title: str | None, worksheet: Path | None, column: str | None) -> bytes:
+def _gradebook(
+    path: Path, title: str | None, worksheet: Path | None, column: str | None, provisional: bool
+) -> bytes:
     path = path / "report.json" if path.is_dir() else path
     report = read_report(path)
     everyone, layout = report.submissions, report.cohort and report.cohort.layout
     if layout:
         overrides.check_applied(path.parent, everyone)
-    marks, warnings = gradebooks.exportable(everyone)
+    marks, warnings = gradebooks.exportable(everyone, provisional=provisional)
+    if waiting := len(queue.waiting(report)):
+        warnings.append(f"Need attention: {waiting}. `batchlab review` shows them.")
     if worksheet:
         data, unplaced = moodle.filled(marks, worksheet, column, from_moodle=layout == "moodle")
         warnings += unplaced

@@ -6,20 +6,23 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import batchlab_reference
 from batchlab import catalog
 from batchlab.cohort import similarity
+from batchlab.cohort.replayed import Recorder, Replayed
 from batchlab.core.errors import GraderError
 from batchlab.core.grading import Grading, ungraded
-from batchlab.core.lab import Chart
+from batchlab.core.lab import Chart, Lab
 from batchlab.core.storage import CHECKS, FIXTURES, PACKAGE, digest, source_digest
 from batchlab.core.task import Task
 from batchlab.course.assignment import Assignment
 from batchlab.course.settings import EXPECTED
 from batchlab.intake.expected_files import ExpectedFiles
 from batchlab.intake.uploads import Upload, opened
-from batchlab.marks.mark import Mark
+from batchlab.marks import queue
+from batchlab.marks.mark import UNREADABLE_ANSWER, Mark
 from batchlab.sandbox.identity import runtime
 
 
@@ -29,6 +32,10 @@ class Graded:
     charts: tuple[Chart, ...] = ()
     fingerprints: str = ""
     """Of its scripts, for `similarity`."""
+    replayed: tuple[Replayed, ...] = ()
+    """Only if something in it needs a person."""
+    with_key: tuple[tuple[int, str], ...] = ()
+    """For each step with an unreadable answer, its message with the right answer added."""
 
 
 @cache
@@ -63,11 +70,25 @@ def grade_upload(assignment: Assignment, upload: Upload) -> Graded:
     try:
         with opened(upload, expected_files(assignment.lab_name)) as (folder, notes):
             task = replace(task, folder=folder, notes=tuple(notes))
-            grading = Grading(assignment.lab, task)
-            prints = similarity.pack(similarity.fingerprints(grading.work.files))
-            return Graded(Mark.of(grading.result(), upload.name), tuple(grading.charts()), prints)
+            return _graded(assignment.lab, task, upload.name)
     except Exception as stop:
         return Graded(Mark.of(ungraded(assignment.lab, task, stop), upload.name))
+
+
+def _graded(lab: Lab[Any], task: Task, name: str) -> Graded:
+    grading = Grading(lab, replace(task, replayer=(recorder := Recorder(task))))
+    mark = Mark.of(grading.result(), name)
+    mark = replace(mark, to_read=mark.notes[len(task.notes) :])
+    prints = similarity.pack(similarity.fingerprints(grading.work.files))
+    graded = Graded(mark, tuple(grading.charts()), prints)
+    if not any(queue.items_of(mark)):
+        return graded
+    with_key: tuple[tuple[int, str], ...] = ()
+    if unreadable := [step.step for step in mark.steps if step.mistake == UNREADABLE_ANSWER]:
+        # The mark's own messages go to the student, so they cannot hold the answer.
+        again = Grading(lab, replace(task, show_expected=True))
+        with_key = tuple((number, again.step(number).message) for number in unreadable)
+    return replace(graded, replayed=recorder.results(), with_key=with_key)
 
 
 def unanswered(assignment: Assignment, upload: Upload, cause: str) -> Graded:

@@ -17,6 +17,7 @@ from batchlab_reference.errors import InputError, check_format
 
 FORMAT = 1
 STATE = ".batchlab"
+PATH = Path(STATE, "journal.jsonl")
 
 
 class Journal:
@@ -28,9 +29,11 @@ class Journal:
         self.results: dict[str, Graded] = {}
         self.keys: dict[str, str] = {}
         """For each result, the digest of all that decided it."""
+        self.bindings: dict[str, str | None] = {}
+        """For each decision that names no upload, the one that it first applied to."""
         self.set_aside: list[Path] = []
         self._written: dict[str, list[str]] = {}
-        self._path = self.state / "journal.jsonl"
+        self._path = out / PATH
 
     def load(self) -> None:
         if not self._path.exists():
@@ -43,6 +46,10 @@ class Journal:
 
     def save(self, key: str, graded: Graded) -> None:
         self._append(_record(key, graded))
+
+    def bind(self, bindings: dict[str, str | None]) -> None:
+        if bindings != self.bindings:
+            self._append({"bindings": bindings})
 
     def write(self, name: str, data: bytes, *, keep_edits: bool = False) -> None:
         """With `keep_edits`, a file that is not as we left it is kept under another name."""
@@ -61,7 +68,8 @@ class Journal:
     def compact(self) -> None:
         files = ({"file": name, "digests": digests} for name, digests in self._written.items())
         results = (_record(self.keys[id], graded) for id, graded in self.results.items())
-        write_atomically(self._path, b"".join(map(self._line, chain(results, files))))
+        records = chain(results, files, [{"bindings": self.bindings}] if self.bindings else [])
+        write_atomically(self._path, b"".join(map(self._line, records)))
 
     def _take(self, record: dict[str, Any]) -> None:
         check_format(self.out, record["format"], FORMAT)
@@ -69,6 +77,8 @@ class Journal:
             raise InputError(self.out, f"this holds results of {record['lab']}. Choose another.")
         if "file" in record:
             self._written[record["file"]] = record["digests"]
+        elif "bindings" in record:
+            self.bindings = dict(record["bindings"])
         else:
             graded = msgspec.convert(record, Graded)
             self.keys[graded.entry.id], self.results[graded.entry.id] = record["key"], graded
@@ -88,19 +98,27 @@ class Journal:
 
 def _record(key: str, graded: Graded) -> dict[str, Any]:
     charts = [vars(chart) for chart in graded.charts]
-    return {"key": key, **vars(graded), "entry": as_json(graded.entry), "charts": charts}
+    plain = {"charts": charts, "replayed": [vars(one) for one in graded.replayed]}
+    return {"key": key, **vars(graded), "entry": as_json(graded.entry), **plain}
+
+
+@contextmanager
+def locked(out: Path, seconds: float) -> Iterator[None]:
+    try:
+        (out / STATE).mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(out / STATE / "lock", timeout=seconds).acquire()
+    except filelock.Timeout:
+        cause = "another `batchlab grade` or `review` is writing here. Try again when it is done."
+        raise InputError(out, cause) from None
+    except OSError as error:
+        raise InputError(out, f"the folder cannot be written ({error.strerror}).") from None
+    with lock:
+        yield
 
 
 @contextmanager
 def open_journal(out: Path, lab: str) -> Iterator[Journal]:
-    journal = Journal(out, lab)
-    try:
-        journal.state.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(journal.state / "lock", blocking=False).acquire()
-    except filelock.Timeout:
-        raise InputError(out, "another `batchlab grade` is writing here.") from None
-    except OSError as error:
-        raise InputError(out, f"the folder cannot be written ({error.strerror}).") from None
-    with lock:
-        journal.load()
+    # `review` holds the lock only for a moment.
+    with locked(out, seconds=3):
+        (journal := Journal(out, lab)).load()
         yield journal

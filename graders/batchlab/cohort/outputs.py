@@ -1,15 +1,14 @@
 """Writing a cohort's report and the views of it."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
-from batchlab.cohort.grading import Graded
 from batchlab.cohort.journal import Journal
-from batchlab.core.lab import Lab
+from batchlab.cohort.snapshot import Snapshot
 from batchlab.marks.mark import Mark
 from batchlab.marks.report import Report
 from batchlab.reports import gradebooks, junit, pages
@@ -27,23 +26,27 @@ class Change(NamedTuple):
     steps: str
 
 
-def write_all(
-    journal: Journal, lab: Lab[Any], report: Report, graded: Mapping[str, Graded]
-) -> list[Change]:
+def write_all(journal: Journal, snapshot: Snapshot, report: Report) -> list[Change]:
     """The report goes last: until then, a run that is killed still sees what has moved."""
     earlier, now = _earlier_marks(journal), {mark.id: mark for mark in report.submissions}
     changes = list(_changes(earlier, now)) if earlier else []
-    for id, mark in now.items():
-        journal.write(pages.feedback_path(id), pages.feedback(lab.title, mark, graded[id].charts))
     for gone in earlier.keys() - now.keys():
         (journal.out / pages.feedback_path(gone)).unlink(missing_ok=True)
-    journal.write(OVERVIEW, pages.overview(lab.title, report), keep_edits=True)
-    journal.write("junit.xml", junit.render(report.submissions), keep_edits=True)
-    journal.write(GRADEBOOK, gradebooks.plain(report.submissions), keep_edits=True)
     if changes:
         journal.write(CHANGES, gradebooks.table([Change._fields, *changes]), keep_edits=True)
-    journal.write(REPORT, report.dump(), keep_edits=True)
+    write_views(journal, snapshot, report, report.submissions)
     return changes
+
+
+def write_views(journal: Journal, snapshot: Snapshot, report: Report, new: Iterable[Mark]) -> None:
+    """The feedback pages of the `new` marks, and all that is about the whole cohort."""
+    for mark in new:
+        page = pages.feedback(snapshot.title, mark, snapshot.graded[mark.id].charts)
+        journal.write(pages.feedback_path(mark.id), page)
+    journal.write(OVERVIEW, pages.overview(snapshot.title, report), keep_edits=True)
+    journal.write("junit.xml", junit.render(report.submissions), keep_edits=True)
+    journal.write(GRADEBOOK, gradebooks.plain(report.submissions), keep_edits=True)
+    journal.write(REPORT, report.dump(), keep_edits=True)
 
 
 def _earlier_marks(journal: Journal) -> dict[str, Mark]:

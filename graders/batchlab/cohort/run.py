@@ -7,9 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from batchlab.cohort import outputs, remote, similarity
+from batchlab.cohort import kept_work, outputs, remote, similarity
 from batchlab.cohort.grading import Graded, grade_upload, settings_digest, unanswered
 from batchlab.cohort.journal import Journal, open_journal
+from batchlab.cohort.snapshot import Snapshot, binding
 from batchlab.cohort.summary import Summary
 from batchlab.core.storage import digest, files_in
 from batchlab.core.task import Sandbox
@@ -18,8 +19,7 @@ from batchlab.intake import archives
 from batchlab.intake.downloads import Download, find_uploads
 from batchlab.intake.uploads import Upload
 from batchlab.marks import overrides
-from batchlab.marks.mark import Mark
-from batchlab.marks.report import Cohort, Report
+from batchlab.marks.report import Cohort
 from batchlab.reports import gradebooks
 from batchlab_reference.errors import InputError
 
@@ -56,13 +56,14 @@ def grade_cohort(
         download = find_uploads(folder, lab.files, out)
         download = replace(download, ignored=[*left_out, *download.ignored])
         uploads = {upload.id: upload for upload in download.uploads}
-        own_marks = overrides.read(out, uploads, assignment.rubric)
+        own_marks = overrides.read(out, uploads, assignment.rubric.points)
         if unknown := set(redo) - uploads.keys():
             raise InputError("--redo", f"no upload has the id {min(unknown)}.")
 
         settings = settings_digest(assignment)
+        digests = {id: upload.digest() for id, upload in uploads.items()}
         keys = {
-            id: digest([settings, upload.digest(), repr(replace(upload, parts=()))])
+            id: digest([settings, digests[id], repr(replace(upload, parts=()))])
             for id, upload in uploads.items()
         }
         todo = {
@@ -70,34 +71,58 @@ def grade_cohort(
             for id, upload in uploads.items()
             if id in redo or journal.keys.get(id) != keys[id]
         }
-        failed = _grade(assignment, todo, workers, journal, keys, progress) if todo else {}
+        warnings = list(_typed_before_a_new_upload(journal, own_marks, digests))
+        failed: dict[str, Graded] = {}
+
+        def save(graded: Graded) -> None:
+            id = graded.entry.id
+            graded = replace(graded, entry=replace(graded.entry, upload=digests[id]))
+            if graded.entry.error:
+                failed[id] = graded
+            else:
+                journal.save(keys[id], graded)
+
+        if todo:
+            _grade(assignment, todo, workers, save, progress)
         graded = {id: _best(journal.results.get(id), failed.get(id)) for id in uploads}
-        marks = [one.entry.overridden(own_marks.get(id, {})) for id, one in graded.items()]
-        cohort = _cohort(assignment, download, marks, graded)
-        changes = outputs.write_all(journal, lab, Report(marks, cohort), graded)
+        rules = {str(step.number): [rule.label for rule in step.rules] for step in lab.steps}
+        cohort = _cohort(assignment, download, graded, warnings)
+        snapshot = Snapshot(lab.title, rules, cohort, graded)
+        report = snapshot.decided(journal, own_marks)
+        kept_work.keep(journal.state, lab, report, {digests[id]: uploads[id] for id in uploads})
+        snapshot.save(out)
+        changes = outputs.write_all(journal, snapshot, report)
         journal.compact()
     failures = {id: one.entry.error for id, one in failed.items()}
-    return Summary(marks, cohort, changes, len(todo), failures, journal.set_aside)
+    return Summary(report.submissions, cohort, changes, len(todo), failures, journal.set_aside)
+
+
+def _typed_before_a_new_upload(
+    journal: Journal, own_marks: overrides.Overrides, digests: Mapping[str, str]
+) -> Iterator[str]:
+    """Such an override is applied, though it may have been meant for the earlier upload."""
+    for id, decisions in own_marks.items():
+        if id in journal.results and journal.results[id].entry.upload not in (None, digests[id]):
+            for key, own in decisions.items():
+                if not own.upload and binding(id, key, own) not in journal.bindings:
+                    yield (
+                        f"{id} has a new upload, and your new override ({key}) now belongs to it. "
+                        "Remove the override if you meant it for the earlier upload."
+                    )
 
 
 def _grade(
     assignment: Assignment,
     todo: Mapping[str, Upload],
     workers: Workers,
-    journal: Journal,
-    keys: Mapping[str, str],
+    save: Callable[[Graded], None],
     progress: Progress,
-) -> dict[str, Graded]:
-    """Saves each good result at once, and returns the others."""
-    failed: dict[str, Graded] = {}
+) -> None:
     waiting = dict(todo)
     with progress(len(todo)) as advance:
 
         def on_graded(graded: Graded) -> None:
-            if graded.entry.error:
-                failed[graded.entry.id] = graded
-            else:
-                journal.save(keys[graded.entry.id], graded)
+            save(graded)
             del waiting[graded.entry.id]
             advance()
 
@@ -105,12 +130,13 @@ def _grade(
         if local <= 1 and not workers.remotes:
             for upload in uploads:
                 on_graded(grade_upload(assignment, upload))
-            return failed
+            return
         from batchlab.cohort.xdist_session import run_session
 
         said = run_session((assignment, uploads), ["popen"] * local + [*workers.remotes], on_graded)
     cause = f"its worker stopped without an answer ({said[:200]})."
-    return failed | {id: unanswered(assignment, upload, cause) for id, upload in waiting.items()}
+    for upload in waiting.values():
+        save(unanswered(assignment, upload, cause))
 
 
 def _best(saved: Graded | None, failed: Graded | None) -> Graded:
@@ -118,17 +144,19 @@ def _best(saved: Graded | None, failed: Graded | None) -> Graded:
     if saved and failed:
         note = f"This is an earlier result. Grading it again failed. {failed.entry.error}"
         mark = replace(saved.entry, notes=(*saved.entry.notes, note), stale=True)
-        return replace(saved, entry=mark)
+        # The first release's results do not name their upload.
+        return replace(saved, entry=replace(mark, upload=mark.upload or failed.entry.upload))
     best = saved or failed
     assert best
     return best
 
 
 def _cohort(
-    assignment: Assignment, download: Download, marks: Sequence[Mark], graded: Mapping[str, Graded]
+    assignment: Assignment, download: Download, graded: Mapping[str, Graded], warnings: list[str]
 ) -> Cohort:
     lab, course, workload = assignment.lab, assignment.course, assignment.workload
-    isolated, warnings = assignment.sandbox is Sandbox.BUBBLEWRAP, []
+    isolated = assignment.sandbox is Sandbox.BUBBLEWRAP
+    marks, warnings = [one.entry for one in graded.values()], list(warnings)
     if not isolated:
         warnings.append("Students' code ran without isolation, as --allow-unisolated permitted.")
     if not course.secret:

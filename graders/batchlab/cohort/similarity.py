@@ -45,10 +45,14 @@ def fingerprints(files: Mapping[str, bytes]) -> set[int]:
         if name.endswith(".py") and len(data) <= room:
             room -= len(data)
             with suppress(InputError):
-                kinds = "".join(map(_kind, filter(None, _TOKEN.findall(decode(data, name)))))
-                text = kinds.encode("latin-1", errors="replace")
+                text = shape(decode(data, name)).encode("latin-1", errors="replace")
                 found.update(zlib.crc32(text[n : n + _RUN]) for n in range(len(text) - _RUN + 1))
     return set(sorted(value for value in found if not value % _SAMPLE)[:_MOST])
+
+
+def shape(code: str) -> str:
+    """A character for the kind of each token."""
+    return "".join(map(_kind, filter(None, _TOKEN.findall(code))))
 
 
 @lru_cache(maxsize=4096)

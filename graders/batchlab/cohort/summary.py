@@ -1,12 +1,14 @@
 """What `batchlab grade` says when it ends."""
 
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from batchlab.cohort import outputs
+from batchlab.marks import queue
 from batchlab.marks.mark import Mark
-from batchlab.marks.report import Cohort
+from batchlab.marks.report import Cohort, Report
 
 _LISTED = 20
 
@@ -40,8 +42,17 @@ class Summary(NamedTuple):
         yield from _listing(
             "Not graded, through our fault. Run the same command to try again", failed
         )
+        outdated = [
+            f"{mark.id}, step {step.step}: you gave {old.points} points. {old.cause}"
+            for mark in marks
+            for step in mark.steps
+            if (old := step.outdated)
+        ]
+        yield from _listing("Overrides that no longer apply", outdated)
         yield from (f"Warning: {warning}" for warning in self.cohort.warnings)
         yield from (f"A file that had been edited is kept as {path}." for path in self.set_aside)
+        if waiting := len(queue.waiting(Report(marks, self.cohort))):
+            yield f"Need attention: {waiting}. Run `batchlab review {shlex.quote(str(out))}`."
         yield f"See {out / outputs.OVERVIEW} and {out / outputs.GRADEBOOK}."
 
 

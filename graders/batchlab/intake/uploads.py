@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from batchlab.core.errors import GraderError
-from batchlab.core.folder import Folder
+from batchlab.core.folder import Folder, is_litter
 from batchlab.core.storage import digest
 from batchlab.intake import archives
 from batchlab.intake.expected_files import (
@@ -24,6 +24,8 @@ from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import read_bytes
 
 MAX_ARCHIVES = 6
+
+_LEFT_BY_FILE_MANAGERS = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,9 @@ class Upload:
     """Whether the platform tells which of its loose files came later."""
 
     def digest(self) -> str:
-        return digest(piece for name, path in self.parts for piece in (name, *_identity(path)))
+        """Overrides store it, so it must be the same in every release."""
+        pieces = (piece for name, path in self.parts for piece in (name, *_identity(path)))
+        return digest(pieces)[:20]
 
 
 @contextmanager
@@ -74,8 +78,11 @@ def _identity(path: Path) -> Iterator[bytes | str]:
             yield "link"
         elif path.is_dir():
             folder = Folder(path)
-            yield from folder.names
-            yield from (piece for pair in folder.contents.items() for piece in pair)
+            # Opening an upload, or running its scripts, does not make it another.
+            yield from (name for name in folder.names if not is_litter(name))
+            for name, data in sorted(folder.contents.items()):
+                if not name.endswith(_LEFT_BY_FILE_MANAGERS):
+                    yield from (name, data)
         else:
             yield read_bytes(path, archives.UPLOAD.packed_bytes)
     except (InputError, OSError) as error:

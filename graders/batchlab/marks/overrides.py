@@ -1,29 +1,29 @@
-"""An instructor's own marks. We only read their file, so they outlast any regrading."""
+"""An instructor's own decisions. They are kept in a file of theirs, and outlast any regrading."""
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from batchlab.core.storage import holds, write_atomically
-from batchlab.core.task import Rubric
+from batchlab.core.storage import write_atomically
 from batchlab.core.text import near_miss
-from batchlab.marks.mark import Mark
-from batchlab.readers.documents import read_document
+from batchlab.marks.mark import Mark, Outdated, StepMark
+from batchlab.readers.documents import parse_document
 from batchlab.readers.plain_yaml import YamlLimits
 from batchlab_reference.errors import InputError
-from batchlab_reference.formats.text import MIB
+from batchlab_reference.formats.text import MIB, read_bytes
 
 NAME = "overrides.yaml"
-LIMITS = YamlLimits(size=32 * MIB, values=1_500_000)
+LIMITS = YamlLimits(size=32 * MIB, values=2_500_000)
 """For every step of 10,000 students."""
 
-Overrides = Mapping[str, Mapping[int, tuple[int, str]]]
-"""Points and the reason for them, by student and step."""
-
-_TEMPLATE = b"""\
-# Marks that you set yourself, by student and step. Run `batchlab grade` again to apply them.
-# Students see the reason on their feedback page.
+TEMPLATE = b"""\
+# Marks that you set, by student and step. `batchlab review` adds your decisions here.
+# After an edit by hand, run `batchlab grade` or `batchlab review` to apply it.
+# Students see the reason for a step's points on their feedback page.
 format: 1
 overrides:
 #  ada:
@@ -31,19 +31,56 @@ overrides:
 """
 
 
-def read(out: Path, ids: Collection[str], rubric: Rubric) -> Overrides:
-    """By student, as the report spells the id."""
+class Decision(NamedTuple):
+    points: int | None = None
+    """None dismisses a doubt that is not about one step."""
+    out_of: int | None = None
+    reason: str = ""
+    upload: str | None = None
+    """The digest of the upload that it was made for."""
+
+
+Overrides = dict[str, dict[str, Decision]]
+"""By student, and then by a step's number or the name of a doubt."""
+
+
+def read(out: Path, ids: Collection[str], worth: Mapping[int, int]) -> Overrides:
+    """By student, as the report spells the id. `worth` has each step's points."""
     path = out / NAME
     if not path.exists():
-        write_atomically(path, _TEMPLATE)
+        write_atomically(path, TEMPLATE)
     found = _by_student(path, ids)
-    for id, steps in found.items():
-        for step, (points, _) in steps.items():
-            if step not in rubric.points:
-                raise InputError(path, f"{id}: the lab has no step {step}.")
-            if points > (most := rubric.points[step]):
-                raise InputError(path, f"{id}: step {step} is worth at most {most} points.")
+    for id, decisions in found.items():
+        for key, decision in decisions.items():
+            if decision.points is None:
+                continue
+            if int(key) not in worth:
+                raise InputError(path, f"{id}: the lab has no step {key}.")
+            most = worth[int(key)] if decision.out_of is None else decision.out_of
+            if decision.points > most:
+                raise InputError(path, f"{id}: step {key} is worth at most {most} points.")
     return found
+
+
+def applied(mark: Mark, decisions: Mapping[str, Decision]) -> Mark:
+    """The graded mark, with those decisions that were made for its upload."""
+
+    def decided(step: StepMark) -> StepMark:
+        if not (own := decisions.get(str(step.step))) or own.points is None:
+            return step
+        if own.upload != mark.upload:
+            cause = "The upload has changed since then."
+        elif own.out_of not in (None, step.max_points):
+            cause = f"The step was worth {own.out_of} points then."
+        else:
+            return step.overridden(own.points, own.reason)
+        return replace(step, outdated=Outdated(own.points, own.reason, cause))
+
+    if not decisions:
+        return mark
+    current = {key: own for key, own in decisions.items() if own.upload == mark.upload}
+    settled = {key: own.reason for key, own in current.items() if own.points is None}
+    return replace(mark, steps=tuple(map(decided, mark.steps)), settled=settled or None)
 
 
 def check_applied(out: Path, marks: Sequence[Mark]) -> None:
@@ -52,25 +89,41 @@ def check_applied(out: Path, marks: Sequence[Mark]) -> None:
         return
     found = _by_student(path, {mark.id for mark in marks})
     for mark in marks:
-        wanted = {step: points for step, (points, _) in found.get(mark.id, {}).items()}
-        if wanted != {step.step: step.points for step in mark.steps if step.override}:
+        own = found.get(mark.id, {})
+        wanted = {int(key): one.points for key, one in own.items() if one.points is not None}
+        known = {s.step: (s.outdated or s).points for s in mark.steps if s.override or s.outdated}
+        if wanted != known:
             cause = f"the marks of {mark.id} are not those in the report."
             raise InputError(path, f"{cause} Run `batchlab grade` again to apply them.")
 
 
-def _by_student(path: Path, ids: Collection[str]) -> Overrides:
-    if holds(path, _TEMPLATE):
-        return {}
-    spellings, found = defaultdict(list), {}
+@lru_cache(maxsize=2)
+def parse(data: bytes, name: str) -> Overrides:
+    """By student, as the file spells the id."""
+    document: Any = {} if data == TEMPLATE else parse_document(data, name, "overrides", LIMITS)
+    return {
+        typed: {key: Decision(**fields) for key, fields in decisions.items()}
+        for typed, decisions in (document.get("overrides") or {}).items()
+    }
+
+
+def spellings(path: Path, written: Iterable[str], ids: Collection[str]) -> dict[str, str]:
+    """For each student in the file, how the file spells their id."""
+    alike, found = defaultdict(list), {}
     for id in ids:
-        spellings[id.casefold()].append(id)
-    for typed, steps in (read_document(path, "overrides", LIMITS).get("overrides") or {}).items():
+        alike[id.casefold()].append(id)
+    for typed in written:
         folded = unicodedata.normalize("NFC", typed).casefold()
-        meant = [typed] if typed in ids else spellings.get(folded, [])
+        meant = [typed] if typed in ids else alike.get(folded, [])
         if len(meant) != 1:
             hint = f" Is it meant to be {close}?" if (close := near_miss(typed[:80], ids)) else ""
             raise InputError(path, f"no upload has the id {typed[:80]}.{hint}")
         if meant[0] in found:
             raise InputError(path, f"{meant[0]} is given twice. Keep one.")
-        found[meant[0]] = {int(n): (own["points"], str(own["reason"])) for n, own in steps.items()}
+        found[meant[0]] = typed
     return found
+
+
+def _by_student(path: Path, ids: Collection[str]) -> Overrides:
+    written = parse(read_bytes(path, LIMITS.size), str(path))
+    return {id: written[typed] for id, typed in spellings(path, written, ids).items()}

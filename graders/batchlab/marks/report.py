@@ -18,7 +18,10 @@ from batchlab_reference.formats.text import decode, parse_json, read_bytes
 
 FORMAT = 1
 
-_LEFT_OUT_IF_UNSET = ("name", "stale", "override", "withheld")
+_LEFT_OUT_IF_UNSET = (
+    *("name", "stale", "upload", "to_read", "settled"),
+    *("override", "outdated", "withheld"),
+)
 # The schema does not require these, and no export uses them.
 _OPTIONAL = {"rubric": "lab", "workload": "", "sandbox": "redirect"}
 
@@ -61,7 +64,7 @@ def as_json(mark: Mark) -> dict[str, Any]:
     entry = {key: getattr(mark, key) for key in first} | vars(mark) | {"steps": steps}
     for record in (entry, *steps):
         for key in _LEFT_OUT_IF_UNSET:
-            if record.get(key, "") in (None, False):
+            if record.get(key, "") in (None, False, ()):
                 del record[key]
     return entry
 

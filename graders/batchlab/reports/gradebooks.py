@@ -30,11 +30,13 @@ def _as_text(cell: object) -> object:
 def plain(marks: Sequence[Mark]) -> bytes:
     numbers = [step.step for step in marks[0].steps]
     header = ["id", "name", "score", "max_score", "unverified_points"]
-    rows: list[Sequence[object]] = [[*header, *(f"step_{n}" for n in numbers), "notes"]]
+    header += [*(f"step_{n}" for n in numbers), "notes", "points_awaiting_review"]
+    rows: list[Sequence[object]] = [header]
     for mark in marks:
         points = [None if step.lacks_points else step.points for step in mark.steps]
         totals = [mark.grade, mark.max_score, mark.unverified_points]
-        rows.append([mark.id, mark.name, *totals, *points, " ".join(remarks(mark))])
+        notes = " ".join(remarks(mark))
+        rows.append([mark.id, mark.name, *totals, *points, notes, mark.awaiting_points])
     return table(rows)
 
 
@@ -45,10 +47,17 @@ def remarks(mark: Mark) -> list[str]:
         for step in mark.steps
         if step.override
     ]
-    return [*filter(None, (mark.error, mark.upload_problem)), *mark.notes, *overridden]
+    problems = filter(None, (mark.error, mark.upload_problem, _awaited(mark)))
+    return [*problems, *mark.notes, *overridden]
 
 
-def exportable(everyone: Sequence[Mark]) -> tuple[list[Mark], list[str]]:
+def _awaited(mark: Mark) -> str:
+    return " ".join(f"Step {step.step} awaits review." for step in mark.steps if step.awaits_review)
+
+
+def exportable(
+    everyone: Sequence[Mark], *, provisional: bool = False
+) -> tuple[list[Mark], list[str]]:
     """The marks that may go to a platform, and what to tell the instructor of the rest."""
     marks, doubled = [], several_uploads(everyone)
     warnings = [
@@ -61,6 +70,11 @@ def exportable(everyone: Sequence[Mark]) -> tuple[list[Mark], list[str]]:
         if mark.grade is None:
             warnings.append(f"{id} has no mark yet, and is left out.")
             continue
+        if awaited := _awaited(mark):
+            fate = "has a provisional mark" if provisional else "has no final mark, and is left out"
+            warnings.append(f"{id} {fate}. {awaited}")
+            if not provisional:
+                continue
         marks.append(mark)
         if mark.stale:
             warnings.append(f"{id} has an earlier mark: grading it again failed.")

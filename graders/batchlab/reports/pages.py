@@ -17,9 +17,9 @@ from batchlab.core.result import Status
 from batchlab.core.rules import Evidence
 from batchlab.core.storage import digest
 from batchlab.core.text import printable
+from batchlab.marks import queue
 from batchlab.marks.mark import Mark
 from batchlab.marks.report import Report
-from batchlab.reports.gradebooks import remarks
 
 _BINS = 10
 
@@ -49,13 +49,14 @@ def overview(title: str, report: Report) -> bytes:
     grades = [grade for mark in marks if (grade := mark.grade) is not None]
     steps: dict[tuple[int, str], Counter[str]] = defaultdict(Counter)
     mistakes: dict[str, dict[str, str]] = defaultdict(dict)
-    unverified: dict[int, list[str]] = defaultdict(list)
+    attention: dict[tuple[str | None, int | None], list[queue.Item]] = defaultdict(list)
+    for item in queue.waiting(report):
+        attention[item.doubt, item.step.step if item.step else None].append(item)
     for mark in marks:
         for step in mark.steps:
-            doubtful = step.status is Status.PASSED and step.evidence is Evidence.UNVERIFIED
+            unproven = step.evidence is Evidence.UNVERIFIED or step.withheld
+            doubtful = step.status is Status.PASSED and unproven
             steps[step.step, step.title]["unverified" if doubtful else step.status] += 1
-            if step.is_unverified:
-                unverified[step.step].append(mark.id)
             if step.status is Status.FAILED:
                 name = (step.mistake or "").replace("-", " ") or f"not met: {step.rule}"
                 mistakes[name].setdefault(mark.id, step.message)
@@ -69,8 +70,7 @@ def overview(title: str, report: Report) -> bytes:
         spread=_spread(marks),
         steps=steps,
         mistakes=sorted(mistakes.items(), key=lambda pair: (-len(pair[1]), pair[0]))[:12],
-        unverified=sorted(unverified.items()),
-        attention=[mark for mark in marks if mark.error or mark.upload_problem or mark.stale],
+        attention=attention,
     ).encode()
 
 
@@ -115,5 +115,5 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(layout=_layout, feedback_path=feedback_path, remarks=remarks)
+    environment.globals.update(layout=_layout, feedback_path=feedback_path)
     return environment

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from batchlab.core.result import StepResult
 from batchlab.core.text import printable
-from batchlab.marks.mark import Mark
+from batchlab.marks.mark import Mark, StepMark
 
 NO_GRADE = (
     "The grader could not finish. This is not your grade, and says nothing about your work. "
@@ -21,7 +20,7 @@ def gradescope(mark: Mark) -> dict[str, Any]:
     tests = [
         {
             "number": str(step.step),
-            "name": step.title,
+            "name": step.title + f" ({step.state})" * step.withheld,
             "score": step.points,
             "max_score": step.max_points,
             "status": "passed" if step.status == "passed" else "failed",
@@ -56,9 +55,11 @@ def prairielearn(mark: Mark) -> dict[str, Any]:
 
 def _summary(mark: Mark) -> str:
     lines = [f"Checked on {mark.workload}, under the {mark.rubric} rubric.", *mark.notes]
+    if mark.awaiting_points:
+        lines.append(f"This score is not final: {mark.awaiting_points} points await review.")
     return "\n".join(map(printable, lines))
 
 
-def _explanation(step: StepResult) -> str:
-    state = f"passed ({step.evidence})" if step.status == "passed" else step.status
+def _explanation(step: StepMark) -> str:
+    state = f"passed ({step.evidence})" if step.state == "passed" else step.state
     return printable(f"{state.capitalize()}. {step.message}".strip())

@@ -3,9 +3,10 @@
 import textwrap
 from collections.abc import Iterator
 
-from batchlab.core.result import Result, Status, StepResult
+from batchlab.core.result import Result, Status
 from batchlab.core.task import Sandbox
 from batchlab.core.text import printable
+from batchlab.marks.mark import Mark, StepMark
 
 Line = tuple[str, str | None]
 """Text, and its colour if it has one."""
@@ -40,14 +41,18 @@ def summary(result: Result, width: int) -> Iterator[Line]:
     yield f"Rubric:     {result.rubric}", None
     yield f"Replay:     {_REPLAYS[result.sandbox]}", None
     yield "", None
-    column = max(len(step.title) for step in result.steps)
-    yield f"Step  {'':{column}}  Status   Points  Evidence", "bold"
-    for step in result.steps:
+    mark = Mark.of(result)
+    column = max(len(step.title) for step in mark.steps)
+    states = max(7, *(len(step.state) for step in mark.steps))
+    yield f"Step  {'':{column}}  {'Status':{states}}  Points  Evidence", "bold"
+    for step in mark.steps:
         points = f"{step.points}/{step.max_points}"
         evidence = step.evidence if step.status is Status.PASSED else ""
-        row = f"{step.step:>4}  {step.title:{column}}  {step.status:7}  {points:>6}  {evidence}"
+        row = (
+            f"{step.step:>4}  {step.title:{column}}  {step.state:{states}}  {points:>6}  {evidence}"
+        )
         yield row.rstrip(), _colour(step)
-    for step in result.steps:
+    for step in mark.steps:
         if step.message:
             yield "", None
             yield _heading(step), _colour(step)
@@ -57,16 +62,20 @@ def summary(result: Result, width: int) -> Iterator[Line]:
         yield from paragraph(note)
     yield "", None
     doubt = f", with {result.unverified_points} points unverified" * bool(result.unverified_points)
+    if mark.awaiting_points:
+        doubt += f". {mark.awaiting_points} points await review"
     if any(step.status is Status.ERROR for step in result.steps):
         doubt += ". This is no grade: some steps could not be judged"
     yield f"Score: {result.score}/{result.max_score}{doubt}", "bold"
 
 
-def _colour(step: StepResult) -> str:
-    return "yellow" if step.is_unverified else _COLOURS[step.status]
+def _colour(step: StepMark) -> str:
+    return "yellow" if step.is_unverified or step.withheld else _COLOURS[step.status]
 
 
-def _heading(step: StepResult) -> str:
+def _heading(step: StepMark) -> str:
+    if step.withheld:
+        return f"Step {step.step} {step.state}"
     if step.status is Status.PASSED:
         return f"Step {step.step} passed, {step.evidence}"
     verb = {
