@@ -76,6 +76,8 @@ def _gradebook(
     if layout:
         overrides.check_applied(path.parent, everyone)
     marks, warnings = gradebooks.exportable(everyone, provisional=provisional)
+    if not provisional and any(mark.awaiting_points for mark in everyone):
+        warnings.append("With --provisional, marks that await review are exported as they stand.")
     if waiting := len(queue.waiting(report)):
         warnings.append(f"Need attention: {waiting}. `batchlab review` shows them.")
     if worksheet:

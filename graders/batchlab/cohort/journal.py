@@ -29,8 +29,8 @@ class Journal:
         self.results: dict[str, Graded] = {}
         self.keys: dict[str, str] = {}
         """For each result, the digest of all that decided it."""
-        self.bindings: dict[str, str | None] = {}
-        """For each decision that names no upload, the one that it first applied to."""
+        self.bindings: dict[str, str] = {}
+        """The upload of each override that names none."""
         self.set_aside: list[Path] = []
         self._written: dict[str, list[str]] = {}
         self._path = out / PATH
@@ -47,7 +47,7 @@ class Journal:
     def save(self, key: str, graded: Graded) -> None:
         self._append(_record(key, graded))
 
-    def bind(self, bindings: dict[str, str | None]) -> None:
+    def bind(self, bindings: dict[str, str]) -> None:
         if bindings != self.bindings:
             self._append({"bindings": bindings})
 

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from batchlab.cohort import kept_work, outputs, remote, similarity
+from batchlab.cohort import bindings, kept_work, outputs, remote, similarity
 from batchlab.cohort.grading import Graded, grade_upload, settings_digest, unanswered
 from batchlab.cohort.journal import Journal, open_journal
-from batchlab.cohort.snapshot import Snapshot, binding
+from batchlab.cohort.snapshot import Snapshot
 from batchlab.cohort.summary import Summary
 from batchlab.core.storage import digest, files_in
 from batchlab.core.task import Sandbox
@@ -71,7 +71,7 @@ def grade_cohort(
             for id, upload in uploads.items()
             if id in redo or journal.keys.get(id) != keys[id]
         }
-        warnings = list(_typed_before_a_new_upload(journal, own_marks, digests))
+        bindings.before_grading(journal, own_marks)
         failed: dict[str, Graded] = {}
 
         def save(graded: Graded) -> None:
@@ -86,7 +86,7 @@ def grade_cohort(
             _grade(assignment, todo, workers, save, progress)
         graded = {id: _best(journal.results.get(id), failed.get(id)) for id in uploads}
         rules = {str(step.number): [rule.label for rule in step.rules] for step in lab.steps}
-        cohort = _cohort(assignment, download, graded, warnings)
+        cohort = _cohort(assignment, download, graded)
         snapshot = Snapshot(lab.title, rules, cohort, graded)
         report = snapshot.decided(journal, own_marks)
         kept_work.keep(journal.state, lab, report, {digests[id]: uploads[id] for id in uploads})
@@ -95,20 +95,6 @@ def grade_cohort(
         journal.compact()
     failures = {id: one.entry.error for id, one in failed.items()}
     return Summary(report.submissions, cohort, changes, len(todo), failures, journal.set_aside)
-
-
-def _typed_before_a_new_upload(
-    journal: Journal, own_marks: overrides.Overrides, digests: Mapping[str, str]
-) -> Iterator[str]:
-    """Such an override is applied, though it may have been meant for the earlier upload."""
-    for id, decisions in own_marks.items():
-        if id in journal.results and journal.results[id].entry.upload not in (None, digests[id]):
-            for key, own in decisions.items():
-                if not own.upload and binding(id, key, own) not in journal.bindings:
-                    yield (
-                        f"{id} has a new upload, and your new override ({key}) now belongs to it. "
-                        "Remove the override if you meant it for the earlier upload."
-                    )
 
 
 def _grade(
@@ -151,12 +137,10 @@ def _best(saved: Graded | None, failed: Graded | None) -> Graded:
     return best
 
 
-def _cohort(
-    assignment: Assignment, download: Download, graded: Mapping[str, Graded], warnings: list[str]
-) -> Cohort:
+def _cohort(assignment: Assignment, download: Download, graded: Mapping[str, Graded]) -> Cohort:
     lab, course, workload = assignment.lab, assignment.course, assignment.workload
     isolated = assignment.sandbox is Sandbox.BUBBLEWRAP
-    marks, warnings = [one.entry for one in graded.values()], list(warnings)
+    marks, warnings = [one.entry for one in graded.values()], []
     if not isolated:
         warnings.append("Students' code ran without isolation, as --allow-unisolated permitted.")
     if not course.secret:

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import msgspec
 
+from batchlab.cohort import bindings
 from batchlab.cohort.grading import Graded
 from batchlab.cohort.journal import STATE, Journal
-from batchlab.core.storage import digest, write_atomically
+from batchlab.core.storage import write_atomically
 from batchlab.marks import overrides
-from batchlab.marks.overrides import Decision, Overrides
+from batchlab.marks.overrides import Overrides
 from batchlab.marks.report import Cohort, Report
 from batchlab_reference.errors import InputError, check_format
 
@@ -32,23 +33,9 @@ class Snapshot:
         write_atomically(out / PATH, json.dumps(stored, default=vars).encode())
 
     def decided(self, journal: Journal, decisions: Overrides) -> Report:
-        """A decision that names no upload belongs to the one that it first applied to."""
-        marks, bindings = [], {}
-        for id, one in self.graded.items():
-            own = dict(decisions.get(id, {}))
-            for key, decision in own.items():
-                if not decision.upload:
-                    name = binding(id, key, decision)
-                    bindings[name] = journal.bindings.get(name) or one.entry.upload
-                    own[key] = decision._replace(upload=bindings[name])
-            marks.append(overrides.applied(one.entry, own))
-        journal.bind(bindings)
+        own = bindings.bound(journal, decisions, self.graded)
+        marks = [overrides.applied(one.entry, own.get(id, {})) for id, one in self.graded.items()]
         return Report(marks, self.cohort)
-
-
-def binding(id: str, key: str, decision: Decision) -> str:
-    """New points make a new decision. A reworded reason does not."""
-    return digest([id, key, str(decision.points)])[:24]
 
 
 def load(out: Path) -> Snapshot:
@@ -56,8 +43,6 @@ def load(out: Path) -> Snapshot:
         stored = json.loads((out / PATH).read_bytes())
         check_format(out / PATH, stored["format"], FORMAT)
         return msgspec.convert(stored, Snapshot)
-    except (OSError, ValueError, KeyError, TypeError, msgspec.ValidationError) as error:
-        if isinstance(error, InputError):
-            raise
-        cause = f"{PATH} is missing or damaged, so there is nothing to review."
+    except (OSError, ValueError, KeyError, TypeError, msgspec.ValidationError):
+        cause = "this holds no marks that can be reviewed, or an earlier batchlab wrote them."
         raise InputError(out, f"{cause} Run `batchlab grade` with this folder as --out.") from None

@@ -37,17 +37,18 @@ class Grading:
         return []
 
     def _judge(self, step: Step) -> StepResult:
-        last, notes = Finding(Evidence.UNVERIFIED), []
+        last, notes, withhold = Finding(Evidence.UNVERIFIED), [], False
         for rule in step.rules:
             try:
                 last = rule.check(self.work) or last._replace(note="")
                 notes.append(last.note)
+                withhold |= last.withhold
             except Exception as stop:
                 return _stopped(step, self.task, stop, rule.label)
         rubric, message = self.task.rubric, " ".join(filter(None, notes))
         worth = rubric.points[step.number]
         passed = StepResult(*step[:2], Status.PASSED, worth, worth, last.evidence, message)
-        if last.withhold or (passed.is_unverified and rubric.withhold_unverified):
+        if withhold or (passed.is_unverified and rubric.withhold_unverified):
             message += " This rubric withholds the points until a person has looked."
             return replace(passed, points=0, message=message.strip(), withheld=True)
         return passed

@@ -29,6 +29,8 @@ class Outdated:
 class StepMark(StepResult):
     override: Override | None = None
     outdated: Outdated | None = None
+    unconfirmed: bool = False
+    """Whether the override takes points away, and may have been made for an earlier upload."""
 
     @property
     def is_unverified(self) -> bool:

@@ -2,11 +2,11 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from batchlab.core.storage import write_atomically
 from batchlab.core.text import near_miss
@@ -38,6 +38,8 @@ class Decision(NamedTuple):
     reason: str = ""
     upload: str | None = None
     """The digest of the upload that it was made for."""
+    assumed: bool | None = None
+    """Whether that upload is only our guess. This is never in the file."""
 
 
 Overrides = dict[str, dict[str, Decision]]
@@ -69,11 +71,12 @@ def applied(mark: Mark, decisions: Mapping[str, Decision]) -> Mark:
         if not (own := decisions.get(str(step.step))) or own.points is None:
             return step
         if own.upload != mark.upload:
-            cause = "The upload has changed since then."
+            cause = f"The upload {'may have' if own.assumed else 'has'} changed since then."
         elif own.out_of not in (None, step.max_points):
             cause = f"The step was worth {own.out_of} points then."
         else:
-            return step.overridden(own.points, own.reason)
+            in_doubt = bool(own.assumed) and own.points < step.points
+            return replace(step.overridden(own.points, own.reason), unconfirmed=in_doubt)
         return replace(step, outdated=Outdated(own.points, own.reason, cause))
 
     if not decisions:
@@ -97,24 +100,34 @@ def check_applied(out: Path, marks: Sequence[Mark]) -> None:
             raise InputError(path, f"{cause} Run `batchlab grade` again to apply them.")
 
 
+def is_emptied(data: bytes) -> bool:
+    """Whether nothing is left but comments, blank lines and a byte-order mark."""
+    lines = (line.strip(b"\xef\xbb\xbf\xff\xfe\0 \t") for line in data.splitlines())
+    return all(line in (b"", b"---") or line.startswith(b"#") for line in lines)
+
+
 @lru_cache(maxsize=2)
 def parse(data: bytes, name: str) -> Overrides:
     """By student, as the file spells the id."""
-    document: Any = {} if data == TEMPLATE else parse_document(data, name, "overrides", LIMITS)
+    if data == TEMPLATE or is_emptied(data):
+        return {}
+    document = parse_document(data, name, "overrides", LIMITS)
     return {
         typed: {key: Decision(**fields) for key, fields in decisions.items()}
         for typed, decisions in (document.get("overrides") or {}).items()
     }
 
 
-def spellings(path: Path, written: Iterable[str], ids: Collection[str]) -> dict[str, str]:
+def spellings(path: Path, written: Overrides, ids: Collection[str]) -> dict[str, str]:
     """For each student in the file, how the file spells their id."""
     alike, found = defaultdict(list), {}
     for id in ids:
         alike[id.casefold()].append(id)
-    for typed in written:
+    for typed, own in written.items():
         folded = unicodedata.normalize("NFC", typed).casefold()
         meant = [typed] if typed in ids else alike.get(folded, [])
+        if not meant and own and all(decision.upload for decision in own.values()):
+            continue  # `review` wrote this id, so it is no slip: the upload has been taken out.
         if len(meant) != 1:
             hint = f" Is it meant to be {close}?" if (close := near_miss(typed[:80], ids)) else ""
             raise InputError(path, f"no upload has the id {typed[:80]}.{hint}")

@@ -19,6 +19,7 @@ class Doubt(StrEnum):
     STALE = "Earlier result"
     BROKEN = "Broken upload"
     OUTDATED = "Earlier decision not applied"
+    UNCONFIRMED = "Earlier decision to confirm"
     WITHHELD = "Awaits your mark"
     UNREADABLE = "Unreadable answer"
     UNVERIFIED = "Unverified pass"
@@ -44,7 +45,8 @@ class Item(NamedTuple):
     def decision(self) -> str | None:
         """The reason that was given, if the item is settled."""
         if self.step:
-            return self.step.override.reason if self.step.override else None
+            own = self.step.override
+            return own.reason if own and not self.step.unconfirmed else None
         reasons = [(mark.settled or {}).get(self.key) for mark in self.marks]
         return reasons[0] if all(reasons) else None
 
@@ -75,6 +77,8 @@ def _doubt(step: StepMark) -> Doubt | None:
         return Doubt.ERROR
     if step.outdated:
         return Doubt.OUTDATED
+    if step.unconfirmed:
+        return Doubt.UNCONFIRMED
     if step.withheld:
         return Doubt.WITHHELD
     if step.status is Status.PASSED and step.evidence is Evidence.UNVERIFIED:

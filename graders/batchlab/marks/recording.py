@@ -2,6 +2,7 @@
 
 import io
 import re
+import stat
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -9,19 +10,22 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString as Quoted
 
 from batchlab.core.storage import write_atomically
-from batchlab.marks.overrides import LIMITS, NAME, Decision, Overrides, parse, spellings
+from batchlab.marks.overrides import LIMITS, NAME, Decision, Overrides, is_emptied, parse, spellings
 from batchlab.readers import plain_yaml
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, decode, read_bytes
+
+_HEAD = "format: 1\noverrides:\n"
 
 
 def record(out: Path, ids: Collection[str], key: str, decisions: Mapping[str, Decision]) -> None:
     """Keeps each student's decision under `key`. What is written has first been read back."""
     path = out / NAME
     data, name = read_bytes(path, LIMITS.size), str(path)
-    old, text = parse(data, name), decode(data, name).removesuffix("\n") + "\n"
+    old, text = parse(data, name), _text(data, name)
     typed = spellings(path, old, ids)
     new = {typed.get(id, id): decision for id, decision in decisions.items()}
     wanted = old | {id: old.get(id, {}) | {key: decision} for id, decision in new.items()}
@@ -29,9 +33,17 @@ def record(out: Path, ids: Collection[str], key: str, decisions: Mapping[str, De
     for edit in (_with_lines_added, _round_trip):
         with suppress(InputError, YAMLError):
             if parse(edited := edit(text, old, key, new).encode(), name) == wanted:
-                return write_atomically(path, edited)
+                return write_atomically(path, edited, stat.S_IMODE(path.stat().st_mode))
     cause = "the decision cannot be added, because of the file's layout or its size."
     raise InputError(path, f"{cause} Nothing was changed.")
+
+
+def _text(data: bytes, name: str) -> str:
+    """As our reader sees it, and with the lines that an emptied file lacks."""
+    if is_emptied(data) and b"#" not in data:
+        return _HEAD
+    text = decode(data, name).expandtabs(2).removesuffix("\n") + "\n"
+    return text + _HEAD * is_emptied(data)
 
 
 def _with_lines_added(text: str, old: Overrides, key: str, new: Mapping[str, Decision]) -> str:
@@ -69,7 +81,8 @@ def _round_trip(text: str, old: Overrides, key: str, new: Mapping[str, Decision]
 
 
 def _on_one_line(decision: Decision) -> Any:
-    fields = _yaml().map((k, v) for k, v in decision._asdict().items() if v is not None)
+    given = {key: value for key, value in decision._asdict().items() if value is not None}
+    fields = _yaml().map((k, Quoted(v) if isinstance(v, str) else v) for k, v in given.items())
     fields.fa.set_flow_style()
     return fields
 

@@ -20,7 +20,7 @@ FORMAT = 1
 
 _LEFT_OUT_IF_UNSET = (
     *("name", "stale", "upload", "to_read", "settled"),
-    *("override", "outdated", "withheld"),
+    *("override", "outdated", "unconfirmed", "withheld"),
 )
 # The schema does not require these, and no export uses them.
 _OPTIONAL = {"rubric": "lab", "workload": "", "sandbox": "redirect"}

@@ -46,11 +46,13 @@ def parse_document(
     if not isinstance(document, dict):
         raise InputError(name, "the file should hold `key: value` lines.")
     if schema_name:
-        validate(document, schema_name, name, lines)
+        validate(document, schema_name, name, lines, plain_yaml.tab_hint(text))
     return document
 
 
-def validate(document: Any, schema_name: str | Path, name: str, lines: dict[Place, int]) -> None:
+def validate(
+    document: Any, schema_name: str | Path, name: str, lines: dict[Place, int], hint: str = ""
+) -> None:
     """Against one of our schemas, or the one in a file."""
     from jsonschema.exceptions import best_match
 
@@ -65,6 +67,7 @@ def validate(document: Any, schema_name: str | Path, name: str, lines: dict[Plac
         raise InputError(name, "the file is nested too deeply.") from None
     if error is not None:
         place, cause = _explained(error)
+        cause += hint
         where = ".".join(str(part)[:80] for part in place)
         raise InputError(name, f"{where}: {cause}" if where else cause, lines.get(place))
 

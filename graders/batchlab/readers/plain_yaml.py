@@ -32,21 +32,32 @@ def load(
     text: str, name: str, limits: YamlLimits, *, typed: bool = True
 ) -> tuple[Any, dict[Place, int]]:
     """The data, with text keys, and the line of each place. Unless `typed`, numbers stay text."""
+    hint = tab_hint(text)
     # YAML does not take tabs for spaces, but editors insert them all the same.
-    reader = _Reader(yaml.parse(text.expandtabs(2), _LOADER), name, limits, typed)
+    reader = _Reader(yaml.parse(text.expandtabs(2), _LOADER), name, limits, typed, hint)
     try:
         return reader.document(), reader.lines
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        hint = " Indent with spaces, not tabs." if re.search(r"(?m)^ *+\t", text) else ""
         raise InputError(name, f"this is not valid YAML ({error.problem}).{hint}", line) from None
     except (yaml.YAMLError, ValueError, OverflowError):
         cause = "this is not valid YAML: it holds a character that YAML forbids."
         raise InputError(name, cause) from None
 
 
+def tab_hint(text: str) -> str:
+    """A tab may look deeper in an editor than it is read, which causes all sorts of errors."""
+    if not (tab := re.search(r"(?m)^ *+\t", text)):
+        return ""
+    line = text.count("\n", 0, tab.end()) + 1
+    return f" Line {line} begins with a tab, read as two spaces. Indent with spaces, not tabs."
+
+
 class _Reader:
-    def __init__(self, events: Iterator[Any], name: str, limits: YamlLimits, typed: bool) -> None:
+    def __init__(
+        self, events: Iterator[Any], name: str, limits: YamlLimits, typed: bool, hint: str
+    ) -> None:
+        self.hint = hint
         self.events, self.name, self.limits, self.typed = events, name, limits, typed
         self.lines: dict[Place, int] = {}
         self.anchors: dict[str, Any] = {}
@@ -63,7 +74,7 @@ class _Reader:
         return found
 
     def _error(self, cause: str, event: Any) -> InputError:
-        return InputError(self.name, cause, event.start_mark.line + 1)
+        return InputError(self.name, cause + self.hint, event.start_mark.line + 1)
 
     def _resolved(self, event: Any) -> Any:
         self.values += 1

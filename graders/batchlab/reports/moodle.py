@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import dropwhile
 from pathlib import Path
@@ -17,7 +17,9 @@ MAX_BYTES = 64 * MIB
 MAX_SEPARATORS = 4_000_000
 
 _NUMBER = re.compile(r"\d{1,9}(?:([.,])\d{1,9})?")
+_IDENTIFIER = re.compile(r"(\D*)\d+")
 _NOT_A_WORKSHEET = "this is not a grading worksheet as Moodle exports it"
+_KEEP_THE_ORDER = "If you have moved columns, use the worksheet as Moodle exports it."
 
 _Row = list[str]
 
@@ -26,15 +28,26 @@ def filled(
     marks: Sequence[Mark], worksheet: Path, grade_column: str | None, *, from_moodle: bool
 ) -> tuple[bytes, list[str]]:
     """The worksheet with the marks, and a warning for each that has no row of its own."""
-    delimiter, (header, *rows) = _read(worksheet)
-    grade = _grade_column(header, rows, grade_column, worksheet)
+    delimiter, (header, *rows), lines = _read(worksheet)
+    identifier, students = _students(header, rows, worksheet)
+    own, warnings = set(map(id, students)), []
+    for line, row in zip(lines[1:], rows, strict=True):
+        if id(row) not in own:
+            warnings.append(
+                f"Line {line} of the worksheet names no participant, and is not changed."
+            )
+        elif len(row) != len(header):
+            cause = f"the row has {len(row)} cells, but the header has {len(header)}"
+            raise InputError(worksheet, f"{_NOT_A_WORKSHEET}: {cause}.", line)
+    grade, most = _grade_columns(header, students, grade_column, worksheet, moved=identifier > 0)
     by_number, by_other = defaultdict(list), defaultdict(list)
-    for row in rows:
-        by_number[re.split(r"\D", row[0].strip())[-1]].append(row)
+    for row in students:
+        by_number[re.split(r"\D", row[identifier].strip())[-1]].append(row)
         # Other ids are looked for among the name, the e-mail address and the id number.
-        for cell in set(map(_folded, row[1:grade])):
+        others = (cell for n, cell in enumerate(row) if n not in (identifier, grade, most))
+        for cell in set(map(_folded, others)):
             by_other[cell].append(row)
-    claims, warnings = defaultdict(list), []
+    claims = defaultdict(list)
     for mark in marks:
         # A folder that was added to a download has no name, and its id is not Moodle's.
         index = by_number if from_moodle and mark.name else by_other
@@ -45,13 +58,13 @@ def filled(
         else:
             warnings.append(f"{mark.id} is not in the worksheet.")
     if marks and not claims:
-        raise InputError(worksheet, f"none of its rows is a student in the report. {warnings[0]}")
+        raise InputError(worksheet, f"none of its rows is a student in the report. {warnings[-1]}")
     for (mark, row), *rivals in claims.values():
         if rivals:
             other = rivals[0][0].id
             warnings.append(f"{mark.id} and {other} fit the same row, and are left out.")
         else:
-            row[grade] = _scaled(mark, row[grade + 1], worksheet)
+            row[grade] = _scaled(mark, row[most], worksheet)
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows([header, *rows])
     return text.getvalue().encode("utf-8-sig", errors="replace"), warnings
@@ -63,12 +76,13 @@ def _folded(text: str) -> str:
 
 def _scaled(mark: Mark, maximum: str, path: Path) -> str:
     if not (most := _NUMBER.fullmatch(maximum.strip())):
-        raise InputError(path, "the grade column is not followed by a maximum grade.")
+        raise InputError(path, f"the maximum grade is {maximum[:40]!r}, which is not a number.")
     share = mark.score / mark.max_score if mark.max_score else 0
     return f"{share * float(most[0].replace(',', '.')):.2f}".replace(".", most[1] or ".")
 
 
-def _read(path: Path) -> tuple[str, list[_Row]]:
+def _read(path: Path) -> tuple[str, list[_Row], list[int]]:
+    """The delimiter, the rows from the header on, and the line of each."""
     text = decode(read_bytes(path, MAX_BYTES), str(path))
     if sum(map(text.count, "\n,;\t")) > MAX_SEPARATORS:
         raise InputError(
@@ -80,12 +94,7 @@ def _read(path: Path) -> tuple[str, list[_Row]]:
     rows = list(dropwhile(lambda found: _is_title(found[1]), _rows(text, delimiter, path)))
     if len(rows) < 2:
         raise InputError(path, f"{_NOT_A_WORKSHEET}: it has no header with students under it.")
-    width = len(rows[0][1])
-    for line, row in rows:
-        if len(row) != width:
-            cause = f"the row has {len(row)} cells, but the header has {width}"
-            raise InputError(path, f"{_NOT_A_WORKSHEET}: {cause}.", line)
-    return delimiter, [row for _, row in rows]
+    return delimiter, [row for _, row in rows], [line for line, _ in rows]
 
 
 def _is_title(row: _Row) -> bool:
@@ -104,25 +113,64 @@ def _rows(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, _Row]]:
         csv.field_size_limit(usual)
 
 
-def _grade_column(header: _Row, rows: list[_Row], named: str | None, path: Path) -> int:
-    """The grade stands before the maximum, which is the same for everyone."""
-    if named:
-        headings = [_folded(heading) for heading in header[:-1]]
-        if _folded(named) not in headings:
-            raise InputError(path, f"there is no column {named!r}.")
-        return headings.index(_folded(named))
-    found = {
-        index - 1
-        for index in range(2, len(header))
-        if _NUMBER.fullmatch(rows[0][index].strip())
-        and all(row[index].strip() == rows[0][index].strip() for row in rows)
-        and all(_NUMBER.fullmatch(row[index - 1].strip() or "0") for row in rows)
-    }
-    # Everyone may have the same grade already.
-    found = {index for index in found if index + 1 not in found}
+def _students(header: _Row, rows: list[_Row], path: Path) -> tuple[int, list[_Row]]:
+    """The column of identifiers, and the rows that have one. A row of totals has none."""
+
+    def word(row: _Row, column: int) -> str | None:
+        found = _IDENTIFIER.fullmatch("".join(row[column : column + 1]).strip())
+        return found[1] if found else None
+
+    def usual(column: int) -> str | None:
+        words = Counter(w for row in rows[:50] if (w := word(row, column)) is not None)
+        return next((w for w, n in words.most_common(1) if 2 * n >= len(rows[:50])), None)
+
+    # A bare number or `S123` is more likely the university's id than Moodle's.
+    found = [n for n in range(len(header)) if len(usual(n) or "") > 2] or [0]
+    named = _headed(header, "identifier")
+    column = found[0] if named is None else named
+    if (prefix := usual(column)) is None:
+        cause = "no column holds identifiers such as `Participant 7`"
+        raise InputError(path, f"{_NOT_A_WORKSHEET}: {cause}.")
+    if named is None and len(found) > 1 and column:
+        raise InputError(path, f"several columns could hold the identifiers. {_KEEP_THE_ORDER}")
+    return column, [row for row in rows if word(row, column) == prefix]
+
+
+def _grade_columns(
+    header: _Row, rows: list[_Row], named: str | None, path: Path, *, moved: bool
+) -> tuple[int, int]:
+    """Those of the grade and its maximum. Moodle puts them side by side, in any language."""
+    grade, most = _headed(header, named or "grade"), _headed(header, "maximum grade")
+    if named and grade is None:
+        raise InputError(path, f"there is no column {named!r}.")
+    if grade is not None and most is not None:
+        return grade, most
+    maxima = {
+        index
+        for index, cell in enumerate(rows[0])
+        if _NUMBER.fullmatch(cell.strip())
+        and all(row[index].strip() == cell.strip() for row in rows)
+    } - {grade}
+    if grade is None:
+        maxima = {
+            index
+            for index in maxima
+            # Everyone may have the same grade already.
+            if index > 1 and index + 1 not in maxima
+            if all(_NUMBER.fullmatch(row[index - 1].strip() or "0") for row in rows)
+        }
+    elif grade + 1 in maxima:
+        return grade, grade + 1
     # Moodle writes 100.00, which a spreadsheet saves as 100.
-    exact = {index for index in found if not rows[0][index + 1].strip().isdecimal()}
-    if len(exact or found) != 1:
+    found = {index for index in maxima if not rows[0][index].strip().isdecimal()} or maxima
+    if grade is None and (moved or len(found) != 1):
+        cause = "the columns' order does not show which holds the grade."
+        raise InputError(path, f"{cause} Name it with --grade-column. {_KEEP_THE_ORDER}")
+    if len(found) != 1:
         cause = "several columns could hold" if found else "no column holds"
-        raise InputError(path, f"{cause} a maximum grade. Name the grade's with --grade-column.")
-    return min(exact or found)
+        raise InputError(path, f"{cause} the maximum grade. {_KEEP_THE_ORDER}")
+    return min(found) - 1 if grade is None else grade, min(found)
+
+
+def _headed(header: _Row, heading: str) -> int | None:
+    return next((n for n, own in enumerate(header) if _folded(own) == _folded(heading)), None)

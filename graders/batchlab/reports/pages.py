@@ -101,13 +101,14 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if 100 <= abs(value) < 1e7 else f"{value:.3g}"
 
 
-@cache
-def _templates() -> jinja2.Environment:
+def environment(folder: Path) -> jinja2.Environment:
+    """Whatever is put into these templates stays text."""
+
     def as_text(value: object) -> object:
         return printable(value) if type(value) is str else value
 
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader(folder),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=as_text,
@@ -115,5 +116,10 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(layout=_layout, feedback_path=feedback_path)
-    return environment
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    found = environment(Path(__file__).parent / "templates")
+    found.globals.update(layout=_layout, feedback_path=feedback_path)
+    return found

@@ -1,0 +1,64 @@
+"""What a person is told about a doubt, and what their answer means."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from batchlab.core.result import Status
+from batchlab.core.text import printable
+from batchlab.marks.queue import Doubt, Item
+
+MAX_REASON = 1000
+
+ADVICE = {
+    Doubt.ERROR: "batchlab failed here, so the student has no grade. Grade again, or set points.",
+    Doubt.STALE: "Grading failed this time, so an earlier result stands. Try grading again.",
+    Doubt.BROKEN: "The upload could not be opened, so every step has 0 points.",
+    Doubt.OUTDATED: "Your earlier points are not applied. Decide again for the work as it is now.",
+    Doubt.UNCONFIRMED: "Your points are applied, but nothing tells which upload they were for.",
+    Doubt.WITHHELD: "The step has no points until you decide.",
+    Doubt.UNREADABLE: "The grader could not read this. If it is right, give it the points.",
+    Doubt.UNVERIFIED: "The result meets the rules, and nothing confirms it.",
+    Doubt.NOTES: "To change points because of this note, open one of the student's steps.",
+    Doubt.SIMILAR: "This is no proof. To change points, open one of a student's steps.",
+}
+
+
+class Refused(Exception):
+    """A form that cannot be taken. The message says what to change."""
+
+
+class Choice(NamedTuple):
+    points: int | None
+    reason: str
+
+
+def acceptance(item: Item) -> Choice | None:
+    """What one key press decides. A step that was not judged has nothing to accept."""
+    if not (step := item.step):
+        return Choice(None, item.decision or "Seen.")
+    if step.override:
+        return Choice(step.points, step.override.reason)
+    if step.status is Status.ERROR:
+        return None
+    if step.status is Status.PASSED:
+        return Choice(step.max_points, "Accepted after review.")
+    return Choice(0, "The result stands after review.")
+
+
+def chosen(item: Item, form: Mapping[str, str]) -> Choice:
+    points = form.get("points", "").strip()
+    reason = " ".join(printable(form.get("reason", "")).split())
+    if len(reason) > MAX_REASON:
+        raise Refused(f"A reason may have at most {MAX_REASON:,} characters.")
+    if form.get("action") == "accept" or not item.step:
+        if not (usual := acceptance(item)):
+            raise Refused("This step was not judged, so set its points.")
+        if points not in ("", str(usual.points)):
+            raise Refused("You have typed other points. Choose Set points, or clear them.")
+        return Choice(usual.points, reason or usual.reason)
+    most = item.step.max_points
+    if not (points.isdecimal() and len(points) < 10 and int(points) <= most):
+        raise Refused(f"Give the points as a whole number from 0 to {most}.")
+    if not reason:
+        raise Refused("Give a reason, which the student will read.")
+    return Choice(int(points), reason)

@@ -1,0 +1,103 @@
+"""The work that is shown for a doubt: the files that it is about, and then the others."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from batchlab.cohort import kept_work
+from batchlab.cohort.journal import STATE
+from batchlab.cohort.replayed import Replayed
+from batchlab.marks.mark import Mark
+from batchlab.review.listings import Line, Row, aligned, counterparts, lines
+from batchlab_reference.errors import InputError
+from batchlab_reference.formats.text import decode
+
+_SCRIPTS = (".py", ".sh")
+_MOST_OPEN = 4
+
+
+class Listing(NamedTuple):
+    name: str
+    lines: list[Line]
+    marked: set[int]
+    """The lines that name what the step is about."""
+
+
+class Comparison(NamedTuple):
+    left: str
+    right: str
+    rows: list[Row]
+
+
+class Evidence(NamedTuple):
+    comparisons: list[Comparison]
+    listings: list[Listing]
+    others: list[str]
+    """The files that are one click away."""
+    shortened: list[str]
+
+
+def for_student(
+    out: Path, mark: Mark, about: str, replayed: Iterable[Replayed], asked: str = ""
+) -> Evidence:
+    """`about` is the step's message and rules, which name its files and questions."""
+    files, shortened = _texts(out, mark.upload)
+    words = {word.strip(".").lower() for word in re.findall(r"[\w./-]+", about)}
+    named = [name for name in files if name.lower() in words]
+    results = [name for name in named if not name.endswith(_SCRIPTS)]
+    # A question's name stands at the start of its answer.
+    signs = [re.escape(name) for name in results] + [rf"^{re.escape(w)}\s*:" for w in words if w]
+    sign = re.compile("|".join(signs) or "$^", re.IGNORECASE | re.MULTILINE)
+    scripts = [name for name in files if name.endswith(_SCRIPTS)]
+
+    replays = {one.name.lower(): one for one in replayed}
+    compared = {name: replays[name.lower()] for name in results if name.lower() in replays}
+    writers = {one.script for one in compared.values()}
+    shown = [name for name in named if name not in compared]
+    shown += [name for name in scripts if name in writers or sign.search(files[name])]
+    shown += [name for name in scripts if _imports(name, (files[own] for own in shown))]
+    shown = list(dict.fromkeys([asked] * (asked in files) + shown))[:_MOST_OPEN]
+
+    def listing(name: str) -> Listing:
+        own = lines(name, files[name])
+        return Listing(name, own, {line.number for line in own if sign.search(line.text)})
+
+    comparisons = [_beside_replay(name, files[name], one) for name, one in compared.items()]
+    others = [name for name in files if name not in shown and name not in compared]
+    return Evidence(comparisons, list(map(listing, shown)), others, shortened)
+
+
+def for_pair(out: Path, mark: Mark, other: Mark | None) -> Evidence:
+    """With no other student, the scripts stand beside the reference's."""
+    ours, shortened = _texts(out, mark.upload)
+    theirs, also = _texts(out, other.upload if other else kept_work.REFERENCE)
+    owner, found = other.id if other else "The reference", []
+    for a, b in counterparts(ours, theirs):
+        rows = aligned(lines(a, ours[a]), lines(b, theirs[b]), as_code=True)
+        found.append(Comparison(f"{mark.id}: {a}", f"{owner}: {b}", list(rows)))
+    return Evidence(found, [], [], shortened + also)
+
+
+def _imports(script: str, texts: Iterable[str]) -> bool:
+    module = re.escape(Path(script).stem)
+    return any(re.search(rf"(?m)^(import|from) [^#\n]*\b{module}\b", text) for text in texts)
+
+
+def _beside_replay(name: str, text: str, replay: Replayed) -> Comparison:
+    verb = "wrote" if replay.written else "printed"
+    workload = "the same workload" if replay.own_workload else "ANOTHER workload, so numbers differ"
+    rows = aligned(lines(name, text), lines(name, replay.text), as_code=False)
+    heading = f"What {replay.script} {verb} when replayed on {workload}"
+    return Comparison(f"{name}, as handed in", heading, list(rows))
+
+
+def _texts(out: Path, upload: str | None) -> tuple[dict[str, str], list[str]]:
+    def text(name: str, data: bytes) -> str:
+        try:
+            return decode(data, name)
+        except InputError as error:
+            return f"[{error}]"
+
+    files, shortened = kept_work.read(out / STATE, upload)
+    return {name: text(name, data) for name, data in files.items()}, shortened
