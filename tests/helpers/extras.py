@@ -5,7 +5,7 @@ import os
 import pytest
 
 
-def missing(reason):
-    if os.environ.get("REQUIRE_PROBE_EXTRAS"):
+def missing(reason, variable="REQUIRE_PROBE_EXTRAS"):
+    if os.environ.get(variable):
         pytest.fail(reason)
     pytest.skip(reason)

@@ -47,6 +47,14 @@ def test_regrading_keeps_the_overrides_and_moves_no_mark(out, tmp_path):
     assert not list(out.glob("*.edited-*"))
 
 
+def test_an_override_is_not_carried_over_to_work_that_has_changed(out, tmp_path):
+    for id in ("ada", "bo"):
+        copy_of("honest-event-driven", tmp_path / "uploads" / id)
+    run, entries = grade_cohort(tmp_path / "uploads", out, "--jobs=1", "--allow-unisolated")
+    assert entries["bo"]["score"] == 100
+    assert "bo, step 8: you gave 5 points. The upload may have changed" in run.stdout
+
+
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString as Quoted
 
@@ -82,7 +83,7 @@ def _round_trip(text: str, old: Overrides, key: str, new: Mapping[str, Decision]
 
 def _on_one_line(decision: Decision) -> Any:
     given = {key: value for key, value in decision._asdict().items() if value is not None}
-    fields = _yaml().map((k, Quoted(v) if isinstance(v, str) else v) for k, v in given.items())
+    fields = CommentedMap((k, Quoted(v) if isinstance(v, str) else v) for k, v in given.items())
     fields.fa.set_flow_style()
     return fields
 

@@ -157,7 +157,7 @@ def _grade_columns(
             for index in maxima
             # Everyone may have the same grade already.
             if index > 1 and index + 1 not in maxima
-            if all(_NUMBER.fullmatch(row[index - 1].strip() or "0") for row in rows)
+            if all(_is_grade(row[index - 1].strip(), row[index].strip()) for row in rows)
         }
     elif grade + 1 in maxima:
         return grade, grade + 1
@@ -170,6 +170,14 @@ def _grade_columns(
         cause = "several columns could hold" if found else "no column holds"
         raise InputError(path, f"{cause} the maximum grade. {_KEEP_THE_ORDER}")
     return min(found) - 1 if grade is None else grade, min(found)
+
+
+def _is_grade(cell: str, maximum: str) -> bool:
+    """It has as many digits at most as the maximum, and decimals if that has. An id has not."""
+    if not _NUMBER.fullmatch(cell):
+        return not cell
+    (whole, *decimals), (most, *usual) = re.split("[.,]", cell), re.split("[.,]", maximum)
+    return len(whole) <= len(most) and len(decimals) >= len(usual)
 
 
 def _headed(header: _Row, heading: str) -> int | None:

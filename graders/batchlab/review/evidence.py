@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
 from batchlab.cohort import kept_work
 from batchlab.cohort.journal import STATE
 from batchlab.cohort.replayed import Replayed
+from batchlab.core.text import printable
 from batchlab.marks.mark import Mark
 from batchlab.review.listings import Line, Row, aligned, counterparts, lines
 from batchlab_reference.errors import InputError
@@ -33,8 +35,8 @@ class Comparison(NamedTuple):
 class Evidence(NamedTuple):
     comparisons: list[Comparison]
     listings: list[Listing]
-    others: list[str]
-    """The files that are one click away."""
+    files: list[str]
+    """All of them, each one click away."""
     shortened: list[str]
 
 
@@ -61,11 +63,13 @@ def for_student(
 
     def listing(name: str) -> Listing:
         own = lines(name, files[name])
-        return Listing(name, own, {line.number for line in own if sign.search(line.text)})
+        marked = {line.number for line in own if sign.search(line.text)}
+        # Of a sheet of answers, only this step's are wanted, each under its question.
+        whole = name == asked or not marked or not name.lower().endswith((".yaml", ".yml"))
+        return Listing(name, own if whole else _paragraphs(own, marked), marked)
 
     comparisons = [_beside_replay(name, files[name], one) for name, one in compared.items()]
-    others = [name for name in files if name not in shown and name not in compared]
-    return Evidence(comparisons, list(map(listing, shown)), others, shortened)
+    return Evidence(comparisons, list(map(listing, shown)), list(files), shortened)
 
 
 def for_pair(out: Path, mark: Mark, other: Mark | None) -> Evidence:
@@ -77,6 +81,11 @@ def for_pair(out: Path, mark: Mark, other: Mark | None) -> Evidence:
         rows = aligned(lines(a, ours[a]), lines(b, theirs[b]), as_code=True)
         found.append(Comparison(f"{mark.id}: {a}", f"{owner}: {b}", list(rows)))
     return Evidence(found, [], [], shortened + also)
+
+
+def _paragraphs(own: list[Line], marked: set[int]) -> list[Line]:
+    paragraphs = (list(group) for _, group in groupby(own, lambda line: bool(line.text.strip())))
+    return [line for one in paragraphs if marked & {n for n, *_ in one} for line in one]
 
 
 def _imports(script: str, texts: Iterable[str]) -> bool:
@@ -100,4 +109,4 @@ def _texts(out: Path, upload: str | None) -> tuple[dict[str, str], list[str]]:
             return f"[{error}]"
 
     files, shortened = kept_work.read(out / STATE, upload)
-    return {name: text(name, data) for name, data in files.items()}, shortened
+    return {printable(name): text(name, data) for name, data in files.items()}, shortened

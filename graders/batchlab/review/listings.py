@@ -36,7 +36,7 @@ class Row(NamedTuple):
 
 
 def stylesheet() -> str:
-    return "\n".join(_FORMATTER.get_token_style_defs(".code"))
+    return "\n".join(_FORMATTER.get_token_style_defs(".code"))  # type: ignore[no-untyped-call]
 
 
 def lines(name: str, text: str) -> list[Line]:

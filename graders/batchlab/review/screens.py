@@ -44,8 +44,7 @@ def doubt(folder: MarksFolder, item: Item, asked: Mapping[str, str], refusal: st
         pair = (beside, None) if item.group.reference and "pair" not in asked else (mark, beside)
         work = evidence.for_pair(folder.out, *pair)
     else:
-        # A step that was stopped is about the rule that stopped it.
-        about = " ".join([step.message, *([step.rule] if step.rule else rules)]) if step else ""
+        about = " ".join([step.message, *rules]) if step else ""
         work = evidence.for_student(folder.out, mark, about, graded.replayed, asked.get("file", ""))
     place = place_of(folder, item)
     at = place or 0

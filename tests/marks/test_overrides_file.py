@@ -1,0 +1,71 @@
+"""overrides.yaml, as people leave it."""
+
+import pytest
+
+from batchlab.marks import overrides
+from batchlab.marks.overrides import Decision
+from batchlab.marks.recording import record
+from batchlab_reference.errors import InputError
+
+IDS = ("ada", "bo", "007", "no", "a: #b", "x" * 200)
+HEAD = "format: 1\noverrides:\n"
+EMPTIED = [b"", b"\n \n", b"# gone\n", b"\xef\xbb\xbf", "\r\n".encode("utf-16"), b"---\n"]
+TYPED = [
+    overrides.TEMPLATE.decode(),
+    "format: 1  # top",
+    "format: 1\noverrides: {}  # none yet\n",
+    HEAD + "  ada:  # first\n    1: {points: 1, reason: x}  # mine\n# last",
+    HEAD + "    ADA:\n        2:\n            points: 1  # mine\n            reason: x\n",
+    HEAD + "\tada:  # tabs\n\t\t1: {points: 1, reason: x}\n",
+    "overrides: {007: {1: {points: 1, reason: x}}}  # mine\r\nformat: 1\r\n",
+]
+
+
+def read(folder):
+    return overrides.read(folder, IDS, {1: 10, 2: 10})
+
+
+@pytest.mark.parametrize("data", EMPTIED)
+def test_an_emptied_file_holds_no_overrides(tmp_path, data):
+    (tmp_path / overrides.NAME).write_bytes(data)
+    assert read(tmp_path) == {}
+
+
+@pytest.mark.parametrize("data", [*EMPTIED, *map(str.encode, TYPED)])
+def test_recording_keeps_what_a_person_typed(tmp_path, data):
+    (path := tmp_path / overrides.NAME).write_bytes(data)
+    path.chmod(0o600)
+    wanted = read(tmp_path)
+    for id, reason in zip(
+        (*IDS, "ada"), ("1.", "null", "a, b: #c", "'\"\\", "é김", "}", "b"), strict=True
+    ):
+        decision = Decision(3, 10, reason, "12e4")
+        record(tmp_path, IDS, "2", {id: decision})
+        wanted = wanted | {id: wanted.get(id, {}) | {"2": decision}}
+        assert read(tmp_path) == wanted
+    for line in data.splitlines():
+        assert line.partition(b"#")[2] in path.read_bytes()
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "  ada:\n\t1: {points: 1, reason: x}\n",
+        "    ada:\n\t1: {points: 1, reason: x}\n",
+        "  ada:\n\tada: {}\n",
+    ],
+)
+def test_an_error_names_the_tab(tmp_path, text):
+    (tmp_path / overrides.NAME).write_text(HEAD + text)
+    with pytest.raises(InputError, match="Line 4 begins with a tab"):
+        read(tmp_path)
+
+
+def test_an_upload_may_be_taken_out_but_a_typed_id_must_exist(tmp_path):
+    read(tmp_path)
+    record(tmp_path, ["gone"], "1", {"gone": Decision(1, 10, "x", "abc")})
+    assert read(tmp_path) == {}
+    (tmp_path / overrides.NAME).write_text(HEAD + "  gone: {1: {points: 1, reason: x}}")
+    with pytest.raises(InputError, match="no upload has the id gone"):
+        read(tmp_path)

@@ -1,0 +1,201 @@
+"""`batchlab review`, over HTTP."""
+
+import html
+import re
+import shutil
+import socket
+
+import pytest
+import requests
+
+from batchlab.cohort.journal import locked
+from reviewing import grade, hand_in, review, scores
+from support import batchlab, copy_of, edit, grade_cohort, lay_out
+
+ODD_ID = "<i>Zoë: #1"
+
+
+def ask(url, form=None, **headers):
+    with requests.Session() as session:
+        session.trust_env = False
+        return session.request("POST" if form else "GET", url, data=form, headers=headers)
+
+
+def queue(url):
+    """Each item's address, by its doubt and its students."""
+    rows = re.findall(r'<tr><td><a href="(.*?)">(.*?)</a></td><td>(.*?)</td>', page(url), re.DOTALL)
+    return {(doubt, plain(who).strip()): url + path for path, doubt, who in rows}
+
+
+def page(url):
+    return ask(f"{url}/all").text
+
+
+def plain(markup):
+    return html.unescape(re.sub("<.*?>", "", markup))
+
+
+def form_of(address, **fields):
+    return {"version": re.search(r'"version" value="(\w+)"', ask(address).text)[1]} | fields
+
+
+def decide(address, **fields):
+    return ask(address, form_of(address, **fields), Origin=address.partition("/marks")[0])
+
+
+@pytest.fixture(scope="module")
+def graded(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("class")
+    hand_in(folder, "ada")
+    hand_in(folder, ODD_ID, size_txt="right", unit_txt="<b>gibs", note_txt="<b>Please read")
+    hand_in(folder, "cy", size_txt="breaks the lab", design_md=" ")
+    lay_out(folder, {"uploads/torn.zip": "PK"})
+    assert "Need attention: 7." in grade(folder, expect=3)
+    return folder
+
+
+@pytest.fixture
+def folder(graded, tmp_path):
+    return shutil.copytree(graded, tmp_path / "class")
+
+
+@pytest.fixture(scope="module")
+def unchanged(graded):
+    """A review on which nothing may be decided."""
+    before = (graded / "marks" / "overrides.yaml").read_bytes()
+    with review(graded / "marks") as url:
+        yield url
+    assert (graded / "marks" / "overrides.yaml").read_bytes() == before
+
+
+def test_every_kind_of_doubt_is_queued_and_stays_text(graded, unchanged):
+    items = queue(unchanged)
+    assert list(items) == [
+        ("Not judged", "cy"),
+        ("Broken upload", "torn"),
+        ("Awaits your mark", ODD_ID),
+        ("Awaits your mark", "ada"),
+        ("Unreadable answer", ODD_ID),
+        ("Unverified pass", "ada"),
+        ("Note from the student", ODD_ID),
+    ]
+    assert "<b>7</b>need attention" in (graded / "marks" / "overview.html").read_text()
+    pages = [ask(address).text for address in items.values()]
+    for shown, words in ((1, "damaged"), (3, "lorem ipsum"), (4, "<b>gibs"), (6, "<b>Please")):
+        assert words in plain(pages[shown])
+    assert not re.search("<i>|<b>(gibs|Please)", "".join(pages))
+    # The instructor sees the right answer, and the student does not.
+    assert "Expected: gibibytes" in pages[4]
+    assert "gibibytes" not in (graded / "marks" / "report.json").read_text()
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "http://other.example"},
+        {"Origin": "null"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Host": "other.example", "Origin": "http://other.example"},
+        {"Host": "127.0.0.1.other.example"},
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site"},
+    ],
+)
+def test_other_sites_are_refused(unchanged, headers):
+    address = queue(unchanged)["Unverified pass", "ada"]
+    form = form_of(address, action="accept")
+    assert ask(address, **headers).status_code == 403
+    assert ask(address, form, **{"Origin": unchanged} | headers).status_code == 403
+    assert ask(address, form).status_code == 403
+    assert "frame-ancestors 'none'" in ask(address).headers["Content-Security-Policy"]
+
+
+@pytest.mark.parametrize(
+    ("doubt", "fields", "words"),
+    [
+        ("Unverified pass", {"points": "11", "reason": "x"}, "from 0 to 10"),
+        ("Unverified pass", {"points": "2.5", "reason": "x"}, "whole number"),
+        ("Unverified pass", {"points": "2", "reason": " "}, "Give a reason"),
+        ("Unverified pass", {"points": "2", "reason": "x" * 1001}, "at most 1,000"),
+        ("Unverified pass", {"points": "2", "action": "accept"}, "typed other points"),
+        ("Not judged", {"action": "accept"}, "set its points"),
+    ],
+)
+def test_a_form_that_is_refused(unchanged, doubt, fields, words):
+    address = next(found for (own, _), found in queue(unchanged).items() if own == doubt)
+    answer = decide(address, **fields)
+    assert (answer.status_code, words in answer.text) == (422, True)
+
+
+def test_decisions_survive_a_kill_and_reach_the_exports(folder):
+    def export(*options):
+        run = batchlab("export", "canvas", "marks", "--out=g.csv", "--force", *options, cwd=folder)
+        return run.stdout, re.findall(r",(\d+)$", (folder / "g.csv").read_text(), re.MULTILINE)[1:]
+
+    said, grades = export()
+    assert ("ada has no final mark" in said, grades) == (True, ["0"])
+    assert export("--provisional")[1] == ["10", "15", "0"]
+    shutil.rmtree(folder / "uploads")
+    with review(folder / "marks") as url:
+        for (doubt, _), address in queue(url).items():
+            points = {"points": "4", "reason": "=<b>So-so"}
+            own = points if doubt in ("Not judged", "Unreadable answer") else {"action": "accept"}
+            assert decide(address, **own).ok
+    assert scores(folder) == {ODD_ID: "34", "ada": "35", "cy": "9", "torn": "0"}
+    assert export()[1] == ["34", "35", "9", "0"]
+    assert "=&lt;b&gt;So-so" in (folder / "marks" / "feedback" / "cy.html").read_text()
+    assert "<b>0</b>need attention" in (folder / "marks" / "overview.html").read_text()
+    assert not list(folder.glob("marks/*.edited-*"))
+
+
+def test_a_review_follows_edits_and_gradings_that_happen_beside_it(folder):
+    own = folder / "marks" / "overrides.yaml"
+    with review(folder / "marks") as url:
+        address = queue(url)["Awaits your mark", "ada"]
+        own.write_text("format: 1\noverrides:\n  ada:\n    1: {points: 70, reason: x}  # mine\n")
+        assert "at most 10 points" in page(url)
+        edit(own, "70", "7")
+        assert decide(address, points="9", reason="Thin.").ok
+        assert (scores(folder)["ada"], "# mine" in own.read_text()) == ("21", True)
+        with locked(folder / "marks", 0):
+            assert "is writing here" in decide(address, points="1", reason="x").text
+
+        form = form_of(address, action="accept")
+        hand_in(folder, "ada", size_txt="right", design_md="A real design.")
+        assert "Overrides that no longer apply (2)" in grade(folder, expect=3)
+        answer = ask(address, form, Origin=url)
+        assert ("graded again" in answer.text, "A real design." in answer.text) == (True, True)
+        assert ("You gave 9 points" in answer.text, scores(folder)["ada"]) == (True, "15")
+        assert decide(address, action="accept").ok
+        assert decide(queue(url)["Earlier decision not applied", "ada"], action="accept").ok
+    assert scores(folder)["ada"] == "35"
+
+
+def test_scripts_stand_beside_their_replay_and_beside_a_copy(tmp_path):
+    for id in ("ada", "bo"):
+        copy_of("honest-generators-unseeded", tmp_path / "uploads" / id)
+    (tmp_path / "uploads/bo/poisson.py").rename(script := tmp_path / "uploads/bo/mine.py")
+    script.write_text("# My own work\n" + script.read_text().replace("waits", "delays"))
+    grade_cohort(tmp_path / "uploads", tmp_path / "marks", "--jobs=1", "--allow-unisolated")
+    with review(tmp_path / "marks") as url:
+        address = queue(url)["Similar scripts", "ada, bo"]
+        similar = ask(address).text
+        step = ask(address.replace("/similar", "/6")).text
+        decide(address, reason="They worked as a pair.")
+        assert "They worked as a pair." in page(url)
+    assert "ada: poisson.pybo: mine.py" in plain(similar)
+    assert re.search(r"6def waits\(.*\s*7def delays\(", plain(similar))
+    assert "What poisson.py wrote when replayed on the same workload" in step
+    assert '<span class="k">def</span>' in step
+
+
+def test_wrong_call(graded, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for arguments, words in (
+            ([tmp_path / "nowhere"], "no such folder"),
+            ([tmp_path], "Run `batchlab grade`"),
+            ([graded / "marks", f"--port={taken.getsockname()[1]}"], "cannot be used"),
+        ):
+            run = batchlab("review", *arguments)
+            assert (run.returncode, words in run.stderr) == (2, True)
+    assert not list(tmp_path.iterdir())
