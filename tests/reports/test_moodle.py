@@ -37,6 +37,11 @@ def test_moved_columns_in_another_language_need_a_name(tmp_path, order):
         filled(tmp_path, sheet(GERMAN, order))
 
 
+def test_typed_text_is_not_taken_for_an_id(tmp_path):
+    *lines, last = sheet(ENGLISH, "012345")
+    assert filled(tmp_path, [*lines, f"{last}ada"])[0][1] == ROWS[0].format("20.00")
+
+
 @pytest.mark.parametrize("header", [ENGLISH, GERMAN])
 @pytest.mark.parametrize("total", ["Total,,,0,40.00,", ",,,0,40", "Total of 2,,,,,"])
 def test_a_row_of_totals_is_left_alone(tmp_path, header, total):

@@ -41,11 +41,14 @@ def filled(
             raise InputError(worksheet, f"{_NOT_A_WORKSHEET}: {cause}.", line)
     grade, most = _grade_columns(header, students, grade_column, worksheet, moved=identifier > 0)
     by_number, by_other = defaultdict(list), defaultdict(list)
+    # Other ids are looked for among the name, the e-mail address and the id number. These stand
+    # before the grade unless they were moved. After it comes what students typed online.
+    ids = {_folded(mark.id) for mark in marks}
+    in_place = not identifier and any(ids & {*map(_folded, row[1:grade])} for row in students)
+    columns = {*range(grade if in_place else len(header))} - {identifier, grade, most}
     for row in students:
         by_number[re.split(r"\D", row[identifier].strip())[-1]].append(row)
-        # Other ids are looked for among the name, the e-mail address and the id number.
-        others = (cell for n, cell in enumerate(row) if n not in (identifier, grade, most))
-        for cell in set(map(_folded, others)):
+        for cell in {_folded(row[column]) for column in columns}:
             by_other[cell].append(row)
     claims = defaultdict(list)
     for mark in marks:
