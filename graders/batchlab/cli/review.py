@@ -1,4 +1,4 @@
-"""Settle the marks that need a person, on a page in your browser."""
+"""Settle the marks that need a person, in your browser."""
 
 from pathlib import Path
 from typing import Annotated

@@ -19,6 +19,8 @@ from batchlab_reference.errors import InputError
 MAX_FILE_BYTES = 128 * 1024
 MAX_TOTAL_BYTES = 1024 * 1024
 MAX_FILES = 100
+MAX_OF_A_GROUP = 20
+"""A whole class may have copied the reference, and a few of them show that."""
 REFERENCE = "reference"
 
 _FOLDER = "work"
@@ -36,7 +38,7 @@ def keep(state: Path, lab: Lab[Any], report: Report, uploads: Mapping[str, Uploa
     present = {path.stem: path for path in folder.glob("*.json")}
     for gone in present.keys() - {mark.upload for mark in report.submissions}:
         present[gone].unlink()
-    wanted = {mark.upload for item in items for mark in item.marks}
+    wanted = {mark.upload for item in items for mark in item.marks[:MAX_OF_A_GROUP]}
     for digest in uploads.keys() - present.keys():
         if digest in wanted:
             # A broken upload has nothing to show, and its mark says why.

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jinja2
 
+from batchlab.cohort.kept_work import MAX_OF_A_GROUP
 from batchlab.marks.mark import Mark
 from batchlab.marks.queue import Item
 from batchlab.reports.pages import environment
@@ -39,8 +40,9 @@ def doubt(folder: MarksFolder, item: Item, asked: Mapping[str, str], refusal: st
     mark, step, items = item.marks[0], item.step, folder.items
     graded = folder.snapshot.graded[mark.id]
     rules = folder.snapshot.rules.get(item.key, [])
+    members = item.marks[:MAX_OF_A_GROUP]
     if item.group:
-        beside = next((m for m in item.marks if handle(m) == asked.get("with")), item.marks[-1])
+        beside = next((m for m in members if handle(m) == asked.get("with")), members[-1])
         pair = (beside, None) if item.group.reference and "pair" not in asked else (mark, beside)
         work = evidence.for_pair(folder.out, *pair)
     else:
@@ -54,6 +56,7 @@ def doubt(folder: MarksFolder, item: Item, asked: Mapping[str, str], refusal: st
         folder,
         item=item,
         mark=mark,
+        members=members,
         step=step,
         rules=rules,
         message=step and dict(graded.with_key).get(step.step, step.message),
