@@ -3,7 +3,9 @@
 A label says how a submission was built, and no grader is asked. Every second one has one slip.
 """
 
+import contextlib
 import functools
+import io
 import json
 import random
 import re
@@ -11,12 +13,21 @@ import subprocess
 import sys
 from pathlib import Path
 
+from batchlab import cli
+
 from . import plans, scripts
 
 
 def batchlab(*arguments, cwd=None):
     command = [Path(sys.executable).with_name("batchlab"), *arguments]
     subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.DEVNULL)
+
+
+def start(folder, course, student):
+    """Run `batchlab start` in this process, which saves starting Python for each student."""
+    sys.argv[1:] = ["start", "batching", str(folder), "--course", str(course), "--student", student]
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(SystemExit):
+        cli.main()
 
 
 def numbers(text):
@@ -84,7 +95,7 @@ def submit(uploads, course, seed, index):
     """Write one student's submission, and return a label for each step."""
     student = f"s{seed}-{index:03}"
     folder = uploads / student
-    batchlab("start", "batching", folder, "--course", course, "--student", student)
+    start(folder, course, student)
     wrong, slip = plans.SLIPS[index // 2 % len(plans.SLIPS)] if index % 2 else (None, None)
     plan, result = choose(random.Random(student), folder / "requests.json", wrong, slip)
     for name, code in scripts.build(plan, wrong, slip).items():

@@ -79,6 +79,8 @@ def library(plan, user=None):
     engine = plan["engine"]
     calls = {"static": "static_steps(", engine: "serve(", f"{engine}-clients": "load_test("}
     used = [name for name, call in calls.items() if user is None or call in user]
+    if f"{engine}-shared" in SECTIONS and set(used) - {"static"}:
+        used.insert(0, f"{engine}-shared")
     return "\n\n".join(render(name, plan) for name in ["head", *used])
 
 
