@@ -36,17 +36,20 @@ def audit(
     lab: Lab[Any], course: Course, workload: Workload, sandbox: Sandbox, student: str | None
 ) -> Iterator[Verdict]:
     solution, rubric = cache(partial(materials.solution, lab)), course.rubric(lab, Standard.LAB)
+    # The cases speak of every step, and their messages are for the instructor, also in an exam.
+    rubric = rubric._replace(points={step.number: 1 for step in lab.steps})
+    settings = (lab.name, course._replace(is_exam=False), rubric, workload, sandbox)
     with tempfile.TemporaryDirectory(prefix="batchlab-") as replays:
-        assignment = Assignment(lab.name, course, rubric, workload, sandbox, replays=Path(replays))
+        assignment = Assignment(*settings, replays=Path(replays))
         for case in cases_of(lab, workload):
             solved_on = course.workload(lab, f"not {student}") if case.other_variant else workload
             files = dict(solution(solved_on.data, tuple(case.edits)))
             if case.change:
                 case.change(files)
-            yield _weigh(case, grade_files(assignment, files, student))
+            yield verdict_on(case, grade_files(assignment, files, student))
 
 
-def _weigh(case: AuditCase, result: Result) -> Verdict:
+def verdict_on(case: AuditCase, result: Result) -> Verdict:
     lost = [step for step in result.steps if step.status is not Status.PASSED]
     loses = {step.step for step in lost} if case.loses is None else set(case.loses)
     for step in lost:
