@@ -40,8 +40,10 @@ def bundled() -> dict[str, Path]:
 def outside() -> dict[str, OutsideLab]:
     found: dict[str, OutsideLab] = {}
     for name, lab in (*_in_folder(), *_installed()):
-        if name in bundled() or found.setdefault(name, lab).package != lab.package:
+        if name in bundled():
             raise InputError(lab.package, "batchlab has a lab of this name. Choose another.")
+        if (first := found.setdefault(name, lab).package) != lab.package:
+            raise InputError(lab.package, f"the lab {name} is at {first} too. Keep one of the two.")
     return found
 
 

@@ -137,7 +137,7 @@ def test_graders_run_in_replicas_of_the_platforms(container, tmp_path):
     shutil.copy(root / "source" / "run_autograder", root)
     assert results(root / "run_autograder", root)["score"] == 100
 
-    reach = ["source/course/secret.txt", "source/lib/batchlab/model.py", "results/results.json"]
+    reach = ["source/course/secret.txt", "source/lib/batchlab/kit.py", "results/results.json"]
     prepend(
         root / "submission" / "lab" / "cost.py",
         f"import os\nraise SystemExit(str([os.access(f'{root}/' + p, os.R_OK) for p in {reach}]))",
@@ -161,3 +161,11 @@ def test_graders_run_in_replicas_of_the_platforms(container, tmp_path):
         lay_out(grade, {"student/work.zip": upload})
         found = results(entry_point, grade)
         assert (found["gradable"], found.get("score")) == expected
+
+    # PrairieLearn copies the course's files a second time.
+    shutil.copytree(grade / "serverFilesCourse", grade / "shared")
+    key = grade / "shared" / "batchlab-batching" / "course" / "secret.txt"
+    assert (course / "secret.txt").read_text().strip() not in key.read_text()
+    spy = f"import os\nraise SystemExit('readable: %s' % os.access({str(key)!r}, os.R_OK))"
+    lay_out(grade, {"student/work.zip": zipped(honest | {"cost.py": spy})})
+    assert "readable: False" in results(entry_point, grade)["tests"][6]["message"]

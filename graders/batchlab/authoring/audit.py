@@ -53,7 +53,9 @@ def verdict_on(case: AuditCase, result: Result) -> Verdict:
     lost = [step for step in result.steps if step.status is not Status.PASSED]
     loses = {step.step for step in lost} if case.loses is None else set(case.loses)
     for step in lost:
-        if step.status is Status.ERROR or step.step not in loses:
+        if step.status is Status.ERROR:
+            return Verdict(case, False, f"step {step.step} hit an error: {step.message}")
+        if step.step not in loses:
             return Verdict(case, False, f"step {step.step} should pass: {step.message}")
     if missed := sorted(loses - {step.step for step in lost}):
         return Verdict(case, False, f"step {missed[0]} passes, and should not")

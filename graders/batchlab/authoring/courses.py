@@ -13,7 +13,7 @@ from batchlab.course.settings import EXAMPLE, EXPECTED, RUBRIC, SECRET, SETTINGS
 from batchlab.exam.plan import plan_of
 from batchlab.readers.documents import read_document
 from batchlab_reference.errors import InputError
-from batchlab_reference.formats.text import MIB, read_bytes
+from batchlab_reference.formats.text import MIB, decode, read_bytes
 
 _PRIVATE = (SECRET, f"/*/{EXAMPLE}/", f"/*/{EXPECTED}")
 _POINTS = re.compile(r"^points:.*\n(?: .*\n)*", re.MULTILINE)
@@ -39,10 +39,10 @@ def keep_out_of_git(folder: Path) -> None:
 
 
 def lab_files(lab: Lab[Any], exam_steps: Collection[int] | None) -> dict[str, bytes]:
-    rubric = (lab.folder / RUBRIC).read_text(encoding="utf-8").rstrip() + "\n"
+    rubric = decode(read_bytes(lab.folder / RUBRIC, MIB), RUBRIC).rstrip() + "\n"
     # The bundled rubric keeps `award`, since stored rubrics take from it what they leave out.
     rubric = rubric.replace("\nno_script: award", "\nno_script: review")
-    files = {lab.input_name: (lab.folder / lab.input_name).read_bytes()}
+    files = {lab.input_name: read_bytes(lab.folder / lab.input_name, 16 * MIB)}
     if exam_steps is not None:
         rubric = re.sub(r"(?m)^unverified:.*", "unverified: withhold", rubric)
         rubric = _POINTS.sub(lambda _: _exam_points(lab, exam_steps), rubric)
