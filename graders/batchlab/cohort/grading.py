@@ -87,7 +87,7 @@ def _graded(lab: Lab[Any], task: Task, name: str) -> Graded:
     if unreadable := [step.step for step in mark.steps if step.mistake == UNREADABLE_ANSWER]:
         # The mark's own messages go to the student, so they cannot hold the answer.
         again = Grading(lab, replace(task, show_expected=True))
-        with_key = tuple((number, again.step(number).message) for number in unreadable)
+        with_key = tuple((s.step, s.detail or s.message) for s in map(again.step, unreadable))
     return replace(graded, replayed=recorder.results(), with_key=with_key)
 
 

@@ -83,7 +83,7 @@ def _doubt(step: StepMark) -> Doubt | None:
         return Doubt.WITHHELD
     if step.status is Status.PASSED and step.evidence is Evidence.UNVERIFIED:
         return Doubt.UNVERIFIED
-    absent = any(words in step.message for words in _NOTHING_TO_READ)
+    absent = any(words in (step.detail or step.message) for words in _NOTHING_TO_READ)
     if step.mistake == UNREADABLE_ANSWER or (step.mistake == "unreadable-file" and not absent):
         return Doubt.UNREADABLE
     return Doubt.OVERRIDDEN if step.override else None

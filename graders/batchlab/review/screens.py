@@ -40,13 +40,14 @@ def doubt(folder: MarksFolder, item: Item, asked: Mapping[str, str], refusal: st
     mark, step, items = item.marks[0], item.step, folder.items
     graded = folder.snapshot.graded[mark.id]
     rules = folder.snapshot.rules.get(item.key, [])
+    message = dict(graded.with_key).get(step.step, step.detail or step.message) if step else ""
     members = item.marks[:MAX_OF_A_GROUP]
     if item.group:
         beside = next((m for m in members if handle(m) == asked.get("with")), members[-1])
         pair = (beside, None) if item.group.reference and "pair" not in asked else (mark, beside)
         work = evidence.for_pair(folder.out, *pair)
     else:
-        about = " ".join([step.message, *rules]) if step else ""
+        about = " ".join([message, *rules])
         work = evidence.for_student(folder.out, mark, about, graded.replayed, asked.get("file", ""))
     place = place_of(folder, item)
     at = place or 0
@@ -59,7 +60,7 @@ def doubt(folder: MarksFolder, item: Item, asked: Mapping[str, str], refusal: st
         members=members,
         step=step,
         rules=rules,
-        message=step and dict(graded.with_key).get(step.step, step.message),
+        message=message,
         work=work,
         acceptance=choices.acceptance(item),
         reasons=Counter(o.decision for o in items if o.key == item.key and o.decision).most_common(
