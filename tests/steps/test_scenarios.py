@@ -6,7 +6,7 @@ import pytest
 
 from batchlab.core.errors import GraderError
 from batchlab.core.script_run import ScriptRun
-from batchlab.steps.scenarios import Scenarios, Variation, hidden_scenarios, solver
+from batchlab.steps.scenarios import Scenarios, Script, Variation, hidden_scenarios, solver
 from batchlab.steps.script_results import difference, malformed, results_of
 from interview_labs import result_of, solved, variant_for, without
 
@@ -53,12 +53,14 @@ def test_a_rare_mistake_gets_a_hidden_scenario_of_its_own(tmp_path):
             "rare", "{'x': s['n']}", f"{new} if s['n'] > 99 else {{'x': s['n']}}", mistake
         )
         step = Scenarios("toy", lambda _: {"n": next(numbers)}, (slip,))
-        return [scenario["n"] for scenario in hidden_scenarios(script, step, "seed").values()]
+        return [
+            scenario["n"] for scenario in hidden_scenarios(Script(script), step, "seed").values()
+        ]
 
     assert drawn("{'x': 0}") == drawn("{}") == [*range(24), 100]
     assert drawn("{'x': 0}", None) == [*range(24)]
     with pytest.raises(GraderError, match="does not hold"):
-        solver(script, Variation("gone", "no such text", ""))
+        solver(Script(script), Variation("gone", "no such text", ""))
 
 
 def built(respond, **files):
@@ -75,7 +77,7 @@ def built(respond, **files):
 
 def printing(change=lambda name, scenario: scenario, variation=None):
     def respond(scenarios):
-        solve = solver(variant_for(LAB).lab.script, variation)
+        solve = solver(variant_for(LAB).script, variation)
         results = {name: solve(change(name, scenarios[name])) for name in scenarios}
         return ScriptRun("planner.py", 0, stdout=json.dumps(results).encode())
 
