@@ -77,7 +77,7 @@ def test_every_kind_of_doubt_is_queued_and_stays_text(graded, unchanged):
         ("Awaits your mark", "ada"),
         ("Unreadable answer", ODD_ID),
         ("Unverified pass", "ada"),
-        ("Note from the student", ODD_ID),
+        ("Note to read", ODD_ID),
     ]
     assert "<b>7</b>need attention" in (graded / "marks" / "overview.html").read_text()
     pages = [ask(address).text for address in items.values()]

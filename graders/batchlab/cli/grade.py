@@ -67,6 +67,8 @@ def command(
         print("Stopped. Run the same command to go on from here.", file=sys.stderr)
         raise typer.Exit(130) from None
     print(*map(printable, summary.lines(out)), sep="\n")
+    if taught.is_exam:
+        print(f"For the interviewer: batchlab scorecard {out} --course {taught.folder}")
     raise typer.Exit(OUR_FAULT if summary.failures else 0)
 
 

@@ -19,6 +19,7 @@ from batchlab.core.storage import CHECKS, FIXTURES, PACKAGE, digest, source_dige
 from batchlab.core.task import Task
 from batchlab.course.assignment import Assignment
 from batchlab.course.settings import EXPECTED
+from batchlab.exam import sealed
 from batchlab.intake.expected_files import ExpectedFiles
 from batchlab.intake.uploads import Upload, opened
 from batchlab.marks import queue
@@ -36,6 +37,8 @@ class Graded:
     """Only if something in it needs a person."""
     with_key: tuple[tuple[int, str], ...] = ()
     """For each step with an unreadable answer, its message with the right answer added."""
+    student: str | None = None
+    """Whose variant it was graded against."""
 
 
 @cache
@@ -48,7 +51,14 @@ def code_digest() -> str:
 def settings_digest(assignment: Assignment) -> str:
     """Of all that can change a result, other than the upload."""
     course, rubric = assignment.course, assignment.rubric
-    settings = (assignment.lab_name, course.name, course.secret, rubric, assignment.workload)
+    settings = (
+        assignment.lab_name,
+        course.name,
+        course.secret,
+        course.is_exam,
+        rubric,
+        assignment.workload,
+    )
     return digest([code_digest(), runtime(), assignment.sandbox, repr(settings)])
 
 
@@ -70,14 +80,16 @@ def grade_upload(assignment: Assignment, upload: Upload) -> Graded:
     try:
         with opened(upload, expected_files(assignment.lab_name)) as (folder, notes):
             task = replace(task, folder=folder, notes=tuple(notes))
-            return _graded(assignment.lab, task, upload.name)
+            graded = _graded(assignment.lab, task, upload.name)
     except Exception as stop:
-        return Graded(Mark.of(ungraded(assignment.lab, task, stop), upload.name))
+        graded = Graded(Mark.of(ungraded(assignment.lab, task, stop), upload.name))
+    return replace(graded, student=None if assignment.workload else upload.variant)
 
 
 def _graded(lab: Lab[Any], task: Task, name: str) -> Graded:
     grading = Grading(lab, replace(task, replayer=(recorder := Recorder(task))))
     mark = Mark.of(grading.result(), name)
+    mark = replace(mark, notes=(*mark.notes, *sealed.mismatches(task)))
     mark = replace(mark, to_read=mark.notes[len(task.notes) :])
     prints = similarity.pack(similarity.fingerprints(grading.work.files))
     graded = Graded(mark, tuple(grading.charts()), prints)

@@ -32,7 +32,9 @@ class KeptWork(NamedTuple):
     """The files that were cut short or left out, for the limits."""
 
 
-def keep(state: Path, lab: Lab[Any], report: Report, uploads: Mapping[str, Upload]) -> None:
+def keep(
+    state: Path, lab: Lab[Any], report: Report, uploads: Mapping[str, Upload], *, of_all: bool
+) -> None:
     """`uploads` is by digest. Copies of earlier uploads are removed."""
     folder, items = state / _FOLDER, queue.items(report)
     present = {path.stem: path for path in folder.glob("*.json")}
@@ -40,7 +42,7 @@ def keep(state: Path, lab: Lab[Any], report: Report, uploads: Mapping[str, Uploa
         present[gone].unlink()
     wanted = {mark.upload for item in items for mark in item.marks[:MAX_OF_A_GROUP]}
     for digest in uploads.keys() - present.keys():
-        if digest in wanted:
+        if of_all or digest in wanted:
             # A broken upload has nothing to show, and its mark says why.
             with suppress(InputError, GraderError, OSError):
                 with opened(uploads[digest], expected_files(lab.name)) as (work, _):

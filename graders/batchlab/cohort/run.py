@@ -89,7 +89,8 @@ def grade_cohort(
         cohort = _cohort(assignment, download, graded)
         snapshot = Snapshot(lab.title, rules, cohort, graded)
         report = snapshot.decided(journal, own_marks)
-        kept_work.keep(journal.state, lab, report, {digests[id]: uploads[id] for id in uploads})
+        by_digest = {digests[id]: uploads[id] for id in uploads}
+        kept_work.keep(journal.state, lab, report, by_digest, of_all=assignment.course.is_exam)
         snapshot.save(out)
         changes = outputs.write_all(journal, snapshot, report)
         journal.compact()

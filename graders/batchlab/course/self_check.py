@@ -1,6 +1,7 @@
 """From a student's options to the folder, lab and workload that are checked."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -70,7 +71,12 @@ def resolve(options: Options) -> tuple[Lab[Any], Task]:
     sandbox, path = choose_sandbox(options.sandbox), folder.path
     assignment = Assignment(lab.name, course, rubric, workload, sandbox, private=(path,))
     id = student or path.name
-    return lab, assignment.task(id, path, student, notes, show_expected=options.show_expected)
+    task = assignment.task(id, path, student, notes, show_expected=options.show_expected)
+    if course.is_exam:
+        from batchlab.exam.sealed import mismatches
+
+        task = replace(task, notes=(*notes, *mismatches(task)))
+    return lab, task
 
 
 def _resolve_sealed(folder: Folder, options: Options) -> tuple[Lab[Any], Task]:

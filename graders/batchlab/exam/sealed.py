@@ -6,8 +6,10 @@ from typing import Any
 
 import msgspec
 
+from batchlab.core.folder import Folder
 from batchlab.core.script_run import Limits
-from batchlab.core.storage import digest
+from batchlab.core.storage import SEALED, digest
+from batchlab.core.task import Task
 from batchlab.readers.numbers import Kind
 from batchlab.steps.choices import Choice, Option, Selection, Word
 from batchlab.steps.figures import Figure
@@ -99,6 +101,21 @@ class Sealed(msgspec.Struct):
 def made_for(workload: bytes, steps: Collection[int]) -> str:
     """Tells a folder that was started for another candidate, secret or choice of steps."""
     return digest([workload, *map(str, sorted(steps))])[:12]
+
+
+def mismatches(task: Task) -> list[str]:
+    """A folder that is graded against another variant would only look like poor work."""
+    if not (task.folder / SEALED).is_file():
+        return []
+    if not task.is_exam:
+        return ["This folder was sealed for an exam. Grade it with that exam as --course."]
+    description = Folder(task.folder).contents.get(SEALED, b"")
+    if made_for(task.workload.data, task.rubric.points).encode() in description:
+        return []
+    return [
+        f"This folder was not sealed for {task.workload.source}. It may be another candidate's, "
+        "or the exam's secret or its steps may have changed since."
+    ]
 
 
 def read_sealed(path: Path) -> Sealed:

@@ -23,7 +23,7 @@ class Doubt(StrEnum):
     WITHHELD = "Awaits your mark"
     UNREADABLE = "Unreadable answer"
     UNVERIFIED = "Unverified pass"
-    NOTES = "Note from the student"
+    NOTES = "Note to read"
     SIMILAR = "Similar scripts"
     OVERRIDDEN = "Set by you"
 

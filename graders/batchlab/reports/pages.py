@@ -44,6 +44,10 @@ def feedback(title: str, mark: Mark, charts: Sequence[Chart]) -> bytes:
     return page.render(title=title, mark=mark, charts=[c for c in charts if c.points]).encode()
 
 
+def scorecard(**values: object) -> bytes:
+    return _templates().get_template("scorecard.html").render(values).encode()
+
+
 def overview(title: str, report: Report) -> bytes:
     marks = report.submissions
     grades = [grade for mark in marks if (grade := mark.grade) is not None]

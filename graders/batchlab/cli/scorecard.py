@@ -1,0 +1,43 @@
+"""Write each candidate's scorecard, with questions to ask them."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from batchlab import catalog
+from batchlab.cli._options import CourseFolder
+from batchlab.cohort import kept_work, snapshot
+from batchlab.cohort.journal import STATE
+from batchlab.cohort.outputs import REPORT
+from batchlab.core.storage import write_atomically
+from batchlab.course.settings import load_course
+from batchlab.interview.exam_scorecard import exam_scorecard
+from batchlab.interview.follow_up import Candidate
+from batchlab.marks import overrides
+from batchlab.marks.report import read_report
+from batchlab.reports.pages import feedback_path
+from batchlab.steps.interview_lab import InterviewLab
+from batchlab.steps.variant import variant_of
+from batchlab_reference.errors import InputError
+
+
+def command(
+    marks: Annotated[Path, typer.Argument(metavar="MARKS", help="The --out of `batchlab grade`.")],
+    course: CourseFolder = None,
+) -> None:
+    graded, exam = snapshot.load(marks), load_course(course)
+    if not exam.is_exam or exam.name != graded.cohort.course:
+        raise InputError(marks, "pass the exam that these were graded for, as --course.")
+    lab, everyone = catalog.load(graded.cohort.lab), read_report(marks / REPORT).submissions
+    overrides.check_applied(marks, everyone)
+    for mark in everyone:
+        own, variant = graded.graded[mark.id], None
+        if isinstance(lab, InterviewLab):
+            variant = variant_of(lab, exam.workload(lab, own.student or mark.id).data)
+        files = kept_work.read(marks / STATE, mark.upload).files
+        page = exam_scorecard(mark, Candidate(lab, variant, mark.steps, files, own.charts))
+        write_atomically(marks / "scorecards" / Path(feedback_path(mark.id)).name, page)
+    print(
+        f"Wrote the scorecards in {marks / 'scorecards'}. They hold answers, so keep them private."
+    )

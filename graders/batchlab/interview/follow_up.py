@@ -1,0 +1,122 @@
+"""What an interviewer asks after an exam, about the candidate's own mistakes, code and data."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain, zip_longest
+from typing import Any, NamedTuple
+
+from batchlab.core.lab import Chart, Lab
+from batchlab.core.result import Status, StepResult
+from batchlab.exam.plan import plan_of
+from batchlab.interview.dialogue import right_answer
+from batchlab.steps.questions import Question
+from batchlab.steps.variant import Variant
+from batchlab_reference.errors import InputError
+from batchlab_reference.formats.text import decode
+
+COUNT = 5
+
+_LONGEST_QUOTE = 260
+_NOT_CODE = re.compile(r"\s*(#|\"\"\"|'''|import |from )")
+_NOT_TRIED = ("unanswered", "unreadable-file", "broken-upload")
+
+
+class FollowUp(NamedTuple):
+    step: int
+    about: str
+    quote: str
+    """From the candidate's own work, or from what the grader said of it."""
+    text: str
+    good: str
+
+
+class Candidate(NamedTuple):
+    lab: Lab[Any]
+    variant: Variant | None
+    steps: Sequence[StepResult]
+    files: Mapping[str, bytes]
+    charts: Sequence[Chart]
+
+    def questions(self, number: int) -> list[Question]:
+        names = (name for s in self.lab.steps if s.number == number for name in s.subjects(str))
+        return [self.variant.questions[name] for name in names] if self.variant else []
+
+
+def follow_ups(candidate: Candidate) -> list[FollowUp]:
+    """The kinds take turns, and the steps that are worth most come first in each."""
+    steps = sorted(candidate.steps, key=lambda step: -step.max_points)
+    failed = [step for step in steps if step.status is Status.FAILED]
+    wrong = [_about_a_mistake(candidate, s) for s in failed if s.mistake not in _NOT_TRIED]
+    planned = [one for step in steps for one in _planned(candidate, step)]
+    kinds = [wrong, *([one for one in planned if one.about == a] for a in ("code", "measurement"))]
+    rest = chain(
+        (_about_a_pass(candidate, step) for step in steps if step.status is Status.PASSED),
+        (one for one in planned if one.about == "design"),
+        (_about_a_mistake(candidate, step) for step in failed if step.mistake in _NOT_TRIED),
+    )
+    ranked = [*filter(None, chain(*zip_longest(*kinds))), *rest]
+    return sorted(ranked[:COUNT], key=lambda one: one.step)
+
+
+def _about_a_mistake(candidate: Candidate, step: StepResult) -> FollowUp:
+    said, half = step.detail or step.message, _LONGEST_QUOTE // 2
+    if len(said) > _LONGEST_QUOTE:
+        said = f"{said[:half]} ... {said[-half:]}"  # The hint is at the end.
+    for question in candidate.questions(step.step):
+        if (step.rule or "").startswith(f"{question.name} "):
+            text = f"{question.text} Take me through it again."
+            return FollowUp(step.step, "mistake", said, text, _good_answer(question))
+    text = f'Your work does not meet the rule "{step.rule}". How would you find out why?'
+    good = "They pick a small case, work it out by hand, and compare it with their own output."
+    cause = " They should arrive at the cause that is given above." if step.mistake else ""
+    return FollowUp(step.step, "mistake", said, text, good + cause)
+
+
+def _about_a_pass(candidate: Candidate, step: StepResult) -> FollowUp:
+    for question in candidate.questions(step.step):
+        quote = _line(candidate, ["answers.yaml"], rf"^\W*{question.name}\b")
+        text = f"{question.text} How did you get your answer?"
+        return FollowUp(step.step, "answer", quote, text, _good_answer(question))
+    text = f'Take me through your work on "{step.title}". What was hardest to get right?'
+    good = "They explain it without reading it out, and name a case on which they tested it."
+    return FollowUp(step.step, "answer", "", text, good)
+
+
+def _planned(candidate: Candidate, step: StepResult) -> Iterator[FollowUp]:
+    plan = plan_of(candidate.lab)[step.step]
+    scripts = [name for name in plan.files if name.endswith(".py")]
+    scripts = scripts or [name for name in candidate.files if re.fullmatch(r"[^/]+\.py", name)]
+    for ask in plan.ask:
+        if "about" in ask:
+            about, quote = "code", _line(candidate, scripts, ask["about"])
+        else:
+            about, quote = "measurement", _data(candidate, plan.files, ask.get("chart", ""))
+        yield FollowUp(step.step, about if quote else "design", quote, ask["text"], ask["good"])
+
+
+def _line(candidate: Candidate, names: Sequence[str], pattern: str) -> str:
+    for name in names:
+        for number, line in enumerate(_lines(candidate, name), start=1):
+            if re.search(pattern, line[:_LONGEST_QUOTE]) and not _NOT_CODE.match(line):
+                return f"{name}, line {number}: {line.strip()}"[:_LONGEST_QUOTE]
+    return ""
+
+
+def _data(candidate: Candidate, names: Sequence[str], title: str) -> str:
+    for chart in candidate.charts:
+        if title and title in chart.title:
+            points = "; ".join(f"{label}: {value:.4g}" for label, value in chart.points)
+            return f"{chart.title}, in {chart.y_label}. {points}"[:_LONGEST_QUOTE]
+    lines = (line for name in names for line in _lines(candidate, name))
+    return " | ".join(lines)[:_LONGEST_QUOTE]
+
+
+def _lines(candidate: Candidate, name: str) -> list[str]:
+    with suppress(InputError):
+        return decode(candidate.files.get(name, b""), name).splitlines()
+    return []
+
+
+def _good_answer(question: Question) -> str:
+    return f"{right_answer(question).rstrip('.')}. {question.explanation}"

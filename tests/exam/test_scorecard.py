@@ -1,0 +1,51 @@
+"""From returned folders to the interviewer's page."""
+
+import html
+import json
+import re
+
+import pytest
+
+from batchlab.exam import guessing
+from batchlab.steps.audit import set_answer
+from batchlab.steps.variant import variant_of
+from exams import exam_in, marked, sealed, solved
+from support import batchlab, lay_out
+
+
+def test_each_candidate_gets_five_questions_on_their_own_work(tmp_path):
+    lab, course = exam_in(tmp_path / "exam", "token-budget", range(1, 10))
+    own = sealed(lab, course) | solved(lab, course)
+    set_answer("itl_change", "<b>7%", own)
+    own["planner.py"] = own["planner.py"].replace(b"streams += 1", b"pass")
+    lay_out(tmp_path / "returned" / "ada", own)
+    lay_out(tmp_path / "returned" / "bo", own)
+    lay_out(tmp_path / "returned" / "cy", sealed(lab, course, "cy"))
+    options = ("--lab=token-budget", "--course=exam", "--out=marks", "--allow-unisolated")
+    assert batchlab("grade", "returned", *options, "--jobs=1", cwd=tmp_path).returncode == 0
+    assert "pass the exam" in batchlab("scorecard", "marks", cwd=tmp_path).stderr
+    assert batchlab("scorecard", "marks", "--course=exam", cwd=tmp_path).returncode == 0
+
+    pages = {p.stem: p.read_text() for p in (tmp_path / "marks" / "scorecards").iterdir()}
+    assert [page.count("A good answer:") for page in pages.values()] == [5, 5, 5]
+    kinds = set(re.findall(r"Step \d+, their (\w+)", pages["ada"]))
+    assert kinds == {"mistake", "code", "measurement"}
+    assert "planner.py, line 9: budget, streams" in html.unescape(pages["ada"])
+    assert "<b>7%" not in pages["ada"]
+    assert ("not sealed for" in pages["ada"], "not sealed for" in pages["bo"]) == (False, True)
+
+    report = json.loads((tmp_path / "marks" / "report.json").read_text())
+    detail = report["submissions"][0]["steps"][5]["detail"]
+    assert detail[:40] not in html.unescape((tmp_path / "marks/feedback/ada.html").read_text())
+
+
+def test_a_blind_guess_is_worth_nothing_and_a_blank_costs_nothing(tmp_path):
+    lab, course = exam_in(tmp_path, "token-budget", [4])
+    variant, files = variant_of(lab, course.workload(lab, "ada").data), sealed(lab, course)
+    assert guessing.penalty(variant, marked(lab, course, files).steps) == 0
+    corrected = []
+    for letter in variant.questions["slow_first_token"].key.lettered:
+        set_answer("slow_first_token", letter, files)
+        result = marked(lab, course, files)
+        corrected.append(result.score - guessing.penalty(variant, result.steps))
+    assert (max(corrected), sum(corrected)) == (100, pytest.approx(0, abs=1e-9))
