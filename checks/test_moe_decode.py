@@ -46,6 +46,10 @@ class TestReadingTheCurve:
         measure.PLATEAU, measure.KNEE, measure.EXPERT_SHARE, needs=[TestCurve.test_rows]
     )
 
+    def test_steady(self, work: Work) -> kit.Finding:
+        """the curve is steady enough to read"""
+        return measure.steadiness(work)
+
 
 LAB.add_step(11, "Is more always better", LAB.asks("more_steps"))
 LAB.add_step(12, "What late admission costs", LAB.asks("late_admission"))

@@ -75,3 +75,11 @@ def test_the_sheet_has_the_answers_and_the_wrong_ones(tmp_path):
     assert "- +28.1%: A change is a share" in said
     assert "the table does not prove it" in said
     assert not list(tmp_path.iterdir())
+
+
+def test_a_saved_answer_in_an_earlier_wording_is_asked_for_again(tmp_path):
+    interview(LAB, typed=["39%", "-21%", "itl", "no", "b"])
+    saved = tmp_path / "interview.json"
+    assert "5 of 11" not in interview(LAB)
+    saved.write_text(saved.read_text().replace('"b"', '"The text that it once had."'))
+    assert "5 of 11" in interview(LAB)

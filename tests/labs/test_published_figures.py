@@ -1,5 +1,9 @@
 """The keys against the published figures, and the build steps against the simulator."""
 
+import json
+import re
+from itertools import combinations
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -23,7 +27,7 @@ PUBLISHED = {
         "slow_first_token": "As an open result",
         "stream_share": "3%",
         "false_confirmation": "10%",
-        "tuning": "Lower it, to shorten each step. Compare seeds at the real",
+        "tuning": "Lower it, and compare seeds at the request rate of an ordinary day",
     },
     "concurrency": {
         "running_limit": "256",
@@ -35,7 +39,7 @@ PUBLISHED = {
         "at_full_context": "4",
         "graph_share": "91%",
         "failure_bound": "under about 3.7%",
-        "above_the_graph": "All run in one eager batch. The results are right",
+        "above_the_graph": "All 40 run in one eager batch",
     },
     "moe-decode": {
         "expert_tokens_before": "32",
@@ -46,7 +50,7 @@ PUBLISHED = {
         "peak_share_low": "0.04%",
         "peak_share_high": "3%",
         "credit": "neither",
-        "plateau_cause": "The KV pool or the running limit",
+        "plateau_cause": "Each of the two would",
         "late_admission": "TTFT",
     },
     "expert-streaming": {
@@ -106,6 +110,15 @@ def test_the_planner_agrees_with_the_simulator(budget, prompts, threshold):
 @pytest.mark.parametrize("student", [None, "ada", "bo"])
 def test_the_simulator_shows_the_itl_cost_at_the_lowest_rate(student):
     assert b"itl_verdicts: higher," in solved("token-budget", student)["answers.yaml"]
+
+
+@pytest.mark.parametrize("student", [None, "ada", "bo"])
+def test_broken_runs_part_at_the_third_token_and_healthy_ones_at_the_eleventh(student):
+    variant = variant_for("expert-streaming", student)
+    runs = map(json.loads, re.findall(rb"ids (.*)", variant.inputs()["runs.log"]))
+    for (m, one), (n, other) in combinations(enumerate(runs, start=1), 2):
+        first = next(at for at in range(len(one)) if one[at] != other[at]) + 1
+        assert first == (3 if {m, n} & variant.case.broken_runs else 11)
 
 
 def test_the_capacity_example_in_the_handout():

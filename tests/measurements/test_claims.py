@@ -242,3 +242,30 @@ def test_the_knee_is_that_of_the_candidates_own_curve():
         edited(flat_from_64_rows)(files)
     assert (losses("moe-decode", own), list(losses("moe-decode", copied))) == ({}, [10])
     assert "a CPU. The figures are plausible" in result_of("moe-decode", own).steps[8].message
+
+
+@pytest.mark.parametrize(("rows", "points"), [(1, 12), (32, 0), (64, 0), (2048, 0)])
+def test_answers_read_from_noisy_rows_wait_for_a_person(rows, points):
+    def noisy(found):
+        return [
+            one | {"p75_ms": 1.3 * one["p75_ms"]} if one["size"] == rows else one for one in found
+        ]
+
+    files = without(solved("moe-decode"), "admission.py")
+    edited(noisy)(files)
+    step = result_of("moe-decode", files).steps[9]
+    assert (step.points, step.withheld) == (points, not points)
+    assert (f"above 25% at {rows:,} rows" in step.message) == (not points)
+
+
+@pytest.mark.parametrize(
+    ("itls", "claim", "is_explained"),
+    [
+        ((51, 52, 53), "higher", True),
+        ((51, 52, 53), "lower", False),
+        ((53, 52, 51), "higher", False),
+    ],
+)
+def test_a_paired_reading_is_told_why_it_is_not_enough(itls, claim, is_explained):
+    (message,) = losses("token-budget", budget_work(runs(itls), claim)).values()
+    assert ("3 pairs agree by chance one time in 4" in message) == is_explained

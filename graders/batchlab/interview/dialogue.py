@@ -26,7 +26,7 @@ def conduct(parts: Sequence[Part], progress: Progress) -> bool:
         (part, question)
         for part in parts
         for question in part.questions
-        if question.name not in progress.answers(part.variant)
+        if not _is_answered(part, question, progress)
     ]
     if waiting:
         say("Type an answer, or: `case` to see the evidence again, `skip` to pass, `quit` to stop.")
@@ -56,6 +56,16 @@ def say(*paragraphs: str) -> None:
 def right_answer(question: Question) -> str:
     key = question.key
     return f"{key.answer}) {key.options[key.right].text}" if isinstance(key, Choice) else key.answer
+
+
+def _is_answered(part: Part, question: Question, progress: Progress) -> bool:
+    """Not if the saved answer is the text of an option that has since been reworded."""
+    answers = progress.answers(part.variant)
+    try:
+        part.miss(question, answers.get(question.name))
+    except Unreadable:
+        return False
+    return question.name in answers
 
 
 def _ask(part: Part, question: Question) -> str | None:

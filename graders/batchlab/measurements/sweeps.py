@@ -76,7 +76,10 @@ def compare(
     load: float, place: str, before: Sequence[Trial], after: Sequence[Trial], metric: str
 ) -> Comparison:
     figures = ([trial.figure(metric) for trial in side] for side in (before, after))
-    return Comparison(load, place, next(figures), next(figures), clock_flaw([*before, *after]))
+    first = {trial.entry.seed: trial.figure(metric) for trial in before}
+    changes = [t.figure(metric) - first[t.entry.seed] for t in after if t.entry.seed in first]
+    flaw = clock_flaw([*before, *after])
+    return Comparison(load, place, next(figures), next(figures), flaw, changes)
 
 
 def clock_flaw(trials: Sequence[Trial], tolerance: float = CLOCK_TOLERANCE) -> Miss | None:

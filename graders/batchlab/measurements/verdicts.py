@@ -1,22 +1,15 @@
 """Answers that say, for each of several comparisons, what a candidate's own runs confirm."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from batchlab.measurements.verdict_words import claims_in
 from batchlab.steps.questions import Miss, Unreadable, quoted
 from batchlab_reference.solutions.comparison import FEWEST_SEEDS, Verdict, verdict
 
 FORM = "higher, lower or not confirmed for each, with commas between"
 
-_WORD = re.compile(
-    r"\b(?:(?P<open>not[ _-]?confirmed|unconfirmed|inconclusive|tie|overlaps?)"
-    r"|(?:confirmed[ _-])?(?P<way>higher|lower)(?: \(?confirmed\)?)?|confirmed)(?!\w)"
-)
-_LABEL = re.compile(
-    r"[\s,;{\[\"']*(?:and +)?(?:[a-z_ ]*?(\d+(?:[.,]\d+)?|inf)[a-z/ \"']*[:=][\s\"']*)?"
-)
 # Ranges this close touch in a printed table.
 _PRINTED_PRECISION = 0.005
 
@@ -29,6 +22,8 @@ class Comparison(NamedTuple):
     after: Sequence[float]
     flaw: Miss | None = None
     """Why these runs can confirm nothing, whatever their figures."""
+    seed_changes: Sequence[float] = ()
+    """For each seed that both sides ran, how far its figure moved."""
 
     @property
     def verdict(self) -> Verdict:
@@ -52,7 +47,19 @@ class Comparison(NamedTuple):
             had = "one seed" if seeds == 1 else f"{seeds} seeds"
             return Miss(f"you have {had}, and it takes {FEWEST_SEEDS} to confirm.", "too-few-seeds")
         cause = f"your seeds' ranges, {ranges}, overlap, so no difference is confirmed."
-        return self.flaw or Miss(cause, "ranges-overlap")
+        return self.flaw or Miss(cause + self._paired_reading(claim), "ranges-overlap")
+
+    def _paired_reading(self, claim: str) -> str:
+        """Why it is not enough that every seed moved the way that the candidate says."""
+        ways = {Verdict.HIGHER if change > 0 else Verdict.LOWER for change in self.seed_changes}
+        if len(ways) != 1 or claim not in (*ways, "confirmed") or not all(self.seed_changes):
+            return ""
+        pairs = len(self.seed_changes)
+        odds = f"{pairs} pairs agree by chance one time in {2 ** (pairs - 1):,}"
+        return (
+            f" Seed by seed it is {ways.pop()} every time, which is worth more runs. But {odds}, "
+            "and the same seeds at another load are no new evidence, so this lab goes by ranges."
+        )
 
 
 @dataclass(frozen=True)
@@ -84,15 +91,8 @@ class Verdicts:
 
     def _claims(self, typed: str) -> list[str]:
         """In the order of the comparisons, whether typed as a list or as `load: verdict`."""
-        text, end = typed.lower(), 0
-        claims: list[tuple[float | None, str]] = []
-        for word in _WORD.finditer(text):
-            if not (label := _LABEL.fullmatch(text[end : word.start()][:80])):
-                break
-            claim = Verdict.NOT_CONFIRMED if word["open"] else word["way"] or "confirmed"
-            claims.append((float(label[1].replace(",", ".")) if label[1] else None, claim))
-            end = word.end()
-        if text[end:].strip(" ,;.]}\"'"):
+        claims = claims_in(typed, len(self.comparisons))
+        if claims is None:
             raise Unreadable(f"is {quoted(typed)}. Give {FORM}.")
         loads, labels = [one.load for one in self.comparisons], [label for label, _ in claims]
         if len(claims) == len(loads) and not any(labels):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 import yaml
@@ -23,6 +23,7 @@ _MARKUP = re.compile(r"^(?:---|\.\.\.|```\w*) *$", re.MULTILINE)
 _ENTRY = re.compile(r" *(?:- +)?[\"']?([^\W\d][\w -]{0,40}?)[\"']? {0,40}[:=] *(.*)")
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _NUMBERED = re.compile(r"(?:(?:#\d{1,3}|and|&)[, ]*){1,20}")
+_OPTION = re.compile(r"^#   [a-z]\) (.*(?:\n#      .*)*)", re.MULTILINE)
 _BLANK = re.compile(r"|~|null|\?+|\.\.\.|_+|todo|tbd", re.IGNORECASE)
 
 
@@ -32,6 +33,13 @@ class Answer(NamedTuple):
     line: int
 
 
+class UnreadableAnswer(InputError):
+    """An answer is there, and a person may well be able to read it."""
+
+    def __init__(self, cause: str, line: int) -> None:
+        super().__init__(NAME, cause, line)
+
+
 class Answers:
     def __init__(self, data: bytes, keys: Collection[str]) -> None:
         if len(data) > MAX_BYTES:
@@ -39,8 +47,8 @@ class Answers:
         self._keys = {*keys, *_OWN_KEYS}
         self._found: dict[str, list[Answer | InputError]] = {}
         self._strangers: dict[str, int] = {}
-        lines = _MARKUP.sub("", decode(data, NAME).translate(_TYPOGRAPHY)).split("\n")
-        self._read([self._tidied(line) for line in lines])
+        self._lines = _MARKUP.sub("", decode(data, NAME).translate(_TYPOGRAPHY)).split("\n")
+        self._read([self._tidied(line) for line in self._lines])
         if re.fullmatch(r"[0-9]{1,9}", version := self.aside("format")):
             check_format(NAME, int(version), FORMAT)
 
@@ -49,13 +57,20 @@ class Answers:
         found = self._found.get(key, [])
         if broken := [entry for entry in found if isinstance(entry, InputError)]:
             raise broken[0]
-        return [e for e in found if isinstance(e, Answer) and not _BLANK.fullmatch(e.text)]
+        given = [e for e in found if isinstance(e, Answer) and not _BLANK.fullmatch(e.text)]
+        if not given and (close := near_miss(key, self._strangers)):
+            cause = f"{key} is not answered. Is {close!r} meant to be {key}?"
+            raise UnreadableAnswer(cause, self._strangers[close])
+        return given
+
+    def options_above(self, answer: Answer) -> list[str]:
+        """The options as this sheet words them, in the comment before the answer."""
+        above = takewhile(lambda line: line.startswith("#"), self._lines[: answer.line - 1][::-1])
+        options = _OPTION.findall("\n".join([*above][::-1]))
+        return [" ".join(option.replace("#", " ").split()) for option in options]
 
     def absence(self, key: str) -> str:
         """Why there is no answer, in a sentence that names the file."""
-        if close := near_miss(key, self._strangers):
-            cause = f"{key} is not answered. Is {close!r} meant to be {key}?"
-            return str(InputError(NAME, cause, self._strangers[close]))
         blanks = [entry.line for entry in self._found.get(key, []) if isinstance(entry, Answer)]
         cause = f"{key} is not answered yet." if blanks else f"there is no line for {key}."
         return str(InputError(NAME, cause, min(blanks, default=None)))
@@ -107,7 +122,7 @@ class Answers:
             if any(rest):
                 line = offset + 2 + next(n for n, content in enumerate(rest) if content)
                 cause = f"this line and the answer to {key} above it are not valid YAML together."
-                return [(key, InputError(NAME, f"{cause} Start a comment with #.", line))]
+                return [(key, UnreadableAnswer(f"{cause} Start a comment with #.", line))]
         first = _COMMENT.sub("", match[2]).strip()
         text = " ".join(filter(None, [first.lstrip("|>-") if key == NOTES else first, *rest]))
         return [(key, Answer(text.strip(), offset + 1))]

@@ -1,17 +1,23 @@
 """The rules that judge answers.yaml: questions about the case, and claims about one's own data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from batchlab.core.rules import RECOMPUTED, Blocked, Evidence, Failed, Finding, Rule
 from batchlab.core.work import Work
 from batchlab.readers import answers
-from batchlab.readers.answers import Answer, Answers
+from batchlab.readers.answers import Answer, Answers, UnreadableAnswer
+from batchlab.steps.choices import Choice
 from batchlab.steps.questions import Claim, Key, Miss, Unreadable, quoted
 from batchlab.steps.variant import variant_in
 from batchlab_reference.errors import InputError
 
 OTHER_VARIANT = "stale-or-other-variant"
+UNREADABLE = "unreadable-answer"
+
+_FOR_A_PERSON = "If you leave it as it is, a person will read it when your work is graded."
 
 
 def question_rule(name: str) -> Rule[Work[Any]]:
@@ -31,7 +37,7 @@ def question_rule(name: str) -> Rule[Work[Any]]:
             raise Failed(f"{answers.NAME}: {cause}", OTHER_VARIANT, failure.expected) from None
         return Finding(Evidence.RECOMPUTED, question.caveat)
 
-    return Rule(f"{name} is right", check, name)
+    return _rule(f"{name} is right", check, name)
 
 
 def claim_rule(claim: Claim, needs: Sequence[Rule[Any]] = ()) -> Rule[Work[Any]]:
@@ -51,7 +57,7 @@ def claim_rule(claim: Claim, needs: Sequence[Rule[Any]] = ()) -> Rule[Work[Any]]
         # A step that checks the data too has the data's evidence, which right claims cannot raise.
         return None if any(claim in step.subjects(Claim) for step in data_steps) else RECOMPUTED
 
-    return Rule(f"{claim.name} follows from your data", check, claim)
+    return _rule(f"{claim.name} follows from your data", check, claim)
 
 
 def read_answers(work: Work[Any]) -> Answers:
@@ -60,12 +66,45 @@ def read_answers(work: Work[Any]) -> Answers:
     return Answers(work.read(saved), [*variant_in(work).questions, *claims])
 
 
+def _rule(
+    label: str, check: Callable[[Work[Any]], Finding | None], subject: object
+) -> Rule[Work[Any]]:
+    """An unreadable answer goes to a person, unless the step is lost whatever it says."""
+
+    def check_or_refer(work: Work[Any]) -> Finding | None:
+        try:
+            return check(work)
+        except UnreadableAnswer as cause:
+            later = _later_failure(work, rule)
+            message, mistake = (later, later.mistake) if later else (_FOR_A_PERSON, UNREADABLE)
+            raise Failed(f"{cause} {message}", mistake, evidence=Evidence.UNVERIFIED) from None
+
+    rule = Rule(label, check_or_refer, subject)
+    return rule
+
+
+def _later_failure(work: Work[Any], rule: Rule[Any]) -> Failed | None:
+    rules = next(step.rules for step in work.lab.steps if rule in step.rules)
+    try:
+        for later in rules[rules.index(rule) + 1 :]:
+            later.check(work)
+    except Failed as failure:
+        return failure
+    return None
+
+
 def _check(work: Work[Any], name: str, key: Key) -> None:
     def judge(answer: Answer) -> Miss | None:
         try:
             return key.judge(answer.text, work.tolerances["answer"])
         except Unreadable as cause:
-            raise InputError(answers.NAME, f"{name} {cause}", answer.line) from None
+            # A sheet that was started before an option was reworded still has its old text.
+            worded = sheet.options_above(answer)
+            if isinstance(key, Choice) and len(worded) == len(key.options):
+                old = (one._replace(text=t) for one, t in zip(key.options, worded, strict=True))
+                with suppress(Unreadable):
+                    return replace(key, options=tuple(old)).judge(answer.text, 0)
+            raise UnreadableAnswer(f"{name} {cause}", answer.line) from None
 
     sheet = work.once(read_answers)
     if not (given := sheet.given(name)):
@@ -75,7 +114,7 @@ def _check(work: Work[Any], name: str, key: Key) -> None:
     for other in others:
         if bool(judge(other)) != bool(miss):
             cause = f"{name} has two different answers, here and on line {first.line}."
-            raise InputError(answers.NAME, f"{cause} Keep one.", other.line)
+            raise UnreadableAnswer(f"{cause} Keep one.", other.line)
     if miss:
         cause = f"{name} is {quoted(first.text)}. {miss.why}"
         raise Failed(str(InputError(answers.NAME, cause, first.line)), miss.mistake, key.answer)

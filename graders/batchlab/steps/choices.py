@@ -7,14 +7,28 @@ from string import ascii_lowercase
 from typing import NamedTuple
 
 from batchlab.core.draw import Draw
-from batchlab.steps.questions import Miss, Question, Unreadable, quoted, refuse_doubt
+from batchlab.steps.questions import (
+    ADDITION,
+    REASON,
+    Miss,
+    Question,
+    Unreadable,
+    quoted,
+    refuse_doubt,
+)
+from batchlab.steps.words import plain, word_in
 
-_LETTER = re.compile(r"(?:(?:option|answer) )?[(\[]?([a-z])(?:[)\]]|[.:,]| -| because\b| \(|$)(.*)")
-_ANOTHER_LETTER = re.compile(r"\W*(?:and )?(?:also )?[(\[]?[a-z](?:[)\],]|\.?$)")
-_REASON = re.compile(r"\b(?:because|since)\b", re.IGNORECASE)
-_YES_OR_NO = ("yes", "no")
+_LONGEST = 400
+_LETTER = re.compile(
+    r"(?:(?:the|my|i|i'd|i'll|would|it's|it|is|think|option|answer|choice|choose|pick|say)[: ]+)*"
+    rf"[(\[*]*([a-z])(?:[)\].:,;*]| ?(?:{REASON})| -| \(| is (?:right|correct)|$)(.*)"
+)
+_ANOTHER_LETTER = re.compile(r"\W*(?:and )?(?:also )?[(\[]?[a-z](?: ?[-)\],/]|\.?$)")
+_LONE_LETTER = re.compile(r"(?<![\w'])(?:[b-h]|a(?! [a-z]{3}))\b")
 _FEWEST_QUOTED = 8
-_SYNONYMS = {"yes": ("y", "true"), "no": ("n", "false"), "neither": ("none", "nothing")}
+_ABOUT_RUNS = re.compile(
+    r"runs?|and|only|just|both|the|is|are|looks?|broken|mild(?:ly)?|badly|(?:loop|repeat)\w*"
+)
 
 
 class Option(NamedTuple):
@@ -52,22 +66,37 @@ class Choice:
         return (letter for letter in self.lettered if letter != self.answer)
 
     def _letter(self, typed: str) -> str:
-        by_text = {_plain(option.text): letter for letter, option in self.lettered.items()}
-        if _plain(typed) in by_text:
-            return by_text[_plain(typed)]
-        match = _LETTER.fullmatch(typed.lower().strip("\"'*` "))
-        if match and match[1] in self.lettered:
+        text = typed[:_LONGEST].lower().replace("\u2019", "'").strip("\"'*` ")
+        for letter, option in self.lettered.items():
+            if plain(text) in (plain(option.text), plain(f"{letter} {option.text}")):
+                return letter
+        if match := _LETTER.fullmatch(text):
             letter, rest = match.groups()
             # The option's own text may follow, but not another's.
-            quotes = {by_text[text] for text in by_text if text.startswith(_plain(rest))}
+            quotes = self._starting(rest)
             if letter in quotes and not _ANOTHER_LETTER.match(rest):
                 return letter
             refuse_doubt(typed)
-            is_other = _plain(rest) in by_text or (quotes and len(_plain(rest)) >= _FEWEST_QUOTED)
-            if not is_other and not _ANOTHER_LETTER.match(rest):
+            is_other = quotes and (len(plain(rest)) >= _FEWEST_QUOTED or self._opening(rest))
+            adds_one = ADDITION.search(rest) and set(_LONE_LETTER.findall(rest)) - {letter}
+            if letter in self.lettered and not (
+                is_other or adds_one or _ANOTHER_LETTER.match(rest)
+            ):
                 return letter
+        elif len(quotes := self._starting(text)) == 1 and self._opening(text):
+            return quotes[0]
         last = ascii_lowercase[len(self.options) - 1]
         raise Unreadable(f"is {quoted(typed)}. Give one letter, from a to {last}.")
+
+    def _starting(self, text: str) -> list[str]:
+        start = plain(text)
+        return [n for n, option in self.lettered.items() if plain(option.text).startswith(start)]
+
+    def _opening(self, text: str) -> bool:
+        """Whether it is an option up to one of its stops, as `TTFT` is of `TTFT: it waits.`"""
+        texts = (f"{option.text}." for option in self.options)
+        starts = (one[: stop.start()] for one in texts for stop in re.finditer("[.,:]", one))
+        return plain(text) in {*map(plain, starts)} - {"yes", "no"}
 
 
 @dataclass(frozen=True)
@@ -89,20 +118,10 @@ class Word:
         return self.right
 
     def judge(self, typed: str, tolerance: float) -> Miss | None:
-        others = {**_SYNONYMS, **(self.synonyms or {})}
-        meanings = {_plain(s): word for word in self.words for s in (word, *others.get(word, ()))}
-        claim = _plain(_REASON.split(typed[:400], maxsplit=1)[0])
         refuse_doubt(typed)
-        if not (word := meanings.get(claim)):
-            # A longer phrase holds the word, and may go on to deny the others.
-            named = {
-                word
-                for spelling, word in meanings.items()
-                if len(spelling) > 1 and re.search(rf"(?<!\bnot )\b{spelling}\b", claim)
-            }
-            if len(named) != 1 or (self.right in _YES_OR_NO and claim.split()[0] not in meanings):
-                raise Unreadable(f"is {quoted(typed)}. Give {self.form}, and any reason after a #.")
-            (word,) = named
+        spellings = {word: (self.synonyms or {}).get(word, ()) for word in self.words}
+        if not (word := word_in(typed[:_LONGEST], spellings)):
+            raise Unreadable(f"is {quoted(typed)}. Give {self.form}, and any reason after a #.")
         return None if word == self.right else self.words[word]
 
     def wrong_answers(self) -> Iterator[str]:
@@ -128,11 +147,8 @@ class Selection:
 
     def judge(self, typed: str, tolerance: float) -> Miss | None:
         refuse_doubt(typed)
-        text = re.sub(r"\([^)]*\)|\b(?:runs?|and|only)\b|[&#\[\]]|\.$", " ", typed.lower()[:400])
-        items = [] if text.strip() in ("none", "no", "0") else re.split(r"[,; ]+", text.strip(", "))
-        if not set(items) <= {str(n + 1) for n in range(self.size)}:
+        if (chosen := self._numbers(typed[:_LONGEST].lower())) is None:
             raise Unreadable(f"is {quoted(typed)}. Give {self.form}. They go up to {self.size}.")
-        chosen = set(map(int, items))
         if chosen == self.right:
             return None
         return self.too_many if chosen - self.right else self.too_few
@@ -142,6 +158,23 @@ class Selection:
             yield _listed(self.right - {min(self.right)})
         if len(self.right) < self.size:
             yield _listed(frozenset(range(1, self.size + 1)))
+
+    def _numbers(self, text: str) -> set[int] | None:
+        known = {str(n): n for n in range(1, self.size + 1)}
+        remarks = re.findall(r"\(([^)]*)", text)
+        claim, *reason = re.split(REASON, re.sub(r"\([^)]*\)?", " ", text), maxsplit=1)
+        if plain(claim) in ("none", "none of them", "no", "0"):
+            return set()
+        if plain(claim) in ("all", "all of them", "all runs"):
+            return set(known.values())
+        items = _items(claim)
+        if not items or not items <= known.keys():
+            return None
+        for remark in (*remarks, *reason):
+            named = _items(remark) - items
+            if named & known.keys() and (named <= known.keys() or ADDITION.search(remark)):
+                return None
+        return {known[item] for item in items}
 
 
 def shuffle_options(questions: Sequence[Question], seed: int) -> list[Question]:
@@ -159,8 +192,10 @@ def shuffle_options(questions: Sequence[Question], seed: int) -> list[Question]:
     return found
 
 
-def _plain(text: str) -> str:
-    return " ".join(word for word in re.findall(r"[^\W_]+", text.lower()) if word != "the")
+def _items(text: str) -> set[str]:
+    """Without the words that only say what the list is. `3-6` and `3.6` stay whole."""
+    words = re.findall(r"\d+(?: ?[-\u2013] ?\d+|\.\d+)*|[^\W\d]+", text)
+    return {word for word in words if not _ABOUT_RUNS.fullmatch(word)}
 
 
 def _listed(numbers: frozenset[int]) -> str:

@@ -1,6 +1,7 @@
 """Answers that are a number."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ class Trap(NamedTuple):
 
 # Two digits are always enough. So are whole percents, but `0` is not 0.04%.
 _MOST_ROUNDING, _MOST_ROUNDING_OF_A_PERCENTAGE, _HALF_A_POINT = 0.05, 0.11, 0.005
+_MOST_ROUNDING_OF_A_ROUGH_FIGURE = 0.1
 _SLACK_OF_ANSWER = 0.03
 
 
@@ -37,6 +39,8 @@ class Figure:
     """More tolerance, where the figure comes from rounded ones."""
     if_said: tuple[str, float] | None = None
     """A value that is right only beside this word."""
+    is_rough: bool = False
+    """Whether the question asks "about how many", so that one digit is enough."""
 
     @property
     def form(self) -> str:
@@ -49,7 +53,7 @@ class Figure:
     def judge(self, typed: str, tolerance: float) -> Miss | None:
         readings = readings_of(typed, self.unit)
         rights = [self.value, *self.also]
-        if self.if_said and self.if_said[0] in typed.lower():
+        if self.if_said and _says(typed, self.if_said[0]):
             rights.append(self.if_said[1])
 
         def is_near(target: float) -> bool:
@@ -68,7 +72,7 @@ class Figure:
             raise Unreadable(f"is {quoted(typed)}. Give a whole number: only whole ones count.")
         if self.unit is Unit.COUNT:
             return Miss("That does not follow from the evidence. This count is exact.")
-        if any(number.value and number.near(self.value) for number in readings):
+        if any(self._is_rounded(number) for number in readings):
             raise Unreadable(f"is {quoted(typed)}, which is rounded too far to tell. Add a digit.")
         if is_near(1000 * self.value) or is_near(self.value / 1000):
             return Miss(f"That is out by a thousand. Give {self.form}.", "wrong-unit")
@@ -87,14 +91,26 @@ class Figure:
             return abs(number.value - target) < 1e-6
         if math.isclose(number.value, float(f"{target:.2g}")):
             return True
+        if self.is_rough and math.isclose(number.value, float(f"{target:.1g}")):
+            return number.near(target, _MOST_ROUNDING_OF_A_ROUGH_FIGURE)
         most = _MOST_ROUNDING * abs(target)
         if self.unit.kind is Kind.RATIO:
             most = min(_MOST_ROUNDING_OF_A_PERCENTAGE * abs(target), _HALF_A_POINT)
         rounding = min(number.rounding, most)
         return replace(number, rounding=rounding + self.slack).near(target, tolerance)
 
+    def _is_rounded(self, number: Number) -> bool:
+        """As 0.4 is for 39%, and so is 40%."""
+        may_be_round = self.is_rough or self.unit.kind is Kind.RATIO
+        is_round = may_be_round and math.isclose(number.value, float(f"{self.value:.1g}"))
+        return bool(number.value) and (is_round or number.near(self.value))
+
     def _shown(self, value: float) -> str:
         value *= 100 if self.unit.kind is Kind.RATIO else 1
         whole = self.unit is Unit.COUNT and value == int(value)
         digits = f"{value:.0f}" if whole or abs(value) >= 100 else f"{value:.3g}"
         return "+" * (self.unit.is_change and value > 0) + digits + self.unit.suffix
+
+
+def _says(typed: str, word: str) -> bool:
+    return bool(re.search(rf"(?<!not )(?<!not the ){re.escape(word)}", typed.lower()))

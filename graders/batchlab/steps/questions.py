@@ -7,8 +7,13 @@ from typing import Any, NamedTuple, Protocol
 
 from batchlab.core.work import Submission
 
+REASON = r"\b(?:because|since|as(?! well)|which)\b|\u2014| [-\u2013]+ (?=[^\W\d])"
+"""A pattern for what stands between an answer and its reason."""
+ADDITION = re.compile(r"\b(?:also|too|as well|likewise|equally)\b", re.IGNORECASE)
+
 _DOUBT = re.compile(
-    r"\b(or|either|maybe|perhaps|possibly|alternatively|unsure|not sure)\b|\u00b1|\+/?-",
+    r"\b(?:or(?! (?:so|more|less|fewer|above|below)\W*$)|either|maybe|perhaps|possibly"
+    r"|alternatively|unsure|not sure)\b",
     re.IGNORECASE,
 )
 

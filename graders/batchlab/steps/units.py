@@ -1,11 +1,13 @@
 """What a numeric answer measures, and what the words typed for one may mean."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from enum import Enum
 
 from batchlab.readers.numbers import Kind, NotANumber, Number, NumberError, parse_number
 from batchlab.steps.questions import Unreadable, quoted, refuse_doubt
+from batchlab.steps.working import FRACTION, statement_in
 
 
 class Unit(Enum):
@@ -27,43 +29,61 @@ class Unit(Enum):
         return self in (Unit.TIME_CHANGE, Unit.RATE_CHANGE)
 
 
-_LONGEST = 200
 _OTHER_DECIMAL_MARK = str.maketrans(".,", ",.")
-_DASHES = str.maketrans("\u2013\u2212", "--")
 _FALL = r"lower|less|down|decreas|drop|fall|fell|reduc|shorter|loss|cut|smaller|minus"
 _RISE = r"higher|more|up\b|increas|rise|rose|gain|longer|larger|plus"
 _WAYS = {
-    Unit.TIME_CHANGE: (f"{_FALL}|faster|better", f"{_RISE}|slower|worse"),
-    Unit.RATE_CHANGE: (f"{_FALL}|slower|worse", f"{_RISE}|faster|better"),
+    Unit.TIME_CHANGE: (f"{_FALL}|faster|better|improv", f"{_RISE}|slower|worse"),
+    Unit.RATE_CHANGE: (f"{_FALL}|slower|worse", f"{_RISE}|faster|better|improv"),
 }
-_OPENING = re.compile(
-    rf"(?:(?:(?:{_FALL}|{_RISE}|slower|faster|approx)\w*\.?"
-    r"|(?:about|around|roughly|nearly|under|below|at|most|to|than|it|an?|by|of)\b|[<\u2264=]) *)*",
-    re.IGNORECASE,
-)
-_FRACTION = re.compile(r"(\d{1,9}) *(?:/|in|out of) *([1-9]\d{0,8})")
-_FIRST_NUMBER = re.compile(r"^\D*(?:[.,]?\d)+(?:[eE][-+]?\d+)?")
-_SECOND_NUMBER = re.compile(r"(?:\b(?:to|and|then|also)\b|[,;/-]) *[-+~]?\.?\d", re.IGNORECASE)
+_CAUSE = re.compile(r"\w+ (?:budget|batch|limit|chunk)", re.IGNORECASE)
+_FACTOR = re.compile(r"[^a-z]*\d *(?:x\b|\u00d7|times)", re.IGNORECASE)
+_RANGE = re.compile(r"\u00b1|\+/?-")
+_BOUND = re.compile(r"(?:[<>]|\b(?:above|over|below|under|than)) *$", re.IGNORECASE)
+_SAME_RESULT, _MOST_ROUNDING = 0.02, 0.11
 
 
 def readings_of(typed: str, unit: Unit) -> list[Number]:
     """Each thing that the text may mean. They lie a hundred times apart, so one at most is near."""
     refuse_doubt(typed)
-    text = typed[:_LONGEST].translate(_DASHES).replace("per cent", "%")
-    # Working may follow in brackets.
-    words = re.sub(r"(?<=.)\(.*", "", text)
-    text = re.sub(r"^([-+]) +", r"\1", _OPENING.sub("", text, count=1))
-    if unit is Unit.SHARE and (fraction := _FRACTION.fullmatch(text)):
-        return [Number(int(fraction[1]) / int(fraction[2]), 0, text)]
-    found = _numbers(text, typed, unit)
-    if _SECOND_NUMBER.search(_FIRST_NUMBER.sub("", words)):
+    said = statement_in(typed, is_change=unit.is_change, is_share=unit is Unit.SHARE)
+    is_bound = unit is Unit.COUNT and any(_BOUND.search(one.label) for one in said.results)
+    if not said.results or is_bound or _RANGE.search(typed):
+        raise Unreadable(f"is {quoted(typed)}. Give {unit.form}.")
+    texts = [result.text for result in said.results]
+    *others, found = (_readings(text, typed, unit) for text in texts)
+    for remark in said.bare_remarks:
+        with suppress(Unreadable):
+            others.append(_readings(remark, typed, unit))
+    if not all(any(_agree(a, b, unit) for a in other for b in found) for other in others):
         raise Unreadable(f"is {quoted(typed)}, which is more than one number. Give one.")
-    if unit.is_change and re.search(r"\d *(x\b|\u00d7|times)", words):
-        factors = [replace(number, value=number.value - 1) for number in found]
-        return _directed(factors, typed, words, unit, signed=True)
+    if not unit.is_change:
+        return found
+    # A longer remark may speak of anything, but `21% (lower)` gives the direction.
+    short = [remark for remark in said.remarks if len(remark.split()) <= 2]
+    words = _CAUSE.sub("", " ".join([*(" ".join(result) for result in said.results), *short]))
+    falls, rises = (bool(re.search(rf"\b({way})", words, re.IGNORECASE)) for way in _WAYS[unit])
+    for text in texts:
+        if text[0] in "+-" or _FACTOR.match(text):
+            value = _readings(text, typed, unit)[0].value
+            falls, rises = falls or value < 0, rises or value > 0
+    if falls and rises:
+        raise Unreadable(f"is {quoted(typed)}, which goes both ways. Give {unit.form}.")
+    return [replace(number, value=-abs(number.value)) for number in found] if falls else found
+
+
+def _readings(text: str, typed: str, unit: Unit) -> list[Number]:
+    if unit is Unit.SHARE and (fraction := FRACTION.fullmatch(text)):
+        part, whole = (_numbers(side, typed, Unit.NUMBER)[0].value for side in fraction.groups())
+        if not whole:
+            raise Unreadable(f"is {quoted(typed)}, which divides by zero. Give {unit.form}.")
+        return [Number(part / whole, 0, text)]
+    found = _numbers(re.sub(r"^([-+]) +", r"\1", text), typed, unit)
+    if unit.is_change and _FACTOR.match(text):
+        return [replace(number, value=number.value - 1) for number in found]
     if unit.kind is Kind.RATIO and not re.search("%|percent", found[0].text, re.IGNORECASE):
         found += [number.scaled(0.01) for number in found]
-    return _directed(found, typed, words, unit, text[0] in "+-") if unit.is_change else found
+    return found
 
 
 def _numbers(text: str, typed: str, unit: Unit) -> list[Number]:
@@ -80,12 +100,11 @@ def _numbers(text: str, typed: str, unit: Unit) -> list[Number]:
     return found
 
 
-def _directed(
-    found: list[Number], typed: str, words: str, unit: Unit, signed: bool
-) -> list[Number]:
-    falls, rises = (bool(re.search(rf"\b({way})", words, re.IGNORECASE)) for way in _WAYS[unit])
-    if signed:
-        falls, rises = falls or found[0].value < 0, rises or found[0].value > 0
-    if falls and rises:
-        raise Unreadable(f"is {quoted(typed)}, which goes both ways. Give {unit.form}.")
-    return [replace(number, value=-abs(number.value)) for number in found] if falls else found
+def _agree(earlier: Number, answer: Number, unit: Unit) -> bool:
+    """Whether they are one result: before and after rounding, or as a ratio and as a change."""
+    if unit is Unit.COUNT:
+        return abs(earlier.value - answer.value) < 1
+    sizes = [earlier.value, *[earlier.value - 1] * unit.is_change]
+    rounding = min(max(earlier.rounding, answer.rounding), _MOST_ROUNDING * abs(answer.value))
+    size = replace(answer, value=abs(answer.value), rounding=rounding)
+    return any(size.near(abs(one), _SAME_RESULT) for one in sizes)

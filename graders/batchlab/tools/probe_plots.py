@@ -54,8 +54,7 @@ def _products(axes: Axes, probe: Probe) -> None:
         high = [one.work.rate_in(one.time.p25_ms) for one in found]
         axes.fill_between(_sizes(found), low, high, color=colour, alpha=0.2, linewidth=0)
         if curve := curves.matmul_curve(probe, dtype):
-            label = f"{dtype}, knee at {curve.knee():,} rows"
-            _line(axes, found, [one.rate for one in found], color=colour, label=label)
+            _line(axes, found, [one.rate for one in found], color=colour, label=dtype)
             axes.axhline(curve.plateau, color=colour, linestyle="--", linewidth=1)
     _finish(axes, "Matrix product: median and quartiles", "Rows", "TFLOPS")
 

@@ -14,7 +14,6 @@ _TITLES = {
     "launch": "A decode-like step",
 }
 _SIZES = {"matmul": "rows", "memory": "MiB", "transfer": "MiB", "launch": "batch"}
-_NOISY = 0.25
 
 
 def title(probe: Probe) -> str:
@@ -40,8 +39,9 @@ def device_lines(probe: Probe) -> Iterator[str]:
 
 def warnings(probe: Probe) -> list[str]:
     found = checks.problems(probe)
-    if noisy := sum(one.time.spread > _NOISY for one in probe.measurements):
-        found.append(f"Figures with a spread above {_NOISY:.0%}: {noisy}. Was the machine busy?")
+    if noisy := sum(one.time.spread > checks.NOISY_SPREAD for one in probe.measurements):
+        limit = f"{checks.NOISY_SPREAD:.0%}"
+        found.append(f"Figures with a spread above {limit}: {noisy}. Was the machine busy?")
     return found
 
 
@@ -99,13 +99,10 @@ def _telemetry_cells(seen: Telemetry | None) -> list[str]:
 
 def _findings(probe: Probe, section: str) -> Iterator[str]:
     for variant in probe.variants(section):
-        if section == "matmul" and (curve := curves.matmul_curve(probe, variant)):
-            yield (
-                f"{variant}: the plateau is {_figure(curve.plateau)} TFLOPS. The knee, where the "
-                f"rate reaches {curves.KNEE_SHARE:.0%} of that, is at {curve.knee():,} rows."
-            )
-            if not curve.levels_off:
-                yield f"{variant}: the rate was still rising, so the real plateau is higher."
+        # The plateau and the knee are left for the reader: the moe-decode lab asks for them.
+        curve = curves.matmul_curve(probe, variant) if section == "matmul" else None
+        if curve and not curve.levels_off:
+            yield f"{variant}: the rate was still rising, so the real plateau is higher."
         if section == "transfer" and (copy := curves.largest(probe, section, variant)):
             link, seen = hardware.link_gbps(probe.device, copy.telemetry), copy.telemetry
             if link and seen:

@@ -12,6 +12,7 @@ from batchlab_reference.probes.hardware import link_gbps, peaks_of, uses_pcie
 
 FEWEST_SAMPLES = 5
 BASELINE_TOLERANCE = 0.05
+NOISY_SPREAD = 0.25
 
 # Cards boost above the clock of their data sheet, and overshoot their power limit for a moment.
 _HEADROOM = 1.2

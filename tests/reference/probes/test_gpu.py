@@ -43,6 +43,7 @@ def test_the_cpu_is_really_measured_and_says_what_does_not_apply(measured):
     assert dump_probe(probe) == out.read_bytes()
     assert text.startswith("CPU, not a GPU")
     assert "the roofline's knee" in text
+    assert "the plateau is" not in text
 
 
 def test_inspect_reads_it(measured):

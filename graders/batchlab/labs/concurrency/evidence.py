@@ -1,5 +1,6 @@
 """The launch script and the log that a candidate reads, and other students' figures for them."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from batchlab.kit import Draw, Files, markdown
@@ -65,24 +66,29 @@ def _script(case: ConcurrencyCase) -> str:
     return " \\\n  ".join([command, "--disaggregation-mode decode", *flags]) + "\n"
 
 
+def batches(case: ConcurrencyCase) -> Iterator[tuple[int, int]]:
+    """The requests and the tokens of each decode batch in the log."""
+    chance = Draw("log", case.seed)
+    for on_graph in chance.shuffled([True] * case.graph_batches + [False] * case.eager_batches):
+        busiest = min(case.graph_limit + 20, case.running_limit)
+        sizes = (1, case.graph_limit) if on_graph else (case.graph_limit + 1, busiest)
+        size = chance.whole(*sizes)
+        yield size, size * chance.whole(1, min(3000, case.longest_at_full_concurrency) or 1)
+
+
 def _log(case: ConcurrencyCase) -> list[str]:
     asked = ", ".join(f"{name}={value}" for name, value in _asked_for(case).items())
-    chance = Draw("log", case.seed)
     lines = [
         f"server_args=ServerArgs(disaggregation_mode='decode', {asked})",
         f"max_total_num_tokens={case.kv_tokens}, chunked_prefill_size=8192, "
         f"max_prefill_tokens=16384, max_running_requests={case.running_limit}, "
         f"context_len={case.context_tokens}",
     ]
-    for on_graph in chance.shuffled([True] * case.graph_batches + [False] * case.eager_batches):
-        busiest = min(case.graph_limit + 20, case.running_limit)
-        sizes = (1, case.graph_limit) if on_graph else (case.graph_limit + 1, busiest)
-        size = chance.whole(*sizes)
-        tokens = size * chance.whole(1, min(3000, case.longest_at_full_concurrency) or 1)
-        lines.append(
-            f"Decode batch, #running-req: {size}, #token: {tokens}, cuda graph: {on_graph}, "
-            "#queue-req: 0"
-        )
+    lines += (
+        f"Decode batch, #running-req: {size}, #token: {tokens}, "
+        f"cuda graph: {size <= case.graph_limit}, #queue-req: 0"
+        for size, tokens in batches(case)
+    )
     return [
         f"[{n // 3600:02}:{n // 60 % 60:02}:{n % 60:02}] {line}" for n, line in enumerate(lines)
     ]

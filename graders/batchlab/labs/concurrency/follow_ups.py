@@ -18,21 +18,21 @@ def _above_the_graph(case: ConcurrencyCase) -> Question:
         Choice(
             (
                 Option(
-                    "All run in one eager batch. The results are right, and the step is slower."
+                    f"All {limit + 8} run in one eager batch, which may be slower and gives equally "
+                    "good results."
                 ),
                 Option(
-                    f"The first {limit} run on the graph, and the other 8 run eagerly beside them.",
+                    f"The graph is replayed for the first {limit}, and only the rest run eagerly.",
                     "first-ones-get-the-graph",
                     "A step is one forward pass, which is replayed whole or not at all.",
                 ),
                 Option(
-                    f"{limit} run on the graph, and the other 8 wait in the queue until a slot is "
-                    "free.",
+                    f"The scheduler keeps the batch at {limit}, and the rest wait for a free slot.",
                     "graph-for-running",
                     "The log has batches above that size.",
                 ),
                 Option(
-                    "All run in one eager batch, so its results may be corrupted.",
+                    "The batch runs eagerly, without the graph's fixed order, so streams may race.",
                     "eager-is-unsafe",
                     "A graph only records the kernels that an eager step launches.",
                 ),

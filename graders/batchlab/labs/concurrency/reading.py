@@ -1,6 +1,7 @@
 """The questions about the script and the log, and their keys."""
 
 from batchlab.kit import Figure, Level, Miss, Question, Topic, Trap, Unit, Word
+from batchlab.labs.concurrency.evidence import batches
 from batchlab_reference.solutions.concurrency.model import ConcurrencyCase
 
 
@@ -57,7 +58,7 @@ def _origins(case: ConcurrencyCase) -> list[Question]:
         "script": Miss("Look for the flag that would set it, and at server_args.", "log-for-flag"),
         "server": Miss("Read every flag of the script again.", "missed-the-flag"),
     }
-    synonyms = {"script": ("launch script", "launch.sh"), "server": ("sglang",)}
+    synonyms = {"script": ("launch.sh",), "server": ("sglang", "default", "auto", "automatic")}
     return [
         Question(
             name,
@@ -128,7 +129,7 @@ def _concurrency(case: ConcurrencyCase) -> list[Question]:
         _count(
             "longest_at_full",
             Level.SENIOR,
-            "Up to how many tokens a request can every slot be filled?",
+            "How long can each request be, in tokens, if every slot is to be filled at once?",
             case.longest_at_full_concurrency,
             f"{case.kv_tokens:,} / {case.running_limit}, rounded down. Above it, memory binds.",
             Trap(case.longest_at_full_concurrency + 1, "rounded-up", whole),
@@ -151,6 +152,9 @@ def _graph(case: ConcurrencyCase) -> list[Question]:
         Trap(1 - case.graph_share, "eager-for-graph", "That is the share that ran eagerly."),
         Trap(1 - eager / graph, "wrong-base", "A share is out of all the batches."),
     )
+    limit = case.graph_limit
+    logged = [size for size, _ in batches(case) if size > limit]
+    off_by_one = Trap(limit, "off-by-one", "A batch of exactly the limit has a graph.")
     return [
         Question(
             "graph_share",
@@ -161,13 +165,15 @@ def _graph(case: ConcurrencyCase) -> list[Question]:
             f"{graph} / ({graph} + {eager}).",
             aside=f"The log has {graph} lines with `cuda graph: True`, and {eager} with False.",
         ),
-        _count(
+        Question(
             "first_eager_batch",
+            Topic.CAPACITY,
             Level.BASE,
-            "What is the smallest batch that runs eagerly?",
-            case.graph_limit + 1,
-            "The limit itself still has a graph. The cliff is one request above it.",
-            Trap(case.graph_limit, "off-by-one", "A batch of exactly the limit has a graph."),
+            "What is the smallest batch that runs eagerly? Go by the limit, or by the batches "
+            "that the log happens to hold.",
+            Figure(limit + 1, Unit.COUNT, (off_by_one,), also=tuple(sorted(logged)[:1])),
+            "The limit itself still has a graph. The cliff is one request above it, whether or not "
+            "the log holds a batch of that size.",
         ),
     ]
 

@@ -7,7 +7,9 @@ from batchlab_reference.solutions.expert_streaming.model import LoggedRun, Strea
 
 LOG = "runs.log"
 
-_SHARED_TOKENS, _VOCABULARY = 10, 150_000
+_VOCABULARY = 150_000
+# How many tokens a run shares with the healthy ones, as in the real logs.
+_SHARED_IF_HEALTHY, _SHARED_IF_BROKEN = 10, 2
 
 
 def page(case: StreamingCase) -> str:
@@ -23,7 +25,8 @@ def page(case: StreamingCase) -> str:
         "A CPU lane can compute an expert that is in host memory, in place of uploading it. By "
         "default it also steals experts that are already in VRAM.",
         f"`{LOG}` has {len(case.runs)} runs of the same prompt. It was written for this lab from "
-        "the figures of the case, and its token ids are made up to repeat as much as those runs'.",
+        "the figures of the case. Its token ids are made up, but they part ways and repeat as those "
+        "runs' did.",
         markdown.table(("Run", "CPU lane"), *((n, r.lane) for n, r in enumerate(case.runs, 1))),
         case.remarks,
         markdown.table(("Card", "Memory", "Slot"), *cards),
@@ -56,11 +59,10 @@ def _run_lines(case: StreamingCase, run: LoggedRun, ids: list[int]) -> Iterator[
 
 
 def _ids(case: StreamingCase, number: int) -> list[int]:
-    """All runs begin alike and then drift apart. A broken one ends in a cycle."""
+    """Healthy runs drift apart late. A broken one leaves them early, and ends in a cycle."""
     common, own = Draw("ids", case.seed), Draw("ids", case.seed, number)
-    ids = [
-        (common if n < _SHARED_TOKENS else own).whole(1, _VOCABULARY) for n in range(case.tokens)
-    ]
+    shared = _SHARED_IF_BROKEN if number in case.broken_runs else _SHARED_IF_HEALTHY
+    ids = [(common if n < shared else own).whole(1, _VOCABULARY) for n in range(case.tokens)]
     if repeats := round((1 - case.run(number).distinct) * (case.tokens - 3)):
         period = own.whole(3, 6)
         for position in range(max(case.tokens - repeats - 3, period), case.tokens):

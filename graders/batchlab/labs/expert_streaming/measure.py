@@ -12,6 +12,7 @@ SECTION = "transfer"
 MISS_RATE = 0.25
 
 _NOT_MEASURED = "not measured"
+_NO_GPU = ("n/a", "not applicable", "no gpu", "cpu only", "unmeasured")
 _WORDS = ("yes", "no", _NOT_MEASURED)
 
 
@@ -38,7 +39,7 @@ def _pinned_is_faster(work: Submission[StreamingCase]) -> Word:
     pinned, pageable = copies(work)
     if not pageable:
         absent = Miss("A CPU has no device to copy to, so this was not measured.", "not-measured")
-        return Word(_NOT_MEASURED, dict.fromkeys(_WORDS, absent), {_NOT_MEASURED: ("n/a",)})
+        return Word(_NOT_MEASURED, dict.fromkeys(_WORDS, absent), {_NOT_MEASURED: _NO_GPU})
     slowest = pinned.work.rate_in(pinned.time.p75_ms)
     is_faster = slowest > pageable.work.rate_in(pageable.time.p25_ms)
     words = {
@@ -46,7 +47,7 @@ def _pinned_is_faster(work: Submission[StreamingCase]) -> Word:
         "no": Miss("Set the gap between your two rates against their spread.", "missed-difference"),
         _NOT_MEASURED: Miss("Your probe has both kinds of copy.", "missed-difference"),
     }
-    return Word("yes" if is_faster else "no", words)
+    return Word("yes" if is_faster else "no", words, {_NOT_MEASURED: _NO_GPU})
 
 
 COPY_RATE = Claim(

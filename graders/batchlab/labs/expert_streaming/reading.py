@@ -123,12 +123,14 @@ def _broken_runs(case: StreamingCase) -> Question:
             len(case.runs),
             too_few=Miss("One is missing. Count each run's repeated 4-grams.", "missed-repetition"),
             too_many=Miss(
-                "A run is not broken because it differs from another. Look for repetition.",
+                "A run is not broken because it differs from another. See how early it differs, "
+                "and look for repetition.",
                 "difference-for-fault",
             ),
         ),
-        "Healthy runs part ways too, here at the eleventh token. Repetition is the signal.",
-        aside=f"All runs differ from the eleventh token on. Distinct 4-grams: {shares}.",
+        "Healthy runs part ways too, here at the eleventh token, so a difference proves nothing. "
+        "The broken ones leave the others at the third token, and go on to repeat themselves.",
+        aside=f"No two runs agree beyond the tenth token. Distinct 4-grams: {shares}.",
     )
 
 

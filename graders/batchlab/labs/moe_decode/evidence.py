@@ -19,7 +19,8 @@ def page(case: DecodeCase) -> str:
         f"request about {case.request_tokens}. An engineer changed the launch flags:",
         markdown.table((*header, "Output tok/s"), *rows),
         "Each row is one run. The decode-steps flag is meant to make the scheduler look at its "
-        "queue only once in that many decode steps.",
+        "queue only once in that many decode steps. Unless a question doubts it, take it that "
+        "this server does so.",
         f"During the runs the cards showed 100% utilisation, at about {case.power_w:g} W of their "
         f"{case.power_limit_w:g} W. Timed alone, the FP4 matrix product levels off near "
         f"{markdown.number(case.plateau_tflops)} TFLOPS, which is {case.plateau_share:.0%} of "

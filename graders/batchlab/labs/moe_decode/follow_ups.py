@@ -12,22 +12,22 @@ def _plateau(case: DecodeCase) -> Question:
     why = "Set each of the two limits against the clients of the second run."
     options = {
         frozenset({"kv", "running"}): Option(
-            "The KV pool or the running limit: both were reached, so the runs fit either.",
+            "Each of the two would, so lifting just one would let few more in.",
             "both-limits-blamed",
             why,
         ),
         frozenset({"running"}): Option(
-            "The running limit: it was already reached, and the KV pool had room to spare.",
+            "The running limit would, while the KV pool has room for more.",
             "running-limit-blamed",
             why,
         ),
         frozenset({"kv"}): Option(
-            "The KV pool: it was already full, and the running limit was still far off.",
+            "The KV pool would, while the running limit is still a long way off.",
             "kv-blamed",
             why,
         ),
         frozenset(): Option(
-            "Neither the KV pool nor the running limit: both had room for the new clients.",
+            "Neither would, so the cards themselves are the likely bottleneck.",
             "limits-overlooked",
             why,
         ),
@@ -37,10 +37,11 @@ def _plateau(case: DecodeCase) -> Question:
         "plateau_cause",
         Topic.CAPACITY,
         Level.STAFF,
-        f"Going from {after.concurrency:,} to {busier.concurrency:,} clients gained nothing. What "
-        "do the figures point to?",
+        f"Going from {after.concurrency:,} to {busier.concurrency:,} clients gained nothing. Take "
+        "the KV pool and the running limit one at a time, as if the other were lifted. Which would "
+        "keep the added clients waiting?",
         Choice(tuple(options.values()), list(options).index(case.limits_at_the_plateau)),
         f"The pool holds about {case.kv_ceiling:,.0f} requests, and the flag allows "
-        f"{after.running_limit:,}. A limit that was reached would hold the new clients back. If "
-        "both were, only raising one of them could tell which binds.",
+        f"{after.running_limit:,}. The lower of the two binds first. If neither leaves room for "
+        "the added clients, the plateau fits both, and lifting one only brings you to the other.",
     )

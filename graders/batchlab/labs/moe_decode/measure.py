@@ -1,8 +1,20 @@
 """The candidate's own curve of a matrix product's rate against its rows."""
 
-from batchlab.kit import AuditCase, Chart, Claim, Failed, Figure, Submission, Trap, Unit
+from batchlab.kit import (
+    AuditCase,
+    Chart,
+    Claim,
+    Evidence,
+    Failed,
+    Figure,
+    Finding,
+    Submission,
+    Trap,
+    Unit,
+)
 from batchlab.measurements import probes
 from batchlab.measurements.soundness import IMPOSSIBLE
+from batchlab_reference.probes.checks import NOISY_SPREAD
 from batchlab_reference.probes.curves import KNEE_SHARE, Curve, matmul_curve
 from batchlab_reference.solutions.moe_decode.model import DecodeCase
 
@@ -29,6 +41,28 @@ def curve(work: Submission[DecodeCase]) -> Curve:
 def missing_row(found: Curve, rows: int) -> Failed:
     cause = f"the {found.dtype} curve's row for {rows} rows is missing."
     return Failed(f"{probes.NAME}: {cause} Run the probe again.", "missing-row")
+
+
+def steadiness(work: Submission[DecodeCase]) -> Finding:
+    """A row counts if an answer is read from it, or if noise may have kept it under the knee."""
+    found = curve(work)
+    noisy = [
+        f"{one.work.size:,}"
+        for one in probes.believable(work, SECTION).select(SECTION, found.dtype)
+        if one.time.spread > NOISY_SPREAD
+        and (
+            one.work.size == EXPERT_ROWS
+            or one.work.rate_in(one.time.p25_ms) >= KNEE_SHARE * found.plateau
+        )
+    ]
+    if not noisy:
+        return Finding(Evidence.RECOMPUTED)
+    note = (
+        f"Your answers follow from your table, but its spread is above {NOISY_SPREAD:.0%} at "
+        f"{', '.join(noisy)} rows, so another run could give other answers. To earn the points "
+        "now, run the probe again on a quiet machine."
+    )
+    return Finding(Evidence.UNVERIFIED, note, withhold=True)
 
 
 def _plateau(work: Submission[DecodeCase]) -> Figure:

@@ -48,7 +48,7 @@ def _kv_ceiling(case: DecodeCase) -> Question:
         Topic.CAPACITY,
         Level.BASE,
         "About how many requests does the KV pool hold at once?",
-        Figure(case.kv_ceiling, Unit.NUMBER),
+        Figure(case.kv_ceiling, Unit.NUMBER, is_rough=True),
         f"{case.kv_tokens:,} / {case.request_tokens}. No flag lets more than that run.",
     )
 
@@ -110,15 +110,21 @@ def _credit(case: DecodeCase) -> Question:
         "credit",
         Topic.EVIDENCE,
         Level.SENIOR,
-        "Leave noise aside. Which one flag, if any, do these runs allow you to credit with "
-        "the gain?",
+        "Leave noise aside, and take it that both flags work as they are meant to. Which one "
+        "flag, if any, do these runs allow you to credit with the gain?",
         Word(
             case.credited,
             {"running-limit": flag, "decode-steps": flag, "neither": neither},
             {
                 "running-limit": ("max running requests", "running", "running requests"),
                 "decode-steps": ("num continuous decode steps", "steps", "continuous decode steps"),
-                "neither": ("none", "neither alone", "neither flag", "neither flag alone"),
+                "neither": (
+                    "no flag",
+                    "no single flag",
+                    "neither flag",
+                    "cannot tell",
+                    "can't tell",
+                ),
             },
         ),
         "A gain can be credited to a flag only if nothing else changed with it. When two change "
@@ -132,28 +138,31 @@ def _next_experiment(case: DecodeCase) -> Question:
         "next_experiment",
         Topic.EVIDENCE,
         Level.SENIOR,
-        "What should the next experiment be?",
+        "Suppose that you have made sure that this server heeds the decode-steps flag. What "
+        "experiment would show whether to raise it further?",
         Choice(
             (
-                Option("Vary only the decode steps, three runs each. Record tok/s and p99 TTFT."),
                 Option(
-                    f"Try {2 * steps} and {4 * steps} decode steps, one run each. Record tok/s and "
+                    f"Try {2 * steps} and {4 * steps} steps, three runs each, for tok/s and p99 TTFT."
+                ),
+                Option(
+                    f"Sweep only the steps, from 1 to {8 * steps}, one long run each, for tok/s and "
                     "p99 TTFT.",
                     "one-run-each",
                     "One run of each cannot tell a gain from noise.",
                 ),
                 Option(
-                    "Double both flags together, three runs each. Record tok/s and p99 TTFT.",
+                    "Scale both flags up in proportion, five runs each, for tok/s and p99 TTFT.",
                     "two-changes",
                     "Whatever came of it, you could not say which flag did it.",
                 ),
                 Option(
-                    "Vary only the decode steps, five runs each. Record tok/s and mean "
-                    "utilisation.",
+                    "Vary only the steps, five runs each, for tok/s and TPOT.",
                     "no-tail-latency",
                     "That would show what the flag gains, and hide what it costs.",
                 ),
             )
         ),
-        "Change one thing, repeat it, and record the figure that is likely to get worse.",
+        "First check that the flag does anything. Then change one thing, repeat it, and record "
+        "the figure that is likely to get worse.",
     )

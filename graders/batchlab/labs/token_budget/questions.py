@@ -1,8 +1,17 @@
 """The read and follow-up questions, and their keys."""
 
+from itertools import permutations, product
+
 from batchlab.kit import Choice, Figure, Level, Miss, Option, Question, Topic, Trap, Unit, Word
 from batchlab_reference.solutions.comparison import chance_of_no_overlap, change
 from batchlab_reference.solutions.token_budget.model import BudgetCase, SlowStart
+
+_BOTH = [
+    f"{one}{joint}{other}"
+    for names in product(("itl", "p99 itl"), ("ttft", "median ttft"))
+    for one, other in permutations(names)
+    for joint in (" and ", ", ")
+]
 
 
 def questions(case: BudgetCase) -> list[Question]:
@@ -52,14 +61,7 @@ def _confirmed(case: BudgetCase) -> Question:
         Word(
             next(word for word, metrics in sets.items() if metrics == real),
             {word: too_many if metrics - real else too_few for word, metrics in sets.items()},
-            {
-                word: (f"{name} only", f"only {name}", f"{name} change", *others)
-                for word, name, others in (
-                    ("itl", "itl", ("p99 itl", "itl cost", "itl cost only")),
-                    ("ttft", "ttft", ("median ttft", "ttft gain")),
-                    ("both", "both", ("itl and ttft", "ttft and itl", "itl, ttft", "ttft, itl")),
-                )
-            },
+            {"both": _BOTH},
         ),
         "A change counts only when the ranges over the seeds do not overlap. The size of the gap "
         "between the medians does not come into it.",
@@ -88,7 +90,7 @@ def _slow_first_token(case: BudgetCase) -> Question:
     lowest, next_up = case.rows[:2]
     options = {
         SlowStart.OPEN: Option(
-            "As an open result: every seed shows it, its cause is unknown, and no rule follows.",
+            "As an open result: every seed shows it, and nothing in the table gives a cause.",
             "open-too-soon",
             "Before you call it open, look at the seeds and at the clock.",
         ),
@@ -98,14 +100,13 @@ def _slow_first_token(case: BudgetCase) -> Question:
             "Compare the fastest seed at the one rate with the slowest at the other.",
         ),
         SlowStart.CLOCK: Option(
-            "As an unsound comparison: the clock was lower in those runs, so lock it and run them "
-            "again.",
+            "As an unsound comparison: the clock was lower in those runs, so repeat them.",
             "blames-the-clock",
             "Compare the clock of the two rows.",
         ),
     }
     rule = Option(
-        "As a rule: an idle server is slow to start, so it should be kept under some load.",
+        "As a warm-up cost: a GPU that idles between requests is slow to start again.",
         "rule-from-one-result",
         "Nothing in the table shows a cause, and a rule needs one.",
     )
@@ -152,32 +153,38 @@ def _tuning(case: BudgetCase) -> Question:
         if stalls
         else "the first token is slow for long prompts. ITL has slack"
     )
-    ways = {
-        "Lower it, to shorten each step": "A smaller budget cuts a prompt into more steps.",
-        "Raise it, to prefill in fewer steps": "A larger budget makes the longest step longer.",
-    }
-    at_real_rate = [
-        Option(f"{way}. Compare seeds at the real request rate.", "tuned-the-wrong-way", why)
-        for way, why in ways.items()
-    ]
-    elsewhere = [
+    wrong_way, other_load = "tuned-the-wrong-way", "tuned-at-another-load"
+    no_carry = (
+        "The budget's effect depends on the load, so a result at another load does not carry."
+    )
+    options = (
         Option(
-            f"{way}. {test}",
-            "tuned-at-another-load",
-            "The budget's effect depends on the load, so a result at another load does not carry.",
-        )
-        for way, test in zip(
-            ways,
-            ("Compare seeds at saturation.", "Compare seeds with one request at a time."),
-            strict=True,
-        )
-    ]
+            "Lower it, and compare seeds at the request rate of an ordinary day.",
+            wrong_way,
+            "A smaller budget cuts a prompt into more steps.",
+        ),
+        Option(
+            "Raise it, and compare seeds at the load that the server usually gets.",
+            wrong_way,
+            "A larger budget makes the longest step longer.",
+        ),
+        Option(
+            "Lower it, and compare seeds at saturation, where a difference shows best.",
+            other_load,
+            no_carry,
+        ),
+        Option(
+            "Raise it, and compare seeds one request at a time, with no queue.",
+            other_load,
+            no_carry,
+        ),
+    )
     return Question(
         "tuning",
         Topic.SCHEDULING,
         Level.SENIOR,
         f"On another server, users complain that {complaint}. What do you do with the budget?",
-        Choice((*at_real_rate, *elsewhere), 0 if stalls else 1),
+        Choice(options, 0 if stalls else 1),
         "Down if long prompts stall the streams, and up if TTFT is the complaint and ITL has "
         "slack. Either way, measure at the rate that the server really gets.",
     )
