@@ -5,7 +5,6 @@ Much less would pay too: a candidate could strike out the option that the habit 
 
 import re
 from functools import cache, partial
-from statistics import mean
 
 import pytest
 
@@ -15,30 +14,7 @@ from interview_labs import NAMES, variant_for
 
 # Chance is 25%. One question is 4 points of all the labs' score, and up to 20 of one lab's.
 LEAST, MOST, MOST_IN_ONE_LAB = 0.15, 0.35, 0.45
-SMALL_WORDS = {
-    *[
-        "a",
-        "an",
-        "the",
-        "of",
-        "to",
-        "in",
-        "on",
-        "at",
-        "for",
-        "and",
-        "it",
-        "its",
-        "is",
-        "are",
-        "that",
-        "so",
-        "as",
-        "with",
-        "by",
-        "be",
-    ]
-}
+SMALL_WORDS = "a an the of to in on at for and it its is are that so as with by be"
 
 
 def words(text):
@@ -46,7 +22,7 @@ def words(text):
 
 
 def shared(text, other):
-    return len(set(words(text)) & set(words(other)) - SMALL_WORDS)
+    return len(set(words(text)) & set(words(other)) - set(SMALL_WORDS.split()))
 
 
 def counting(pattern):
@@ -131,4 +107,4 @@ def test_a_giveaway_is_found():
     texts = ("It may well be the cache.", "The link.", "The disk.", "The card.")
     earned = earnings([Question("q", "", "", "Why?", Choice(tuple(map(Option, texts))), "")])
     assert (earned["hedges: rank 4"], earned["letters: rank 4"]) == (1, 1)
-    assert earned["numbers: rank 4"] == mean([1, 0, 0, 0])
+    assert earned["numbers: rank 4"] == 0.25

@@ -22,7 +22,7 @@ _VERDICT = re.compile(
 _BRACKET = re.compile(r" *\(([^()]*)\)")
 _TIMES = re.compile(r"[x\u00d7*] ?(\d\d?)\b|\b(\d\d?) ?(?:[x\u00d7*]|times)(?![a-z])")
 _EVERYWHERE = re.compile(
-    r"\b(?:all(?: (\d\d?|two|three|four|five))?|any|every|each|everywhere|throughout|always"
+    r"\b(?:all(?: (\d\d?|two|three|four|five))?|any|every|each|(?:every|any)where|throughout|always"
     r"|across the board)\b"
 )
 _COUNTS = {"two": 2, "three": 3, "four": 4, "five": 5}
@@ -72,7 +72,7 @@ def _remark(bracket: re.Match[str]) -> str:
         return " but not confirmed"
     if _TIMES.fullmatch(inner):
         return f" {inner}"
-    inner = re.sub(r"\b(?:no|not|don't) overlap\w*|^confirmed$", "", inner)
+    inner = re.sub(r"\b(?:no|not|don't) overlap\w*|^(?:all )?confirmed$", "", inner)
     is_open = re.search(rf"(?:{_OPEN})$", before) and not re.fullmatch(f"{_UP}|{_DOWN}", inner)
     is_harmless = is_open or not _VERDICT.search(inner)
     return "" if is_harmless and not re.search(r"\b(?:or|maybe)\b", inner) else " unclear "

@@ -22,7 +22,7 @@ _TYPOGRAPHY = str.maketrans("\t\u00a0\u201c\u201d\u2018\u2019\uff1a", "  \"\"'':
 _MARKUP = re.compile(r"^(?:---|\.\.\.|```\w*) *$", re.MULTILINE)
 _ENTRY = re.compile(r" *(?:- +)?[\"']?([^\W\d][\w -]{0,40}?)[\"']? {0,40}[:=] *(.*)")
 _COMMENT = re.compile(r"(?:^|\s)#.*")
-_NUMBERED = re.compile(r"(?:(?:#\d{1,3}|and|&)[, ]*){1,20}")
+_NUMBERED = re.compile(r"(?:(?:#\d{1,3}|[Rr]uns?|and|&)[, ]*){1,20}")
 _OPTION = re.compile(r"^#   [a-z]\) (.*(?:\n#      .*)*)", re.MULTILINE)
 _BLANK = re.compile(r"|~|null|\?+|\.\.\.|_+|todo|tbd", re.IGNORECASE)
 

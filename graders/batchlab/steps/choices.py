@@ -21,14 +21,16 @@ from batchlab.steps.words import plain, word_in
 _LONGEST = 400
 _LETTER = re.compile(
     r"(?:(?:the|my|i|i'd|i'll|would|it's|it|is|think|option|answer|choice|choose|pick|say)[: ]+)*"
-    rf"[(\[*]*([a-z])(?:[)\].:,;*]| ?(?:{REASON})| -| \(| is (?:right|correct)|$)(.*)"
+    rf"[(\[*]*([a-z])(?: ?[)\].:,;*!]| ?(?:{REASON})| -| \(| is (?:right|correct)|$)(.*)"
 )
-_ANOTHER_LETTER = re.compile(r"\W*(?:and )?(?:also )?[(\[]?[a-z](?: ?[-)\],/]|\.?$)")
+_ANOTHER_LETTER = re.compile(r"\W*(?:and )?(?:also )?[(\[]?[a-z](?: ?[-)\],;/]|\.?$)")
 _LONE_LETTER = re.compile(r"(?<![\w'])(?:[b-h]|a(?! [a-z]{3}))\b")
 _FEWEST_QUOTED = 8
 _ABOUT_RUNS = re.compile(
-    r"runs?|and|only|just|both|the|is|are|looks?|broken|mild(?:ly)?|badly|(?:loop|repeat)\w*"
+    r"runs?|and|only|just|both|the|is|are|has|have|looks?|broken|mild(?:ly)?|badly|itself"
+    r"|themselves|(?:loop|repeat|repetit)\w*"
 )
+_HEALTHY = re.compile(r"\b(?:not|no|fine|healthy|ok|clean)\b|n't")
 
 
 class Option(NamedTuple):
@@ -172,7 +174,8 @@ class Selection:
             return None
         for remark in (*remarks, *reason):
             named = _items(remark) - items
-            if named & known.keys() and (named <= known.keys() or ADDITION.search(remark)):
+            is_cleared = _HEALTHY.search(remark) and not ADDITION.search(remark)
+            if named & known.keys() and not is_cleared:
                 return None
         return {known[item] for item in items}
 
@@ -194,7 +197,7 @@ def shuffle_options(questions: Sequence[Question], seed: int) -> list[Question]:
 
 def _items(text: str) -> set[str]:
     """Without the words that only say what the list is. `3-6` and `3.6` stay whole."""
-    words = re.findall(r"\d+(?: ?[-\u2013] ?\d+|\.\d+)*|[^\W\d]+", text)
+    words = re.findall(r"\d+(?: ?[-\u2013] ?\d+|\.\d+)*|[^\W\d]+", re.sub(r"\d-grams?", "", text))
     return {word for word in words if not _ABOUT_RUNS.fullmatch(word)}
 
 

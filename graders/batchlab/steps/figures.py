@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from batchlab.readers.numbers import Kind, Number
 from batchlab.steps.questions import Miss, Unreadable, quoted
-from batchlab.steps.units import Unit, readings_of
+from batchlab.steps.units import Unit, may_name_a_direction, readings_of
 
 
 class Trap(NamedTuple):
@@ -65,6 +65,8 @@ class Figure:
             if is_near(trap.value):
                 return Miss(trap.why, trap.mistake)
         if self.unit.is_change and is_near(-self.value):
+            if may_name_a_direction(typed, self.unit):
+                raise Unreadable(f"is {quoted(typed)}, which has no sign. Give {self.form}.")
             return Miss("The sign is wrong. Write a fall with a minus sign.", "wrong-sign")
         if self.unit.is_change and is_near(1 + self.value):
             return Miss("That is the new figure over the old, not the change.", "ratio-for-change")

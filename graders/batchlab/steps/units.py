@@ -33,7 +33,7 @@ _OTHER_DECIMAL_MARK = str.maketrans(".,", ",.")
 _FALL = r"lower|less|down|decreas|drop|fall|fell|reduc|shorter|loss|cut|smaller|minus"
 _RISE = r"higher|more|up\b|increas|rise|rose|gain|longer|larger|plus"
 _WAYS = {
-    Unit.TIME_CHANGE: (f"{_FALL}|faster|better|improv", f"{_RISE}|slower|worse"),
+    Unit.TIME_CHANGE: (f"{_FALL}|faster|quicker|sooner|better|improv", f"{_RISE}|slower|worse"),
     Unit.RATE_CHANGE: (f"{_FALL}|slower|worse", f"{_RISE}|faster|better|improv"),
 }
 _CAUSE = re.compile(r"\w+ (?:budget|batch|limit|chunk)", re.IGNORECASE)
@@ -70,6 +70,12 @@ def readings_of(typed: str, unit: Unit) -> list[Number]:
     if falls and rises:
         raise Unreadable(f"is {quoted(typed)}, which goes both ways. Give {unit.form}.")
     return [replace(number, value=-abs(number.value)) for number in found] if falls else found
+
+
+def may_name_a_direction(typed: str, unit: Unit) -> bool:
+    """Whether a change has no sign, and words beside it that are not known to give one."""
+    is_known = re.search(rf"\b(?:{'|'.join(_WAYS[unit])})|(?<!\w)[-+] ?\d", typed, re.IGNORECASE)
+    return not is_known and bool(re.search(r"[^\W\d]{3}", typed.replace("percent", "")))
 
 
 def _readings(text: str, typed: str, unit: Unit) -> list[Number]:

@@ -12,14 +12,16 @@ _SYNONYMS = {
     "neither": ("none", "nothing"),
 }
 _BREAK = re.compile(
-    rf"[,;()\[\]]|\. |:(?! *(?:yes|no)\b)|{REASON}|\b(?:but|so|while|whereas)\b"
+    rf"[,;()\[\]]|\. | / |:(?! *(?:yes|no)\b)|{REASON}|\b(?:but|so|while|whereas)\b"
     r"|(?=\b(?:rather than|instead of|before)\b)"
 )
-_DENIAL = re.compile(r"\b(?:not|no|nor|never|cannot|without|rather|instead|before|\w+n t)\b")
+_DENIAL = re.compile(
+    r"\b(?:not|no|nor|never|cannot|\w+n t|without|rather|instead|before|unconfirmed|overlap\w*)\b"
+)
 # Words that add nothing to a choice. A clause of these and a word is an answer, and no remark.
 _FILLER = re.compile(
     r"\b(?:and|only|just|it|s|is|are|was|one|yes|p 99|median|change|increase|cost|gain"
-    r"|confirmed|binds|streams|should)\b"
+    r"|confirmed|ranges|do|binds|streams|should|probably|likely|arguably)\b"
 )
 
 
@@ -46,6 +48,7 @@ def word_in(typed: str, spellings: Mapping[str, Sequence[str]]) -> str | None:
     if word := meanings.get(plain(typed)):
         return word
     text = re.sub(r"\bneither\b.*?\bnor\b[^,;(]*", "neither ", typed.lower())
+    text = re.sub(r"(?:\bnot?|n.t) overlap\w*", " confirmed", text)
     clauses = [_clause(part, meanings) for part in map(plain, _BREAK.split(text)) if part]
     if not clauses or re.match(r"no (?:idea|clue)", text):
         return None
@@ -54,8 +57,10 @@ def word_in(typed: str, spellings: Mapping[str, Sequence[str]]) -> str | None:
     if len(first.words) == 1 and (is_reply or not (first.rest or first.is_denial)):
         # The answer stands alone, so what follows may speak of the other words.
         takes_back = not is_reply and later[:1] == [(set(), "", True)]
-        others = [one for one in later if one.words - first.words and not one.is_denial]
-        adds_one = any(not one.rest or ADDITION.search(one.rest) for one in others)
+        others = [one for one in later if one.words - first.words]
+        adds_one = any(
+            not (one.rest or one.is_denial) or ADDITION.search(one.rest) for one in others
+        )
         return None if takes_back or adds_one else first.words.pop()
     claim = _BREAK.split(re.split(REASON, text, maxsplit=1)[0])
     stated = [_clause(plain(part), meanings) for part in claim]

@@ -11,7 +11,10 @@ from typing import NamedTuple
 from batchlab.steps.questions import REASON, Unreadable, quoted
 
 _LONGEST = 400
-_SIGNS = str.maketrans({"\u2013": "-", "\u2212": "-", "\u2192": "->", "\u21d2": "->"})
+_SIGNS = str.maketrans(
+    {"\u2013": "-", "\u2212": "-", "\u2192": "->", "\u21d2": "->"}
+    | {"\u2191": " up ", "\u2193": " down "}
+)
 _SPELLED = "zero one two three four five six seven eight nine ten eleven twelve"
 _NUMERALS = {word: str(n) for n, word in enumerate(_SPELLED.split())} | {"twenty": "20"}
 _NUMERAL = re.compile(rf"\b(?:{'|'.join(_NUMERALS)})\b", re.IGNORECASE)
@@ -35,18 +38,23 @@ _QUALIFIER = _pattern(rf"\b(?:at|of|for|with|per|from|in|over|on|after) (?:[a-z]
 _BEFORE_AND_AFTER = _pattern(
     rf"(?<![-+*/] )(?<![-+*/]){_N} *(?:ms|s|tok/s)? *(?:->|\bto\b) *{_N}(?! *(?:%|x|\u00d7|per))"
 )
+_ABSOLUTE_CHANGE = _pattern(rf"(?:^|(?<= ))[-+]{_N} *(?:ms|s|tok/s)\b")
 _BRACKET = _pattern(r"\((?:[^()]|\([^()]*\))*+\)?")
 _IN_A_SUM = _pattern(r"(?:^|[-+*/^\u00d7=\u2248>]| x|\b(?:min|max|floor|ceil|round|int|c)) *$")
 _SUM_GOES_ON = _pattern(r" *[-+*/x^\u00d7] *[\d(]")
+_THEREFORE = "so|thus|hence|therefore"
 _JOINT = _pattern(
-    r"(?P<equals>[-=]>|(?<![<>])=+|\u2248|:|(?:, *)?(?<!or )\b(?:so|giving|gives)\b)"
+    rf"(?P<equals>[-=]>|(?<![<>])=+|\u2248|:|(?:, *)?(?<!or )\b(?:{_THEREFORE}|giving|gives)\b)"
     rf"|(?P<reason>{REASON}|[,;.] +(?=[a-z]))|[,;] +|\|"
 )
 _DENIAL = _pattern(r"\b(?:not|no(?! \w+ than)|never|except|half|twice|double)\b|n['\u2019]t\b")
 _RIVAL = _pattern(
     rf"\b(?:(?:could|might|may) (?:also )?be|otherwise|else|but|also) (?:about )?[-+~]?{_N}"
 )
-_BARE = _pattern(rf"\W*?(?:(?:and|vs|then|about)\.? )*([-+]?{_N} ?%?)\W*")
+_BARE = _pattern(
+    rf"(?:\W*?(?:(?:and|vs|then|about)\.? )*|.*\b(?:{_THEREFORE}|answer)\b\D*?)"
+    rf"([-+]?{_N} ?%?)\W*"
+)
 
 
 class Result(NamedTuple):
@@ -75,7 +83,7 @@ def statement_in(typed: str, *, is_change: bool, is_share: bool) -> Statement:
         text = rest
     claim, remarks = _without_remarks(text)
     if is_change:
-        claim = _BEFORE_AND_AFTER.sub(" ", claim)
+        claim = _ABSOLUTE_CHANGE.sub(" ", _BEFORE_AND_AFTER.sub(" ", claim))
     if remarks and not _NUMBER.search(claim):
         claim = f"{claim} {remarks.pop(0)}"
     results, reason = _results(claim, is_share)
@@ -89,6 +97,7 @@ def statement_in(typed: str, *, is_change: bool, is_share: bool) -> Statement:
 def _tidied(typed: str) -> str:
     text = unicodedata.normalize("NFKC", typed[:_LONGEST]).translate(_SIGNS).strip("*`\"' ")
     text = re.sub(r"(?i)\bbs(?=\d)", "bs ", text.replace("per cent", "%"))
+    text = re.sub(rf"^[x\u00d7] ?({_DIGITS})", r"\1x", text)
     if not re.search(r"\d", text) and _NUMERAL.match(text.lower().removeprefix("about ")):
         return _NUMERAL.sub(lambda word: _NUMERALS.get(word[0].lower(), ""), text)
     return text

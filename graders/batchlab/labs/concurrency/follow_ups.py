@@ -18,8 +18,8 @@ def _above_the_graph(case: ConcurrencyCase) -> Question:
         Choice(
             (
                 Option(
-                    f"All {limit + 8} run in one eager batch, which may be slower and gives equally "
-                    "good results."
+                    f"All {limit + 8} run in one eager batch, which may be slower and gives "
+                    "equally good results."
                 ),
                 Option(
                     f"The graph is replayed for the first {limit}, and only the rest run eagerly.",

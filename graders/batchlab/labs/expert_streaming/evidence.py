@@ -25,8 +25,8 @@ def page(case: StreamingCase) -> str:
         "A CPU lane can compute an expert that is in host memory, in place of uploading it. By "
         "default it also steals experts that are already in VRAM.",
         f"`{LOG}` has {len(case.runs)} runs of the same prompt. It was written for this lab from "
-        "the figures of the case. Its token ids are made up, but they part ways and repeat as those "
-        "runs' did.",
+        "the figures of the case. Its token ids are made up, but they part ways and repeat as "
+        "those runs' did.",
         markdown.table(("Run", "CPU lane"), *((n, r.lane) for n, r in enumerate(case.runs, 1))),
         case.remarks,
         markdown.table(("Card", "Memory", "Slot"), *cards),

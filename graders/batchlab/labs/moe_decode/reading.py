@@ -143,11 +143,12 @@ def _next_experiment(case: DecodeCase) -> Question:
         Choice(
             (
                 Option(
-                    f"Try {2 * steps} and {4 * steps} steps, three runs each, for tok/s and p99 TTFT."
+                    f"Try {2 * steps} and {4 * steps} steps, three runs each, for tok/s and "
+                    "p99 TTFT."
                 ),
                 Option(
-                    f"Sweep only the steps, from 1 to {8 * steps}, one long run each, for tok/s and "
-                    "p99 TTFT.",
+                    f"Sweep only the steps, from 1 to {8 * steps}, one long run each, for tok/s "
+                    "and p99 TTFT.",
                     "one-run-each",
                     "One run of each cannot tell a gain from noise.",
                 ),

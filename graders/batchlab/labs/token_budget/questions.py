@@ -61,7 +61,7 @@ def _confirmed(case: BudgetCase) -> Question:
         Word(
             next(word for word, metrics in sets.items() if metrics == real),
             {word: too_many if metrics - real else too_few for word, metrics in sets.items()},
-            {"both": _BOTH},
+            {"both": _BOTH, "itl": ["inter-token"], "ttft": ["first token"]},
         ),
         "A change counts only when the ranges over the seeds do not overlap. The size of the gap "
         "between the medians does not come into it.",
