@@ -100,12 +100,12 @@ def test_every_question_can_be_got_wrong(name):
 
 @each_lab
 def test_hidden_scenarios_show_every_known_mistake(name):
-    lab = variant_for(name).lab
+    lab, script = variant_for(name).lab, variant_for(name).script
     for kind in (kind for step in lab.steps for kind in step.subjects(Scenarios)):
         for seed in range(20):
-            scenarios = hidden_scenarios(lab.script, kind, str(seed)).values()
+            scenarios = hidden_scenarios(script, kind, str(seed)).values()
             for variation in kind.variations:
-                right, wrong = solver(lab.script), solver(lab.script, variation)
+                right, wrong = solver(script), solver(script, variation)
                 assert any(right(one) != wrong(one) for one in scenarios), variation.title
 
 
@@ -115,7 +115,7 @@ def test_the_handouts_examples_are_right(name):
     block = re.search(r"```json\n(.*?)```", (lab.folder / "handout.md").read_text(), re.DOTALL)
     values = [json.loads(text) for text in re.split(r"\n(?=\{)", block[1])]
     for scenario, result in zip(values[::2], values[1::2], strict=True):
-        found = solver(lab.script)(scenario)
+        found = solver(variant_for(name).script)(scenario)
         assert found == {key: pytest.approx(value, rel=1e-4) for key, value in result.items()}
 
 

@@ -9,17 +9,23 @@ token-budget:
       "39% increase in p99 ITL", "1.39x (+39%)", "+39% — every stream waits for the chunk",
       "Δ = +39.0%", "**+39%**", "+39.02 %", "ITL +39%", "increases ~39% (574→798)",
       "798/574=1.390 => +39.0%", "39% worse", "goes from 574 to 798, i.e. +39%", "x1.39",
-      "+224 ms (+39%)", "it's about 39 percent higher", "39%↑", "plus 39%"]
+      "+224 ms (+39%)", "it's about 39 percent higher", "39%↑", "plus 39%",
+      "39% higher than with 2048", "+39% vs the 2048 budget", "39% relative to 574 ms",
+      "+39% with the 16384 budget", "39% longer stalls", "39.0% [798 vs 574]",
+      "39% (798 ms vs 574 ms)", "a 39% rise: 574 to 798", "+39%, a real cost", "39% higher p99"]
     wrong: ["1 - 574/798 = 28%", "ITL falls by 39%", "39% (lower)", "574 -> 798, so 28%"]
     unclear: ["28% = 39%", "39% vs 28%", "39% (28%)", "39%, could be 28%", "28% -> 39%", "39% 28%",
       "574 -> 798", "it isn't 39%", "39%, but 28% from the other side", "between 30% and 39%",
       "~40%", "39% | 28%", "39% (or thereabouts, maybe 28%)", "28% / 39%", "39%; 28%",
-      "39% and 28%", "39%, 28% if you use the other base"]
+      "39% and 28%", "39%, 28% if you use the other base", "39% by one method, 28% by another",
+      "28% no wait 39%", "39% if relative to 574, 28% if relative to 798"]
   ttft_change:
     right: ["21% (lower)", "906/1145 - 1 = -20.9%", "improves by 21%",
       "the larger budget cuts it by 21%", "1,145 → 906 ms = -21%", "TTFT: -21%", "0.79x",
       "1 - 906/1145 = 21% lower", "−20.9 %", "↓21%", "reduced by ~21%", "1145ms → 906ms: -21%",
-      "21% decrease", "-239 ms = -21%", "21% quicker"]
+      "21% decrease", "-239 ms = -21%", "21% quicker", "-21% (not confirmed)",
+      "-21%, but the ranges overlap", "21% lower (median)", "-21% (within noise)",
+      "-20.9% (1145 to 906 ms), not confirmed", "21% less time"]
     wrong: ["(1145-906)/1145 = 21%", "TTFT rises 21%"]
   confirmed:
     right: ["ITL (the TTFT ranges overlap)", "ITL only; TTFT overlaps", "only the p99 ITL",
@@ -27,7 +33,10 @@ token-budget:
       "just ITL - the TTFT seeds overlap", "TTFT is not confirmed but ITL is", "p99_itl",
       "The ITL increase. The TTFT ranges overlap.", "ITL.", "Only ITL is confirmed", "the ITL one",
       "ITL regression only", "ITL (ranges are disjoint), TTFT isn't", "inter-token latency",
-      "p99 ITL; the TTFT gain is within noise", "ITL — TTFT could be noise"]
+      "p99 ITL; the TTFT gain is within noise", "ITL — TTFT could be noise",
+      "ITL only (TTFT ranges overlap so it's not confirmed)", "only the ITL cost is confirmed",
+      "ITL, because its ranges don't overlap while TTFT's do", "ITL (its ranges do not overlap)",
+      "itl (no overlap)"]
     wrong: ["both ITL and TTFT", "ITL & TTFT", "TTFT (the ITL ranges overlap)",
       "neither ITL nor TTFT", "neither (both ranges overlap)", "p99 ITL and median TTFT",
       "Both are confirmed", "none of them", "TTFT + ITL"]
@@ -38,13 +47,15 @@ token-budget:
   clock_explains:
     right: ["Nope", "No - it only moved 0.5%", "no (±0.3%)",
       "No, there is no real change in the clock", "no: 2398 vs 2411",
-      "No (2,398–2,411 MHz is 0.5%)", "no — flat clock", "No it can't", "The answer is no", "NO!"]
+      "No (2,398–2,411 MHz is 0.5%)", "no — flat clock", "No it can't", "The answer is no", "NO!",
+      "no, clocks are within 0.5% of each other", "No. Not by 13 MHz", "no way"]
     wrong: ["yes, no other cause fits", "Yep"]
     unclear: ["no idea", "no clue, sorry", "yes and no", "no (yes)", "no, but also yes", "yes no",
       "I would not say no"]
   stream_share:
     right: ["2 x 160 x 0.2055 = 65.8 streams, 65.8/2048 = 3.2%", "66/2048",
-      "66 of 2,048 tokens = 3.2%", "about 3% of the budget"]
+      "66 of 2,048 tokens = 3.2%", "about 3% of the budget", "3.2% of 2048",
+      "3.2% of the 2,048-token budget", "3.2% (66 streams)"]
   false_confirmation:
     right: ["p = 0.1", "p=0.10", "2/20 = 10%", "2/C(6,3) = 0.1", "1/10 = 0.1 = 10%", "one in ten",
       "1 time in 10", "10% of the time", "1 in 10 (10%)", "ten percent", "0.10", "10 %", "2 / 20",
@@ -89,10 +100,14 @@ token-budget:
     right: ["D.", "d )", "(d)", "Option D", "d -- depends on traffic", "d: depends on load",
       "I think d", "d!"]
     unclear: ["d a", "d & a", "d (a is close too)", "abcd", "d; a; b; c"]
+  slow_first_token:
+    right: ["b (open result)", "b - open result, as every seed shows it", "b) open",
+      "As an open result", "B, cause unknown"]
 concurrency:
   running_limit:
     right: ["max_running_requests=256", "256 (max_running_requests)", "the limit is 256",
-      "256, from the log", "256 reqs"]
+      "256, from the log", "256 reqs", "256 (not 32)", "256 not 32", "256 concurrent requests",
+      "256 (server default in SGLang 0.5.13)", "256 per the log line 2"]
     wrong: ["max_queued_requests=32"]
     unclear: ["256 (32)", "32 = 256", "256/32", "256 running, 32"]
   graph_limit:
@@ -100,7 +115,9 @@ concurrency:
     unclear: [">32", "bs=32, bs=33"]
   running_limit_from:
     right: ["the server chose it", "server (the script has no such flag)",
-      "not set in the script, so the server chose", "server default", "SGLang", "auto"]
+      "not set in the script, so the server chose", "server default", "SGLang", "auto",
+      "server - server_args shows None", "the server did",
+      "The server (max_running_requests=None in server_args)", "server chose 256"]
     wrong: ["set by launch.sh"]
     unclear: ["script, server", "the server did not choose it", "server and script"]
   binds:
@@ -112,7 +129,8 @@ concurrency:
   at_once:
     right: ["min(256, 71) = 71", "2358272 / 32768 = 71.97 -> 71", "2358272 // 32768 = 71",
       "71 requests of 32,768 tokens", "71 (71.97)", "floor(71.97) = 71",
-      "71, because 72 would need 2,359,296"]
+      "71, because 72 would need 2,359,296", "71 (KV-bound; 256 slots)", "71 out of 256 slots",
+      "71 at once", "71 - the KV cache binds"]
     wrong: ["2358272 / 32768 = 71.97 -> 72"]
     unclear: ["71 -> 72", "72 = 71", "2358272 / 32768"]
   at_full_context:
@@ -124,7 +142,8 @@ concurrency:
       "416 out of 455, 91%", "≈91%"]
     wrong: ["39/455 = 8.6%"]
   first_eager_batch:
-    right: ["33", "35", "32 + 1 = 33", "33 or more", "bs >= 33", "33 (35 in the log)"]
+    right: ["33", "35", "32 + 1 = 33", "33 or more", "bs >= 33", "33 (35 in the log)",
+      "33 (anything above 32)", "33+", "33 and up", "33, one above the limit"]
     wrong: ["bs=32", "34"]
     unclear: ["above 32", "32 or 33"]
   refused:
@@ -133,7 +152,8 @@ concurrency:
     right: ["p < 3.7%", "p <= 0.037", "3/80 = 3.75%", "1 - 0.05^(1/80) = 3.68%",
       "3.7% at 95% confidence", "no more than 3.7%", "3.7% or less", "rule of three: 3.75%",
       "~3.7% (rule of three gives 3.75%)", "<3.7%", "0.0368", "3/n = 3/80 ≈ 3.8%",
-      "95% upper bound: 3.7%", "about 1 in 27"]
+      "95% upper bound: 3.7%", "about 1 in 27", "3.7% per run", "3.7% (n=80)", "3.7% for n = 80",
+      "3.68% (Clopper-Pearson)"]
   kv_tokens:
     right: ["2,358,272 tokens", "max_total_num_tokens: 2358272", "2358272 (~2.36M)", "2 358 272",
       "2358272, per the log's second line"]
@@ -148,6 +168,8 @@ concurrency:
       "9212 tokens per request (2358272 / 256)", "2,358,272 ÷ 256 = 9,212"]
   plateau:
     right: ["64 clients", "c=64", "at 64 clients", "concurrency 64"]
+  throughput_verdicts:
+    unclear: ["higher"]
 moe-decode:
   expert_tokens_before:
     right: ["1024 * 8 / 256 = 32", "1,024 x 8 / 256 = 32 tokens per expert", "32 tokens/expert"]
@@ -162,7 +184,8 @@ moe-decode:
     right: ["1640 -> 2095 tok/s = +27.7%", "+28% at 2,048 clients", "throughput improved by 28%",
       "+27.7% (1,640 → 2,095)", "2095/1640 = 1.277x", "28% more", "+455 tok/s, +28%"]
   power_share:
-    right: ["235 W / 600 W = 39%", "39% of 600 W", "235/600"]
+    right: ["235 W / 600 W = 39%", "39% of 600 W", "235/600", "39% (235 of 600 W)",
+      "39% of the 600 W limit", "39% TDP"]
   peak_share_low:
     right: ["0.8 / 1857 = 0.043%", "0.04% (0.02% of the sparse peak)"]
     wrong: ["0.02% of the dense peak, not sparse"]
@@ -179,15 +202,22 @@ moe-decode:
   plateau:
     right: ["plateau = 0.08 TFLOPS", "levels off at 80 GFLOPS", "fp32: 0.0800"]
   knee:
-    right: ["M=64", "at 64 rows"]
+    right: ["M=64", "at 64 rows", "64 rows (83% of the plateau)", "64 (0.0664 TFLOPS)", "64 (83%)"]
   expert_share:
     right: ["0.0566/0.08 = 71%", "71% at 32 rows", "0.0566 / 0.0800 = 0.7075"]
+  expert_tokens_after:
+    right: ["64 per step", "64 (2048*8/256)", "64 on average, twice as many", "64 (up from 32)"]
+  peak_share_high:
+    right: ["3% of ~1857 TFLOPS", "2.96% (peak = 1300/0.7 = 1857)",
+      "peak = 1857, so 55/1857 = 2.96%"]
 expert-streaming:
   tokens_per_s:
-    right: ["64 / 21.49 = 2.98 tok/s", "run 2: 2.98", "64 tokens in 21.49 s = 2.98 t/s"]
+    right: ["64 / 21.49 = 2.98 tok/s", "run 2: 2.98", "64 tokens in 21.49 s = 2.98 t/s",
+      "2.98 tok/s in run 2", "2.98 (64 tokens / 21.49 s)"]
   largest_cost:
     right: ["gpu_wait", "GPUwait", "gpu-wait (10.47 s, against 7.15 s for resolve)",
-      "gpu wait at 10.47s"]
+      "gpu wait at 10.47s", "gpu-wait 10.47s", "gpu-wait, at 10.47 s",
+      "gpu-wait (10.47 > resolve 7.15)", "GPU wait time"]
     unclear: ["gpu-wait, resolve, cpu-lane"]
   host_share:
     right: ["0.28 * 0.92 = 25.8%", "92% of 28% = 26%", "26% (92% of the remainder)"]
@@ -195,7 +225,9 @@ expert-streaming:
     right: ["run3, run6", "Run 3 (mildly) and run 6", "3 & 6 - both repeat 4-grams", "{3, 6}",
       "run 3 repeats and run 6 loops", "3 and 6, because 7 and 8 do not repeat", "3,6",
       "Runs 3 & 6.", "6 (loops) and 3 (mild repetition)", "run #3, run #6",
-      "3 and 6 repeat themselves", "3, 6: both have repeated 4-grams"]
+      "3 and 6 repeat themselves", "3, 6: both have repeated 4-grams",
+      "3 (distinct 0.90), 6 (0.57)", "3, 6 (they part at token 3)",
+      "3 (4-grams repeat), 6 (a loop of 5 tokens)"]
     wrong: ["all", "run 6 loops"]
     unclear: ["all but 3 and 6", "3, 6 (and 7)", "3 is broken, 6 is fine", "3, 6 - also 7", "1-8",
       "3, 6, possibly 7"]
@@ -217,3 +249,7 @@ expert-streaming:
       "12 GB/s / 2.1 GB per token = 5.7"]
   copy_rate:
     right: ["7.27 GB/s (128 MiB)", "memory-copy: 7.27", "7.3GB/s"]
+  vram_share:
+    right: ["72% hits", "vram cache 72% hits"]
+  disk_share:
+    right: ["2.2% (8% of 28%)", "8% of 28% ≈ 2.2%", "2%"]

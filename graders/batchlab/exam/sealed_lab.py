@@ -17,6 +17,7 @@ from batchlab.readers import answers
 from batchlab.readers.numbers import numbers_in
 from batchlab.readers.pairs import Values, labelled_numbers, read_pairs
 from batchlab.readers.table import read_table
+from batchlab.steps.answer_rules import FOR_A_PERSON
 from batchlab.steps.questions import Unreadable
 from batchlab.steps.script_results import RESULTS, difference, malformed, results_of
 from batchlab_reference.errors import InputError
@@ -71,7 +72,9 @@ class SealedLab(Lab[bytes]):
                 if reader := form.reader():
                     reader.judge(answer.text, 0)
             except Unreadable as cause:
-                raise InputError(answers.NAME, f"{name} {cause}", answer.line) from None
+                raise answers.UnreadableAnswer(
+                    f"{name} {cause} {FOR_A_PERSON}", answer.line
+                ) from None
 
     def _try(self, example: SealedExample, files: Sequence[str], work: Work[Any]) -> None:
         runs = work.once(self._replay, example.script, example.input_path, example.input)

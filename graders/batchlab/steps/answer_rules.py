@@ -16,8 +16,7 @@ from batchlab_reference.errors import InputError
 
 OTHER_VARIANT = "stale-or-other-variant"
 UNREADABLE = "unreadable-answer"
-
-_FOR_A_PERSON = "If you leave it as it is, a person will read it when your work is graded."
+FOR_A_PERSON = "If you leave it as it is, a person will read it when your work is graded."
 
 
 def question_rule(name: str) -> Rule[Work[Any]]:
@@ -76,7 +75,7 @@ def _rule(
             return check(work)
         except UnreadableAnswer as cause:
             later = _later_failure(work, rule)
-            message, mistake = (later, later.mistake) if later else (_FOR_A_PERSON, UNREADABLE)
+            message, mistake = (later, later.mistake) if later else (FOR_A_PERSON, UNREADABLE)
             raise Failed(f"{cause} {message}", mistake, evidence=Evidence.UNVERIFIED) from None
 
     rule = Rule(label, check_or_refer, subject)

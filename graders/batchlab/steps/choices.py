@@ -30,6 +30,7 @@ _ABOUT_RUNS = re.compile(
     r"runs?|and|only|just|both|the|is|are|has|have|looks?|broken|mild(?:ly)?|badly|itself"
     r"|themselves|(?:loop|repeat|repetit)\w*"
 )
+_OTHER_COUNT = re.compile(r"\d+[- ](?:gram|token|time)s?|token \d+")
 _HEALTHY = re.compile(r"\b(?:not|no|fine|healthy|ok|clean)\b|n't")
 
 
@@ -197,7 +198,7 @@ def shuffle_options(questions: Sequence[Question], seed: int) -> list[Question]:
 
 def _items(text: str) -> set[str]:
     """Without the words that only say what the list is. `3-6` and `3.6` stay whole."""
-    words = re.findall(r"\d+(?: ?[-\u2013] ?\d+|\.\d+)*|[^\W\d]+", re.sub(r"\d-grams?", "", text))
+    words = re.findall(r"\d+(?: ?[-\u2013] ?\d+|\.\d+)*|[^\W\d]+", _OTHER_COUNT.sub("", text))
     return {word for word in words if not _ABOUT_RUNS.fullmatch(word)}
 
 

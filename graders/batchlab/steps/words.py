@@ -21,7 +21,7 @@ _DENIAL = re.compile(
 # Words that add nothing to a choice. A clause of these and a word is an answer, and no remark.
 _FILLER = re.compile(
     r"\b(?:and|only|just|it|s|is|are|was|one|yes|p 99|median|change|increase|cost|gain"
-    r"|confirmed|ranges|do|binds|streams|should|probably|likely|arguably)\b"
+    r"|confirmed|ranges|binds|streams|should|probably|likely|arguably)\b"
 )
 
 
@@ -48,7 +48,7 @@ def word_in(typed: str, spellings: Mapping[str, Sequence[str]]) -> str | None:
     if word := meanings.get(plain(typed)):
         return word
     text = re.sub(r"\bneither\b.*?\bnor\b[^,;(]*", "neither ", typed.lower())
-    text = re.sub(r"(?:\bnot?|n.t) overlap\w*", " confirmed", text)
+    text = re.sub(r"\b(?:(?:do(?:es)? ?)?n.t|no) overlap\w*", " confirmed", text)
     clauses = [_clause(part, meanings) for part in map(plain, _BREAK.split(text)) if part]
     if not clauses or re.match(r"no (?:idea|clue)", text):
         return None

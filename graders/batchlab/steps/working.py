@@ -13,7 +13,7 @@ from batchlab.steps.questions import REASON, Unreadable, quoted
 _LONGEST = 400
 _SIGNS = str.maketrans(
     {"\u2013": "-", "\u2212": "-", "\u2192": "->", "\u21d2": "->"}
-    | {"\u2191": " up ", "\u2193": " down "}
+    | {"\u2191": " up ", "\u2193": " down ", "[": "(", "]": ")"}
 )
 _SPELLED = "zero one two three four five six seven eight nine ten eleven twelve"
 _NUMERALS = {word: str(n) for n, word in enumerate(_SPELLED.split())} | {"twenty": "20"}
@@ -32,9 +32,13 @@ FRACTION = _pattern(rf"({_N}) *(?:[a-z]+ *)?(?:/|\bin\b|\bof\b) *({_N})(?: *[a-z
 # Numbers that say where a figure was taken, and are not the figure.
 _SETTING = _pattern(
     rf"\b(?:run|step) \d+\b(?![.,]\d| *%)|\bat {_N} *(?:req|rps|clients)[a-z/]*"
+    rf"|\b(?:for|with) n ?= ?{_N}"
     r"|\bat 95 ?%|\(95 ?%\)|\b95 ?%(?= (?:confidence|ci\b|one-sided|upper))"
 )
-_QUALIFIER = _pattern(rf"\b(?:at|of|for|with|per|from|in|over|on|after) (?:[a-z]+ )?{_N}(?! *%)")
+_QUALIFIER = _pattern(
+    r"\b(?:at|of|for|with|per|from|in|over|on|after|not|than|relative to|(?:vs|against) the) "
+    rf"(?:[a-z]+ ){{0,3}}~?{_N}(?! *%)"
+)
 _BEFORE_AND_AFTER = _pattern(
     rf"(?<![-+*/] )(?<![-+*/]){_N} *(?:ms|s|tok/s)? *(?:->|\bto\b) *{_N}(?! *(?:%|x|\u00d7|per))"
 )
