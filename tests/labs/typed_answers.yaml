@@ -20,7 +20,7 @@ token-budget:
       "39% and 28%", "39%, 28% if you use the other base", "39% by one method, 28% by another",
       "28% no wait 39%", "39% if relative to 574, 28% if relative to 798"]
   ttft_change:
-    right: ["21% (lower)", "906/1145 - 1 = -20.9%", "improves by 21%",
+    right: ["-21% (a gain)", "21% (lower)", "906/1145 - 1 = -20.9%", "improves by 21%",
       "the larger budget cuts it by 21%", "1,145 → 906 ms = -21%", "TTFT: -21%", "0.79x",
       "1 - 906/1145 = 21% lower", "−20.9 %", "↓21%", "reduced by ~21%", "1145ms → 906ms: -21%",
       "21% decrease", "-239 ms = -21%", "21% quicker", "-21% (not confirmed)",

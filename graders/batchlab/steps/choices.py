@@ -82,9 +82,8 @@ class Choice:
             refuse_doubt(typed)
             is_other = quotes and (len(plain(rest)) >= _FEWEST_QUOTED or self._opening(rest))
             adds_one = ADDITION.search(rest) and set(_LONE_LETTER.findall(rest)) - {letter}
-            if letter in self.lettered and not (
-                is_other or adds_one or _ANOTHER_LETTER.match(rest)
-            ):
+            names_two = is_other or adds_one or _ANOTHER_LETTER.match(rest)
+            if letter in self.lettered and not names_two:
                 return letter
         elif len(quotes := self._starting(text)) == 1 and self._opening(text):
             return quotes[0]

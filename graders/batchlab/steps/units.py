@@ -36,7 +36,7 @@ _WAYS = {
     Unit.TIME_CHANGE: (f"{_FALL}|faster|quicker|sooner|better|improv", f"{_RISE}|slower|worse"),
     Unit.RATE_CHANGE: (f"{_FALL}|slower|worse", f"{_RISE}|faster|better|improv"),
 }
-_CAUSE = re.compile(r"\w+ (?:budget|batch|limit|chunk)", re.IGNORECASE)
+_CAUSE = re.compile(r"\b\w+ (?:budget|batch|limit|chunk)", re.IGNORECASE)
 _FACTOR = re.compile(r"[^a-z]*\d *(?:x\b|\u00d7|times)", re.IGNORECASE)
 _RANGE = re.compile(r"\u00b1|\+/?-")
 _BOUND = re.compile(r"(?:[<>]|\b(?:above|over|below|under|than)) *$", re.IGNORECASE)
@@ -59,14 +59,14 @@ def readings_of(typed: str, unit: Unit) -> list[Number]:
         raise Unreadable(f"is {quoted(typed)}, which is more than one number. Give one.")
     if not unit.is_change:
         return found
-    # A longer remark may speak of anything, but `21% (lower)` gives the direction.
-    short = [remark for remark in said.remarks if len(remark.split()) <= 2]
-    words = _CAUSE.sub("", " ".join([*(" ".join(result) for result in said.results), *short]))
-    falls, rises = (bool(re.search(rf"\b({way})", words, re.IGNORECASE)) for way in _WAYS[unit])
+    falls, rises = _ways(" ".join(" ".join(result) for result in said.results), unit)
     for text in texts:
         if text[0] in "+-" or _FACTOR.match(text):
             value = _readings(text, typed, unit)[0].value
             falls, rises = falls or value < 0, rises or value > 0
+    if not (falls or rises):
+        # A longer remark may speak of anything, but `21% (lower)` gives the direction.
+        falls, rises = _ways(" ".join(r for r in said.remarks if len(r.split()) <= 2), unit)
     if falls and rises:
         raise Unreadable(f"is {quoted(typed)}, which goes both ways. Give {unit.form}.")
     return [replace(number, value=-abs(number.value)) for number in found] if falls else found
@@ -74,8 +74,14 @@ def readings_of(typed: str, unit: Unit) -> list[Number]:
 
 def may_name_a_direction(typed: str, unit: Unit) -> bool:
     """Whether a change has no sign, and words beside it that are not known to give one."""
-    is_known = re.search(rf"\b(?:{'|'.join(_WAYS[unit])})|(?<!\w)[-+] ?\d", typed, re.IGNORECASE)
+    is_known = any(_ways(typed, unit)) or re.search(r"(?<!\w)[-+] ?\d", typed)
     return not is_known and bool(re.search(r"[^\W\d]{3}", typed.replace("percent", "")))
+
+
+def _ways(words: str, unit: Unit) -> list[bool]:
+    """Whether they speak of a fall, and of a rise."""
+    words = _CAUSE.sub("", words)
+    return [bool(re.search(rf"\b({way})", words, re.IGNORECASE)) for way in _WAYS[unit]]
 
 
 def _readings(text: str, typed: str, unit: Unit) -> list[Number]:

@@ -21,7 +21,7 @@ _DENIAL = re.compile(
 # Words that add nothing to a choice. A clause of these and a word is an answer, and no remark.
 _FILLER = re.compile(
     r"\b(?:and|only|just|it|s|is|are|was|one|yes|p 99|median|change|increase|cost|gain"
-    r"|confirmed|ranges|binds|streams|should|probably|likely|arguably)\b"
+    r"|confirmed|ranges|binds|streams|should|probably|likely|arguably|actually|answer)\b"
 )
 
 

@@ -35,23 +35,29 @@ _SETTING = _pattern(
     rf"|\b(?:for|with) n ?= ?{_N}"
     r"|\bat 95 ?%|\(95 ?%\)|\b95 ?%(?= (?:confidence|ci\b|one-sided|upper))"
 )
+# As in `39% of 600 W`.
 _QUALIFIER = _pattern(
     r"\b(?:at|of|for|with|per|from|in|over|on|after|not|than|relative to|(?:vs|against) the) "
     rf"(?:[a-z]+ ){{0,3}}~?{_N}(?! *%)"
 )
+# As in `574 -> 798 ms` and `+224 ms`, which stand beside a change and are not it.
 _BEFORE_AND_AFTER = _pattern(
     rf"(?<![-+*/] )(?<![-+*/]){_N} *(?:ms|s|tok/s)? *(?:->|\bto\b) *{_N}(?! *(?:%|x|\u00d7|per))"
 )
 _ABSOLUTE_CHANGE = _pattern(rf"(?:^|(?<= ))[-+]{_N} *(?:ms|s|tok/s)\b")
+# A bracket is a remark, unless it is a part of a sum.
 _BRACKET = _pattern(r"\((?:[^()]|\([^()]*\))*+\)?")
 _IN_A_SUM = _pattern(r"(?:^|[-+*/^\u00d7=\u2248>]| x|\b(?:min|max|floor|ceil|round|int|c)) *$")
 _SUM_GOES_ON = _pattern(r" *[-+*/x^\u00d7] *[\d(]")
+# What stands between two parts of an answer.
 _THEREFORE = "so|thus|hence|therefore"
 _JOINT = _pattern(
     rf"(?P<equals>[-=]>|(?<![<>])=+|\u2248|:|(?:, *)?(?<!or )\b(?:{_THEREFORE}|giving|gives)\b)"
     rf"|(?P<reason>{REASON}|[,;.] +(?=[a-z]))|[,;] +|\|"
 )
+# Before a number, these make it mean something else.
 _DENIAL = _pattern(r"\b(?:not|no(?! \w+ than)|never|except|half|twice|double)\b|n['\u2019]t\b")
+# A second answer in a reason, and a remark that is or ends in a number.
 _RIVAL = _pattern(
     rf"\b(?:(?:could|might|may) (?:also )?be|otherwise|else|but|also) (?:about )?[-+~]?{_N}"
 )
@@ -129,12 +135,12 @@ def _results(claim: str, is_share: bool) -> tuple[list[Result] | None, str]:
         if first := _NUMBER.search(part):
             label, text = f"{label} {part[: first.start()]}", part[first.start() :]
             is_fraction = is_share and FRACTION.fullmatch(text) and "(" not in label
-            others = text[len(first[0]) :]
-            is_sum = _NUMBER.search(others if before_equals else _QUALIFIER.sub("", others))
-            is_sum = is_sum or (before_equals and "(" in label)
-            if is_sum or is_fraction:
+            if not (is_fraction or before_equals):
+                text = _QUALIFIER.sub("", text)
+            is_sum = len(_NUMBER.findall(text)) > 1 or (before_equals and "(" in label)
+            if is_sum and before_equals:
                 # A result that a later sum takes up was only a step on the way.
-                used = _NUMBER.findall(text) if before_equals else []
+                used = _NUMBER.findall(text)
                 results = [r for r in results if _NUMBER.findall(r.text)[0] not in used]
             if is_fraction or not is_sum:
                 results.append(Result(label, text))
