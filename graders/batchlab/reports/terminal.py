@@ -3,9 +3,10 @@
 import textwrap
 from collections.abc import Iterator
 
-from batchlab.core.result import Result, Status, StepResult
+from batchlab.core.result import Result, Status
 from batchlab.core.task import Sandbox
 from batchlab.core.text import printable
+from batchlab.marks.mark import Mark, StepMark
 
 Line = tuple[str, str | None]
 """Text, and its colour if it has one."""
@@ -41,8 +42,9 @@ def summary(result: Result, width: int) -> Iterator[Line]:
         yield f"Rubric:     {result.rubric}", None
     yield f"Replay:     {_REPLAYS[result.sandbox]}", None
     yield "", None
-    yield from _table(result) if result.max_score else _table_without_points(result)
-    for step in result.steps:
+    mark = Mark.of(result)
+    yield from _table(mark) if result.max_score else _table_without_points(result)
+    for step in mark.steps:
         if step.message:
             yield "", None
             yield _heading(step), _colour(step)
@@ -54,18 +56,21 @@ def summary(result: Result, width: int) -> Iterator[Line]:
         return
     yield "", None
     doubt = f", with {result.unverified_points} points unverified" * bool(result.unverified_points)
+    if mark.awaiting_points:
+        doubt += f". {mark.awaiting_points} points await review"
     if any(step.status is Status.ERROR for step in result.steps):
         doubt += ". This is no grade: some steps could not be judged"
     yield f"Score: {result.score}/{result.max_score}{doubt}", "bold"
 
 
-def _table(result: Result) -> Iterator[Line]:
-    column = max(len(step.title) for step in result.steps)
-    yield f"Step  {'':{column}}  Status   Points  Evidence", "bold"
-    for step in result.steps:
+def _table(mark: Mark) -> Iterator[Line]:
+    column = max(len(step.title) for step in mark.steps)
+    wide = max(7, *(len(step.state) for step in mark.steps))
+    yield f"Step  {'':{column}}  {'Status':{wide}}  Points  Evidence", "bold"
+    for step in mark.steps:
         points = f"{step.points}/{step.max_points}"
         evidence = step.evidence if step.status is Status.PASSED else ""
-        row = f"{step.step:>4}  {step.title:{column}}  {step.status:7}  {points:>6}  {evidence}"
+        row = f"{step.step:>4}  {step.title:{column}}  {step.state:{wide}}  {points:>6}  {evidence}"
         yield row.rstrip(), _colour(step)
 
 
@@ -78,11 +83,13 @@ def _table_without_points(result: Result) -> Iterator[Line]:
         yield f"{step.step:>4}  {printable(step.title):{column}}  {state}", _COLOURS[step.status]
 
 
-def _colour(step: StepResult) -> str:
-    return "yellow" if step.is_unverified else _COLOURS[step.status]
+def _colour(step: StepMark) -> str:
+    return "yellow" if step.is_unverified or step.withheld else _COLOURS[step.status]
 
 
-def _heading(step: StepResult) -> str:
+def _heading(step: StepMark) -> str:
+    if step.withheld:
+        return f"Step {step.step} {step.state}"
     if step.status is Status.PASSED:
         return f"Step {step.step} passed, {step.evidence}"
     verb = {
