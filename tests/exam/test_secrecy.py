@@ -13,7 +13,6 @@ from batchlab.course.settings import load_course
 from batchlab.exam import guessing
 from batchlab.steps.choices import Choice
 from batchlab.steps.interview_lab import InterviewLab
-from batchlab.steps.scenarios import Script
 from batchlab.steps.variant import variant_of
 from exams import exam_in, marked, sealed, solved
 from support import ALL_VARIANTS
@@ -83,11 +82,11 @@ def test_a_script_that_leaves_out_any_one_rule_fails(tmp_path, name):
     lab, course = exam_in(tmp_path, name)
     for student in CANDIDATES:
         files = solved(lab, course, student)
-        rules = variant_of(lab, course.workload(lab, student).data).script.rules
-        for kept in [rules[:n] + rules[n + 1 :] for n in range(len(rules))]:
-            source = Script(lab.script, kept).following_the_rules(lab.script.read_text())
+        script = variant_of(lab, course.workload(lab, student).data).script
+        for rule in script.rules:
+            source = script.without(rule).following_the_rules(lab.script.read_text())
             result = marked(lab, course, files | {lab.script.name: source.encode()}, student)
-            assert result.score < 100, kept
+            assert result.score < 100, rule
 
 
 @pytest.mark.parametrize("name", INTERVIEW_LABS)

@@ -48,6 +48,9 @@ class Script(NamedTuple):
     path: Path
     rules: tuple[ExamRule, ...] = ()
 
+    def without(self, rule: ExamRule) -> "Script":
+        return Script(self.path, tuple(other for other in self.rules if other != rule))
+
     def following_the_rules(self, source: str) -> str:
         """A known mistake may have replaced the very line that a rule changes."""
         original = self.path.read_text(encoding="utf-8")
@@ -74,15 +77,17 @@ class Scenarios(NamedTuple):
 
 @lru_cache(maxsize=8)
 def hidden_scenarios(script: Script, scenarios: Scenarios, seed: str) -> dict[str, Scenario]:
-    """With one more for each known mistake that none of them would show."""
+    """With one more for each known mistake, or forgotten rule, that none of them would show."""
     draw = Draw("hidden", scenarios.label, seed)
     drawn = [scenarios.draw(draw) for _ in range(HIDDEN)]
 
-    def shows(mistake: Variation, scenario: Scenario) -> bool:
-        wrong, right = (solved(script, one, json.dumps(scenario)) for one in (mistake, None))
+    def shows(mistake: tuple[Script, Variation | None], scenario: Scenario) -> bool:
+        wrong, right = (solved(*one, json.dumps(scenario)) for one in (mistake, (script, None)))
         return bool(malformed(wrong, right) or difference(wrong, right, _PLAINLY_DIFFERENT))
 
-    for mistake in (variation for variation in scenarios.variations if variation.mistake):
+    known = [(script, variation) for variation in scenarios.variations if variation.mistake]
+    forgetful = [(script.without(rule), None) for rule in script.rules]
+    for mistake in (*known, *forgetful):
         if not any(shows(mistake, one) for one in drawn):
             more = (scenarios.draw(draw) for _ in range(_MOST_DRAWS))
             drawn += islice((one for one in more if shows(mistake, one)), 1)
