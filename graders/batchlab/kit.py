@@ -12,6 +12,7 @@ from batchlab.readers.numbers import Kind, Number, numbers_in
 from batchlab.readers.pairs import Values, labelled_numbers, read_pairs
 from batchlab.readers.table import read_table
 from batchlab.steps import markdown
+from batchlab.steps.by_a_person import marked_by_a_person
 from batchlab.steps.choices import Choice, Option, Selection, Word
 from batchlab.steps.design import Asks, Builds, Design, Measures, interview_lab
 from batchlab.steps.figures import Figure, Trap
@@ -68,6 +69,7 @@ __all__ = [
     "interview_lab",
     "labelled_numbers",
     "markdown",
+    "marked_by_a_person",
     "numbers_in",
     "printable",
     "read_pairs",

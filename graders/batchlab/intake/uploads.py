@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from batchlab.core.errors import GraderError
-from batchlab.core.folder import Folder, left_out_notes, notebook_advice
+from batchlab.core.folder import Folder, is_litter, left_out_notes, notebook_advice
 from batchlab.core.storage import digest
 from batchlab.intake import archives
 from batchlab.intake.expected_files import (
@@ -28,6 +28,7 @@ from batchlab_reference.formats.text import MIB, read_bytes
 MAX_ARCHIVES = 6
 
 _IN_MEMORY = 64 * MIB
+_LEFT_BY_FILE_MANAGERS = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,9 @@ class Upload:
     """Whether the platform tells which of its loose files came later."""
 
     def digest(self) -> str:
-        return digest(piece for name, path in self.parts for piece in (name, *_identity(path)))
+        """Overrides store it, so it must be the same in every release."""
+        pieces = (piece for name, path in self.parts for piece in (name, *_identity(path)))
+        return digest(pieces)[:20]
 
 
 @contextmanager
@@ -78,8 +81,11 @@ def _identity(path: Path) -> Iterator[bytes | str]:
             yield "link"
         elif path.is_dir():
             folder = Folder(path)
-            yield from folder.names
-            yield from (piece for pair in folder.contents.items() for piece in pair)
+            # Opening an upload, or running its scripts, does not make it another.
+            yield from (name for name in folder.names if not is_litter(name))
+            for name, data in sorted(folder.contents.items()):
+                if not name.endswith(_LEFT_BY_FILE_MANAGERS):
+                    yield from (name, data)
             yield from folder.left_out
             for name in _large_archives(folder):
                 yield from _identity(path / name)
