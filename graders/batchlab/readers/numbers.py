@@ -65,7 +65,7 @@ _VALUE = re.compile(
 )
 _NOT_FINITE = re.compile(rf"{_OPENING}[-+]?(nan|inf|infinity|\u221e)(?!\w)", re.IGNORECASE)
 _CONTINUES = re.compile(
-    r"[.:\u00b7\u3002]?\d|\s*[-+*/^\u2013]\s*[\d.]+\s*(?:$|[=,;]|\w+\s*[=:])|\s+\d+\s*$"
+    r"[.:\u00b7\u3002]?\d|\s*[-+*/^\u2013]\s*+[\d.]++\s*+(?:$|[=,;]|\w+\s*[=:])|\s+\d+\s*$"
 )
 _ANY_NUMBER = re.compile(
     r"(?<![\w.])(?:\d{1,3}(?:,\d{3}){1,5}(?!\d)|\d{1,30})(?:\.\d{1,30})?(?:[eE][-+]?\d{1,2})?"
