@@ -35,8 +35,11 @@ def create_course(folder: Path, name: str, labs: Iterable[Lab[Any]]) -> None:
     settings = f"format: 1\nname: {json.dumps(name, ensure_ascii=False)}\n"
     files = {courses.SETTINGS: settings.encode(errors="replace")}
     for lab in labs:
-        for file in (lab.input_name, courses.RUBRIC):
-            files[f"{lab.name}/{file}"] = (lab.folder / file).read_bytes()
+        files[f"{lab.name}/{lab.input_name}"] = (lab.folder / lab.input_name).read_bytes()
+        # The bundled rubric keeps `award`, since stored rubrics take from it what they leave out.
+        rubric = (lab.folder / courses.RUBRIC).read_bytes()
+        rubric = rubric.replace(b"\nno_script: award", b"\nno_script: review")
+        files[f"{lab.name}/{courses.RUBRIC}"] = rubric
     if not name.strip():
         raise InputError("--name", "a course needs a name.")
     if taken := [file for file in (*files, courses.SECRET) if (folder / file).exists()]:

@@ -30,6 +30,8 @@ class Rubric(NamedTuple):
     tolerances: Mapping[str, float]
     withhold_unverified: bool
     limits: Limits
+    review_no_script: bool = False
+    """Whether a result that may be handed in without a script then waits for a person."""
 
 
 class Workload(NamedTuple):

@@ -24,6 +24,7 @@ EXAMPLE = "example"
 _USUAL: dict[str, Any] = {
     "rubric": "lab",
     "unverified": "award",
+    "no_script": "award",
     "tolerances": {"answer": 0.02, "script": 0.001},
     "limits": {"seconds": 60, "memory_mb": 1024, "output_mb": 16, "disk_mb": 64, "processes": 64},
 }
@@ -74,6 +75,7 @@ class Course(NamedTuple):
             tolerances=settings["tolerances"],
             withhold_unverified=settings["unverified"] == "withhold",
             limits=Limits(**settings["limits"]),
+            review_no_script=settings["no_script"] == "review",
         )
 
     def workload(

@@ -14,14 +14,19 @@ class Mistake(StrEnum):
     LAST_BATCH = "last-batch-dropped"
     MEAN_FOR_P99 = "mean-for-p99"
     MEAN_LENGTH = "mean-length"
+    MISSES_TARGET = "misses-target"
     NEVER_REFILLED = "never-refilled"
     NOT_MAXIMAL = "not-maximal"
+    OTHER_RUN = "throughput-of-another-run"
     OTHER_VARIANT = "stale-or-other-variant"
     PERCENTAGE = "percentage"
+    PERCENTILE = "wrong-percentile"
     PROMPTS_COUNTED = "prompts-counted"
     REORDERED = "reordered"
     SECONDS = "seconds-for-milliseconds"
     SLOT_COUNT = "slot-count"
+    STILL_QUEUED = "queued-left-out"
+    TOO_LITTLE_WAITING = "too-little-waiting"
 
 
 HINTS = {
@@ -39,13 +44,17 @@ HINTS = {
     Mistake.MEAN_FOR_P99: "The mean seems to be used in place of the p99.",
     Mistake.MEAN_LENGTH: "Each batch seems to end at its mean length. A static batch ends when "
     "its longest request does.",
+    Mistake.MISSES_TARGET: "It looks like the first concurrency that misses the target. Report "
+    "the last that meets it.",
     Mistake.NEVER_REFILLED: "Slots seem never to be refilled. Admit waiting requests at every "
     "iteration, not only when the whole batch has ended.",
     Mistake.NOT_MAXIMAL: "It is feasible, but not the largest. Try every concurrency, and keep "
     "the largest that meets the target.",
+    Mistake.OTHER_RUN: "Report the throughput of the run at max_concurrency.",
     Mistake.OTHER_VARIANT: "The file may be mistyped, out of date, or made from another workload, "
     "such as another student's variant. Run your script again on your own input.",
     Mistake.PERCENTAGE: "It looks like a percentage. Give a fraction between 0 and 1.",
+    Mistake.PERCENTILE: "A lower percentile, or the mean, seems to be used in place of the p99.",
     Mistake.PROMPTS_COUNTED: "Prompt tokens seem to be counted as output. Only output tokens "
     "take decode steps and count towards throughput.",
     Mistake.REORDERED: "The requests seem to be sorted by length. Serve them in file order: a "
@@ -54,6 +63,10 @@ HINTS = {
     "and throughput is per second.",
     Mistake.SLOT_COUNT: "The number of slots looks wrong. Check the batch size, and whether a "
     "comparison with it is off by one.",
+    Mistake.STILL_QUEUED: "Requests that are still queued when the run stops seem to be left out, "
+    "and they wait longest. Run until every request has been admitted.",
+    Mistake.TOO_LITTLE_WAITING: "No server with 32 slots gets through that work so soon. Take the "
+    "p99 of the waits in a simulation on 32 slots, and not from a formula or stored numbers.",
 }
 
 

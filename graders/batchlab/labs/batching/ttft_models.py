@@ -31,7 +31,7 @@ class Models:
     """The models at the lab's step time and at the student's own."""
 
     def __init__(self, model: Model, own_step_ms: float) -> None:
-        self.model = model
+        self.model, self._own_step_ms = model, own_step_ms
         self.step_times = sorted({STEP_MS, own_step_ms})
         # A "step" of a second only says that throughput is in tokens per step.
         self.ttft_step_times = [ms for ms in self.step_times if ms < TARGET_TTFT_MS / 2]
@@ -39,6 +39,14 @@ class Models:
     def closed_loop_throughputs(self, clients: int) -> list[float]:
         iterations = self.model.schedule(clients).iterations
         return self._throughputs(self.model.output_tokens, iterations, self.model.prefill_ms)
+
+    def on(self, model: Model) -> "Models":
+        return Models(model, self._own_step_ms)
+
+    def throughputs(self, clients: int) -> list[float]:
+        """Of the whole list, in a closed loop or in bursts."""
+        whole = self.model.output_tokens, self._bursts(clients).iterations, self.model.prefill_ms
+        return [*self.closed_loop_throughputs(clients), *self._throughputs(*whole)]
 
     def confirms(self, clients: int, fits: Callable[[float], bool]) -> bool:
         """Whether one named model gives both this concurrency and a throughput that fits."""

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from batchlab.kit import SHELL_SCRIPT, Evidence, Failed, ScriptRun, Values, Work
 from batchlab.labs.batching.results import (
+    MAXSEQS,
     RESULT_NAMES,
     RESULTS,
     SCRIPTS,
@@ -15,13 +16,20 @@ from batchlab.labs.batching.results import (
     ResultFile,
     output_of,
 )
+from batchlab.labs.batching.workloads import dump_like
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.workload import parse_requests
+from batchlab_reference.simulator.requests import Requests
 from batchlab_reference.solutions.batching.model import Model
 
 _READS_ARGUMENTS = re.compile(rb"\b(argparse|argv|environ|getenv|click|typer)\b")
 _USES_RANDOM = re.compile(rb"\b(import|from) [\w, .]*random\b|\.random\b")
 _SETS_SEED = re.compile(rb"\b(seed|Random|RandomState|default_rng)\(\s*(?!None|time|\))\S")
+_DRAWS = re.compile(rb"\b(sample|choices?|shuffle|permutation|randrange|randint|integers)\(")
+
+
+class NoResult(Exception):
+    """A script gave no result on a designed workload, which shows nothing either way."""
 
 
 class Replay:
@@ -92,9 +100,26 @@ class BatchingWork(Work[Model]):
 
     def on_visible(self, repeat: int = 0) -> Replay:
         """Only work that is not the reference model needs this second replay."""
-        hung = [r for r in self.on_hidden.runs.values() if r.limit and not (r.files or r.stdout)]
-        skip = tuple(run.script for run in hung)
-        return self.once(BatchingWork._replay, self.task.workload.data, skip, repeat)
+        return self.once(BatchingWork._replay, self.task.workload.data, self._hung, repeat)
+
+    def on_designed(self, writer: Output, requests: Requests) -> Values | None:
+        """What the same script gives on a workload that was made to ask it one thing."""
+        order = list(self.on_hidden.runs)
+        after = order[order.index(writer.script) + 1 :]
+        # Later scripts cannot feed it, unless it failed at first and had a second try.
+        skip = tuple(sorted({*self._hung, *([] if writer.borrowed else after)}))
+        workload = dump_like(self.task.workload.data, requests)
+        runs = self.once(BatchingWork._replay, workload, skip).runs
+        run = runs.get(writer.script)
+        output = run and output_of(run, writer.result)
+        if not run or not output or (run.failed and not (output.written or output.is_plain)):
+            return None
+        # When a step of a pipeline crashes, the next may pass on numbers that were saved before.
+        before = self.rerun(writer)
+        stale = before and before.values == output.values
+        crashed = any(one.failed or "Traceback" in one.stderr for one in runs.values())
+        # Only step 5's answer may truly be the same on another workload.
+        return None if stale and (crashed or writer.result is not MAXSEQS) else output.values
 
     def hidden_outputs(self, result: ResultFile) -> list[Output]:
         """Among many numbers, only those on lines that change with the input count."""
@@ -120,6 +145,22 @@ class BatchingWork(Work[Model]):
     def may_be_unseeded(self) -> bool:
         sources = self.code.values()
         return any(_USES_RANDOM.search(text) and not _SETS_SEED.search(text) for text in sources)
+
+    def may_draw_requests(self, script: str) -> bool:
+        """Whether this script, or a file that it names, may serve the requests in random order."""
+        named = [self.code.get(script, b"")]
+        for source in named:
+            named += [
+                text
+                for name, text in self.code.items()
+                if text not in named and name.split("/")[0].removesuffix(".py").encode() in source
+            ]
+        return any(map(_DRAWS.search, named))
+
+    @property
+    def _hung(self) -> tuple[str, ...]:
+        runs = self.on_hidden.runs.values()
+        return tuple(run.script for run in runs if run.limit and not (run.files or run.stdout))
 
     @cached_property
     def code(self) -> dict[str, bytes]:

@@ -17,7 +17,7 @@ from batchlab.labs.batching.readings import steps_fit, utilisations
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats import workload
 from batchlab_reference.simulator import slots
-from batchlab_reference.simulator.requests import Request
+from batchlab_reference.simulator.requests import Request, Requests
 from batchlab_reference.solutions.batching.model import (
     BATCH_SIZE,
     MAX_NUM_SEQS,
@@ -69,10 +69,14 @@ def draw_hidden(seed: str, visible_data: bytes) -> bytes:
             continue
         model = _model(_prompts(draw, median_prompt), outputs)
         if _rest_differs(model, visible):
-            # Scripts may use any other fields that the visible requests have.
-            rows = cycle(workload.parse_rows(visible_data, "the workload"))
-            return workload.dump_rows(next(rows) | request._asdict() for request in model.requests)
+            return dump_like(visible_data, model.requests)
     raise GraderError("no hidden workload could be drawn for this workload.")
+
+
+def dump_like(visible_data: bytes, requests: Requests) -> bytes:
+    """Scripts may use any other fields that the visible requests have."""
+    rows = cycle(workload.parse_rows(visible_data, "the workload"))
+    return workload.dump_rows(next(rows) | request._asdict() for request in requests)
 
 
 def warnings(data: bytes) -> list[str]:

@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from batchlab.kit import (
-    RECOMPUTED,
     REPLAYED,
     SHELL_SCRIPT,
     Blocked,
@@ -21,7 +20,7 @@ from batchlab.labs.batching.diagnosis import continuous, scripts
 from batchlab.labs.batching.diagnosis.files import shown
 from batchlab.labs.batching.mistakes import Mistake, failure
 from batchlab.labs.batching.results import COMPARE, Output, ResultFile
-from batchlab.labs.batching.work import BatchingWork
+from batchlab.labs.batching.work import BatchingWork, NoResult
 from batchlab_reference.errors import InputError
 from batchlab_reference.solutions.batching.model import Model
 
@@ -34,8 +33,8 @@ class Expectation(NamedTuple):
     result: ResultFile
     confirmed: Callable[[Model, Values], bool]
     """Whether a named model gives these values."""
-    replayable: Callable[[Model, Values], bool]
-    """Whether they count as right when a script gives them on both workloads."""
+    examine: Callable[[Output], bool]
+    """Whether replays show a script to be right. It raises if they show it to be wrong."""
     follows_workload: bool = True
     is_this_experiment: Callable[[Values], bool] = lambda values: True
 
@@ -76,35 +75,51 @@ def judge(work: BatchingWork, expectation: Expectation) -> Finding:
     if work.strict:
         raise _not_replayed(work, result, outputs)
 
-    confirmed = expectation.confirmed(work.visible, values)
     writer = reproduced_by(work, expectation)
-    if writer and writer.values and writer in outputs:
-        if expectation.replayable(work.visible, values) and expectation.replayable(
-            work.hidden, writer.values
-        ):
+    if writer and writer in outputs:
+        if _is_right(expectation, writer):
             return REPLAYED
-        doubt = f"{_name(writer)} reproduces it, but no model that we know confirms the numbers."
-        return _finding(confirmed, doubt)
+        doubt = f"{_name(writer)} reproduces it, but other workloads do not confirm its model."
+        return Finding(Evidence.UNVERIFIED, doubt)
 
+    confirmed = expectation.confirmed(work.visible, values)
     doubt = f"No script reproduces {result.name}, and no model that we know confirms the numbers."
+    unseeded = False
     for output in [] if confirmed else outputs:
         if again := work.rerun(output):
             if not _varies(work, output, again):
                 raise scripts.differs(work, again, _differing(work, again, work.tolerance)[:2])
+            _is_right(expectation, output)  # It may be shown wrong, but cannot vouch for the file.
             doubt = f"{_name(output)} gives other numbers on each run. Seed its random numbers."
+            unseeded = True
     if work.statuses[3] is Status.ERROR:
         raise GraderError("step 3, which this one rests on, could not be judged.")
     if not work.passed(3):
         raise Blocked(
             f"No working script reproduces {result.name}, so it counts only once step 3 passes."
         )
-    if confirmed and not outputs:
-        return Finding(Evidence.RECOMPUTED, _broken_scripts(work, result))
-    return _finding(confirmed, f"{doubt} {_broken_scripts(work, result)}".strip())
+    broken = _broken_scripts(work, result)
+    if work.task.rubric.review_no_script and not unseeded:
+        doubt = f"No script writes {result.name}, or prints its numbers under the lab's labels."
+        return Finding(Evidence.UNVERIFIED, f"{doubt} {broken}".strip(), withhold=True)
+    if confirmed:
+        return Finding(Evidence.RECOMPUTED, "" if outputs else broken)
+    return Finding(Evidence.UNVERIFIED, f"{doubt} {broken}".strip())
 
 
-def _finding(confirmed: bool, doubt: str) -> Finding:
-    return RECOMPUTED if confirmed else Finding(Evidence.UNVERIFIED, doubt)
+def confirmed_on_both(
+    work: BatchingWork, confirmed: Callable[[Model, Values], bool], writer: Output
+) -> bool:
+    again = work.rerun(writer)
+    pairs = ((work.visible, again and again.values), (work.hidden, writer.values))
+    return all(values and confirmed(model, values) for model, values in pairs)
+
+
+def _is_right(expectation: Expectation, writer: Output) -> bool:
+    try:
+        return expectation.examine(writer)
+    except NoResult:
+        return False
 
 
 def _name(output: Output) -> str:

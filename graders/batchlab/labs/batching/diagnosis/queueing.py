@@ -1,16 +1,15 @@
 """Step 6: the queue and the wait against the arrival rate."""
 
-import random
 from collections.abc import Iterator
 from functools import partial
-from itertools import accumulate
 from statistics import fmean
 
 from batchlab.kit import Finding, Number, Values
 from batchlab.labs.batching.diagnosis import files, provenance
+from batchlab.labs.batching.diagnosis.queue_replays import QueueReplays
 from batchlab.labs.batching.diagnosis.static import own_step_ms
 from batchlab.labs.batching.mistakes import Mistake
-from batchlab.labs.batching.results import QUEUE
+from batchlab.labs.batching.results import QUEUE, Output
 from batchlab.labs.batching.work import BatchingWork
 from batchlab_reference.simulator.metrics import interpolated
 from batchlab_reference.solutions.batching.model import (
@@ -26,7 +25,6 @@ from batchlab_reference.solutions.batching.model import (
 _WAITS = [queue_key("p99_wait_ms", rps) for rps in RATES]
 _QUEUES = [queue_key("avg_queue", rps) for rps in RATES]
 _PERCENTILES: tuple[Statistic, ...] = (p99, partial(interpolated, percent=99), max)
-_POISSON_RUNS = 40
 
 
 def _step_times(work: BatchingWork) -> set[float]:
@@ -65,29 +63,6 @@ def _confirmed(work: BatchingWork, model: Model, values: Values) -> bool:
     )
 
 
-def _like_poisson(work: BatchingWork, model: Model, values: Values) -> bool:
-    """Whether every value lies within what random arrivals give, with a margin for the tails."""
-    draw = random.Random(0)
-
-    def within(key: str, samples: list[float], floor: float) -> bool:
-        margin = max((max(samples) - min(samples)) / 2, floor)
-        return min(samples) - margin <= values[key].value <= max(samples) + margin
-
-    def fits(rps: int, step_ms: float) -> bool:
-        loads = [
-            model.load(
-                list(accumulate(draw.expovariate(rps / 1000) for _ in model.requests)), step_ms
-            )
-            for _ in range(_POISSON_RUNS)
-        ]
-        waits = [method(load.waits_ms) for load in loads for method in (p99, max)]
-        return within(queue_key("p99_wait_ms", rps), waits, step_ms) and within(
-            queue_key("avg_queue", rps), [load.avg_queue for load in loads], 0.1
-        )
-
-    return any(all(fits(rps, ms) for rps in RATES) for ms in _step_times(work))
-
-
 def p99_waits(work: BatchingWork) -> dict[int, Number]:
     return {rps: work.handed_in(QUEUE)[key] for rps, key in zip(RATES, _WAITS, strict=True)}
 
@@ -116,8 +91,10 @@ def check_fits_workload(work: BatchingWork) -> None:
 
 
 def check_comes_from_workload(work: BatchingWork) -> Finding:
-    def replayable(model: Model, values: Values) -> bool:
-        return _confirmed(work, model, values) or _like_poisson(work, model, values)
+    confirmed = partial(_confirmed, work)
 
-    expectation = provenance.Expectation(QUEUE, partial(_confirmed, work), replayable)
-    return provenance.judge(work, expectation)
+    def examine(writer: Output) -> bool:
+        on_both = provenance.confirmed_on_both(work, confirmed, writer)
+        return on_both or QueueReplays(work, writer).confirm()
+
+    return provenance.judge(work, provenance.Expectation(QUEUE, confirmed, examine))

@@ -2,13 +2,14 @@
 
 from functools import partial
 
-from batchlab.kit import Evidence, Failed, Finding, Values
+from batchlab.kit import Failed, Finding, Values
 from batchlab.labs.batching.diagnosis import files, provenance
 from batchlab.labs.batching.diagnosis.static import own_step_ms
+from batchlab.labs.batching.diagnosis.tuning_replays import TuningReplays
 from batchlab.labs.batching.mistakes import Mistake, failure
-from batchlab.labs.batching.results import TUNE
+from batchlab.labs.batching.results import TUNE, Output
 from batchlab.labs.batching.ttft_models import Models
-from batchlab.labs.batching.work import BatchingWork
+from batchlab.labs.batching.work import BatchingWork, NoResult
 from batchlab_reference.solutions.batching.model import STEP_MS, TARGET_TTFT_MS, Model
 
 _TARGET, _CLIENTS, _THROUGHPUT = TUNE.fields
@@ -27,7 +28,16 @@ def _confirmed(work: BatchingWork, model: Model, values: Values) -> bool:
 
 
 def _expectation(work: BatchingWork) -> provenance.Expectation:
-    return provenance.Expectation(TUNE, partial(_confirmed, work), partial(_confirmed, work))
+    confirmed = partial(_confirmed, work)
+
+    def examine(writer: Output) -> bool:
+        # Not the named models first: one model's slip is often another's right answer.
+        try:
+            return TuningReplays(work, writer, work.once(_models, work.visible)).confirm()
+        except NoResult:
+            return provenance.confirmed_on_both(work, confirmed, writer)
+
+    return provenance.Expectation(TUNE, confirmed, examine)
 
 
 def clients(work: BatchingWork) -> int:
@@ -144,16 +154,10 @@ def check_throughput(work: BatchingWork) -> None:
 
 def check_comes_from_workload(work: BatchingWork) -> Finding:
     finding, count = provenance.judge(work, _expectation(work)), clients(work)
-    best, hint = work.visible.tune[_CLIENTS], ""
-    if count == len(work.visible.requests) != best:
+    if count == len(work.visible.requests) != work.visible.tune[_CLIENTS]:
         hint = (
-            "Every request fits only because your model does not share prefill. On a real server, "
+            "Every request fits because your model does not share prefill. On a real server, "
             "prompts that are admitted together delay each other's first token."
         )
-    elif finding.evidence is Evidence.UNVERIFIED and count != best and _is_reference_run(work):
-        hint = "The throughput is that of the reference model, in which " + (
-            "more clients meet the target. Did you try every concurrency?"
-            if count < best
-            else "this many clients miss the target. Is it the last that meets it, by the p99?"
-        )
-    return Finding(finding.evidence, f"{finding.note} {hint}".strip())
+        return finding._replace(note=f"{finding.note} {hint}".strip())
+    return finding

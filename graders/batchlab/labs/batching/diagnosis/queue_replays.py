@@ -1,0 +1,163 @@
+"""Step 6 on designed workloads: what holds for 32 slots, whatever the arrivals and run length."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from batchlab.kit import Evidence, Failed, printable
+from batchlab.labs.batching.designed import Designs
+from batchlab.labs.batching.diagnosis.static import own_step_ms, typed_step_ms
+from batchlab.labs.batching.mistakes import Mistake, failure
+from batchlab.labs.batching.results import STATIC, Output
+from batchlab.labs.batching.work import BatchingWork, NoResult
+from batchlab.labs.batching.workloads import SIZE
+from batchlab_reference.simulator.requests import Requests
+from batchlab_reference.solutions.batching.model import MAX_NUM_SEQS, RATES, STEP_MS, queue_key
+
+_SLOW, _FAST = RATES[0], RATES[-1]
+# At 5 rps this outlasts the arrival of 32 requests (6.4 s), but not of the whole list (20 s).
+_HOLD_S = 13
+_LONG_WAIT_S = 3
+
+
+class Row(NamedTuple):
+    rps: int
+    queue: float
+    wait_s: float
+
+    @property
+    def times_the_mean(self) -> float:
+        """The p99 over the mean wait, which by Little's law is the queue over the rate."""
+        return self.wait_s * self.rps / max(self.queue, 1e-9)
+
+    def __str__(self) -> str:
+        return f"a p99 wait of {1000 * self.wait_s:.0f} ms and a queue of {self.queue:.3g}"
+
+
+class QueueReplays:
+    def __init__(self, work: BatchingWork, writer: Output) -> None:
+        self.work, self.writer = work, writer
+        self.designs = Designs(work.task.hidden_seed)
+        own, static = own_step_ms(work), work.handed_in_if_readable(STATIC)
+        # A "step" of a second only says that throughput is in tokens per step.
+        self.step_times = sorted({STEP_MS, own if own and own < 100 else STEP_MS})
+        typed = static and typed_step_ms(work.visible, static["throughput_tps"])
+        self.knows_step = bool(typed and typed < 100)
+
+    def confirm(self) -> bool:
+        """Whether the script is shown to be right. Raises if it is shown to be wrong."""
+        overload = self._rows(self.designs.alike(1, self.designs.long_reply))
+        busiest = overload[_FAST]
+        # A run that serves everyone has waits far longer than the time for which requests arrive.
+        drains = busiest.times_the_mean > 6 or busiest.queue < 1
+        if drains:
+            self._check_work_is_conserved(overload)
+            fitting = [ms for ms in self.step_times if self._backlog_fits(busiest, ms)]
+        else:
+            fitting = self.step_times if self._counts_those_still_queued(busiest) else []
+        step_ms = max(fitting or self.step_times)
+        if drains and not fitting and not self.knows_step:
+            step_ms = max(step_ms, self._step_ms_implied_by(busiest))
+            fitting = [step_ms] if self._backlog_fits(busiest, step_ms) else []
+
+        def held(count: int, first: int = 0, step_ms: float = step_ms) -> dict[int, Row]:
+            tokens = round(1000 * _HOLD_S / step_ms)
+            return self._rows(self.designs.long_replies(count, tokens, first))
+
+        def makes_others_wait(count: int) -> bool:
+            # In two places, since a script that draws its requests may be unlucky in one.
+            return all(held(count, first)[_SLOW].wait_s > _LONG_WAIT_S for first in (0, 30))
+
+        one_free, all_taken = held(MAX_NUM_SEQS - 1)[_SLOW], held(MAX_NUM_SEQS)[_SLOW]
+        if makes_others_wait(MAX_NUM_SEQS - 1):
+            hint = "With 32 slots one is free, and a wait ends when its request is admitted."
+            raise self._failure("only 31 replies are long", one_free, Mistake.SLOT_COUNT, hint)
+        if all_taken.queue > 0.5 and all_taken.times_the_mean < 1.6:
+            hint = "That is no more than the mean wait for such a queue. Check avg_queue too."
+            raise self._failure("most requests do not wait", all_taken, Mistake.MEAN_FOR_P99, hint)
+        if all_taken.wait_s > max(1.5, 3 * one_free.wait_s):
+            one_pass = drains and busiest.queue < SIZE / 2
+            return (
+                (not one_pass or self._sees_the_tail(held))
+                and all_taken.times_the_mean > 2
+                and bool(fitting)
+            )
+
+        # The long replies held nobody up: there are more slots, or the requests are drawn.
+        situation = "32 long replies in a row take every slot"
+        if all_taken.wait_s < 0.5 and makes_others_wait(MAX_NUM_SEQS + 2):
+            raise self._failure(situation, all_taken, Mistake.SLOT_COUNT)
+        draws = self.work.may_draw_requests(self.writer.script)
+        if drains and self.knows_step and not fitting:
+            if not draws and held(MAX_NUM_SEQS, 0, self.step_times[0])[_SLOW].wait_s < 0.5:
+                hint = "Do the numbers come from a simulation that serves each request?"
+                raise self._failure(situation, all_taken, Mistake.SLOT_COUNT, hint)
+            if all(self._backlog(busiest, ms) > 1.5 * (self._turns(busiest, ms) + 1)
+                   for ms in self.step_times):  # fmt: skip
+                hint = "On 32 slots, the end of such a queue waits far longer."
+                raise self._failure("every reply is long", busiest, Mistake.MEAN_FOR_P99, hint)
+        return draws and drains and bool(fitting)
+
+    def _rows(self, requests: Requests) -> dict[int, Row]:
+        values = self.work.on_designed(self.writer, requests)
+        if not values:
+            raise NoResult
+        queues, waits = (
+            [values[queue_key(column, rps)].value for rps in RATES]
+            for column in ("avg_queue", "p99_wait_ms")
+        )
+        return {r: Row(r, q, ms / 1000) for r, q, ms in zip(RATES, queues, waits, strict=True)}
+
+    def _failure(self, situation: str, row: Row, mistake: Mistake, hint: str = "") -> Failed:
+        problem = (
+            f"queue.csv: on a workload where {situation}, {printable(self.writer.script)} gives "
+            f"{row} at {row.rps} rps. {hint}"
+        )
+        return failure(problem.strip(), mistake, evidence=Evidence.REPLAYED)
+
+    def _reply_s(self, step_ms: float) -> float:
+        return self.designs.long_reply * step_ms / 1000
+
+    def _check_work_is_conserved(self, overload: dict[int, Row]) -> None:
+        """The 33rd request waits for the first to end. A run at a low rate may have no 33rd."""
+        for row in overload.values():
+            # Random arrivals seldom take 1.7 times as long as even ones.
+            least = self._reply_s(self.step_times[0]) - 1.7 * MAX_NUM_SEQS / row.rps
+            if row.wait_s < 0.8 * least and (row.wait_s > 0.5 or row.rps == _FAST):
+                raise self._failure("every reply is long", row, Mistake.TOO_LITTLE_WAITING)
+
+    def _counts_those_still_queued(self, busiest: Row) -> bool:
+        """For a run that stops early. If no reply ends in time, only the queued have waited."""
+        run_s = 2 * (busiest.queue + MAX_NUM_SEQS) / _FAST
+        tokens = min(round(1500 * run_s / self.step_times[0]), 40_000)
+        row = self._rows(self.designs.long_replies(MAX_NUM_SEQS + 8, tokens))[_FAST]
+        if row.queue > 5 and row.times_the_mean < 0.2:
+            raise self._failure("no long reply ends before the run", row, Mistake.STILL_QUEUED)
+        return 1.7 < row.times_the_mean < 6
+
+    def _turns(self, row: Row, step_ms: float) -> float:
+        """How many turns of the 32 slots the last requests waited for."""
+        return row.wait_s / (self._reply_s(step_ms) - MAX_NUM_SEQS / row.rps)
+
+    def _backlog(self, row: Row, step_ms: float) -> float:
+        """The same, from the queue, which rises and falls evenly: its mean is half its peak."""
+        unserved = 1 - MAX_NUM_SEQS / row.rps / self._reply_s(step_ms)
+        return 2 * row.queue / MAX_NUM_SEQS / unserved
+
+    def _backlog_fits(self, row: Row, step_ms: float) -> bool:
+        """The range allows for a last turn that is not full, and for when the queue is sampled."""
+        turns = self._turns(row, step_ms)
+        least, most = 0.85 * turns * (turns - 1) / (turns + 1), 1.2 * (turns + 1)
+        return turns > 2.5 and least < self._backlog(row, step_ms) < most
+
+    def _step_ms_implied_by(self, row: Row) -> float:
+        turns = max(2 * row.queue / MAX_NUM_SEQS + 1.2, 3)
+        return 1000 * (row.wait_s / turns + MAX_NUM_SEQS / row.rps) / self.designs.long_reply
+
+    def _sees_the_tail(self, held: Callable[[int, int], dict[int, Row]]) -> bool:
+        """Only the last four requests wait, which a p99 shows and a p95 does not."""
+        rows = held(MAX_NUM_SEQS, SIZE - MAX_NUM_SEQS - 4)
+        if any(row.wait_s > _LONG_WAIT_S for row in rows.values()):
+            return True
+        if rows[_FAST].queue > 2:
+            raise self._failure("4 of 100 requests wait long", rows[_FAST], Mistake.PERCENTILE)
+        return False
