@@ -138,19 +138,14 @@ class TestQueueing:
         """p99 wait never falls as the rate rises"""
         p99 = queueing.p99_waits(work)
         for slow, fast in pairwise((5, 10, 20, 40)):
-            assert p99[fast].value >= p99[slow].value - 1e-6, (
-                f"queue.csv: p99_wait_ms falls from {p99[slow]} at {slow} rps to {p99[fast]} at "
-                f"{fast} rps. Serve the same requests at every rate, with 1000 / rps ms between "
-                "arrivals."
+            assert p99[fast].value >= p99[slow].value - 1e-6, queueing.why_it_falls(
+                work, slow, fast
             )
 
     def test_ends_higher(self, work: Work) -> None:
         """p99 wait ends above its start"""
         p99 = queueing.p99_waits(work)
-        assert p99[40].value > p99[5].value + 1e-6, (
-            f"queue.csv: p99_wait_ms is {p99[40]} at 40 rps, no more than at 5. Do arrivals follow "
-            "the rate, and do requests wait when all 32 slots are taken?"
-        )
+        assert p99[40].value > p99[5].value + 1e-6, queueing.why_it_is_flat(work)
 
     def test_fits_workload(self, work: Work) -> None:
         """queue.csv fits the workload"""

@@ -30,10 +30,11 @@ class Designs:
             for index, short in enumerate(self._short_replies)
         )
 
-    def spaced_prompts(self, gap: int, tokens: int) -> Requests:
+    def spaced_prompts(self, gap: int, bigger_by: int = 0) -> Requests:
         """Up to `gap` clients have one big prompt among them at a time, also if the list cycles."""
-        big = range(0, SIZE - gap + 1, gap)
-        return tuple(Request(tokens if n in big else 1, self.reply) for n in range(SIZE))
+        big, tokens = range(0, SIZE - gap + 1, gap), self.big_prompt + bigger_by
+        reply = self.reply - bigger_by // 4
+        return tuple(Request(tokens if n in big else 1, reply) for n in range(SIZE))
 
     def big_prompts(self, places: Iterable[int], tokens: int) -> Requests:
         """Replies are short and uneven, so that clients often send at the same moment."""

@@ -10,6 +10,7 @@ class Mistake(StrEnum):
     CONSTANTS = "constants"
     CUT_SHORT = "cut-short"
     DIFFERENT_REQUESTS = "different-requests"
+    FIRST_MISS = "first-miss"
     IDLE_SLOTS = "idle-slots-counted"
     LAST_BATCH = "last-batch-dropped"
     MEAN_FOR_P99 = "mean-for-p99"
@@ -22,11 +23,14 @@ class Mistake(StrEnum):
     PERCENTAGE = "percentage"
     PERCENTILE = "wrong-percentile"
     PROMPTS_COUNTED = "prompts-counted"
+    QUEUE_AVERAGE = "queue-average"
     REORDERED = "reordered"
     SECONDS = "seconds-for-milliseconds"
     SLOT_COUNT = "slot-count"
     STILL_QUEUED = "queued-left-out"
+    TOO_FAST = "throughput-too-high"
     TOO_LITTLE_WAITING = "too-little-waiting"
+    WAIT_FALLS = "wait-falls"
 
 
 HINTS = {
@@ -38,14 +42,16 @@ HINTS = {
     "its output tokens, and the run ends only when the last one has.",
     Mistake.DIFFERENT_REQUESTS: "The two methods seem to serve different requests. Give both the "
     "same requests, all of them, from the lab's requests.json.",
+    Mistake.FIRST_MISS: "It looks like the first concurrency that misses the target. Report the "
+    "last that meets it.",
     Mistake.IDLE_SLOTS: "Idle slots seem to be counted as work. A slot whose request has ended "
     "makes no tokens.",
     Mistake.LAST_BATCH: "The last batch seems to be left out. It runs even though it is not full.",
     Mistake.MEAN_FOR_P99: "The mean seems to be used in place of the p99.",
     Mistake.MEAN_LENGTH: "Each batch seems to end at its mean length. A static batch ends when "
     "its longest request does.",
-    Mistake.MISSES_TARGET: "It looks like the first concurrency that misses the target. Report "
-    "the last that meets it.",
+    Mistake.MISSES_TARGET: "Requests that are admitted together wait for each other's prefill, and "
+    "the target is on the p99.",
     Mistake.NEVER_REFILLED: "Slots seem never to be refilled. Admit waiting requests at every "
     "iteration, not only when the whole batch has ended.",
     Mistake.NOT_MAXIMAL: "It is feasible, but not the largest. Try every concurrency, and keep "
@@ -57,6 +63,7 @@ HINTS = {
     Mistake.PERCENTILE: "A lower percentile, or the mean, seems to be used in place of the p99.",
     Mistake.PROMPTS_COUNTED: "Prompt tokens seem to be counted as output. Only output tokens "
     "take decode steps and count towards throughput.",
+    Mistake.QUEUE_AVERAGE: "Average the queue's length over the iterations.",
     Mistake.REORDERED: "The requests seem to be sorted by length. Serve them in file order: a "
     "server does not know a request's length in advance.",
     Mistake.SECONDS: "Seconds and milliseconds seem to be mixed up. Times are in milliseconds, "
@@ -65,8 +72,11 @@ HINTS = {
     "comparison with it is off by one.",
     Mistake.STILL_QUEUED: "Requests that are still queued when the run stops seem to be left out, "
     "and they wait longest. Run until every request has been admitted.",
+    Mistake.TOO_FAST: "Each client gets one token a step at most.",
     Mistake.TOO_LITTLE_WAITING: "No server with 32 slots gets through that work so soon. Take the "
     "p99 of the waits in a simulation on 32 slots, and not from a formula or stored numbers.",
+    Mistake.WAIT_FALLS: "Serve the same requests at every rate, with 1000 / rps ms between "
+    "arrivals, and run until every request has been admitted.",
 }
 
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from batchlab.kit import (
@@ -17,6 +17,7 @@ from batchlab.kit import (
     read_pairs,
     read_table,
 )
+from batchlab.labs.batching.layouts import Layout
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import decode
 from batchlab_reference.solutions.batching.model import RATES, Model, queue_key
@@ -42,6 +43,10 @@ class ResultFile:
             return read_pairs(text, self.fields, self.name)
         rows = read_table(text, self.fields, RATES, self.name)
         return {queue_key(key, rps): n for rps, row in rows.items() for key, n in row.items()}
+
+    def as_numbers(self, model: Model) -> Values:
+        """The reference's values, as if they had been printed in full."""
+        return {key: numbers_in(f"{v:.6f}")[0] for key, v in self.expected(model).items()}
 
     def wrong_keys(self, values: Values, model: Model, tolerance: float) -> list[str]:
         """Where the values part from the reference model. Counts and settings are exact."""
@@ -107,11 +112,18 @@ class Output:
     text: str
     written: bool = False
     borrowed: bool = False
+    layout: Layout | None = None
+
+    def of(self, run: ScriptRun) -> "Output":
+        """What the same script said in another run."""
+        return replace(output_of(run, self.result), layout=self.layout)
 
     @cached_property
     def labelled(self) -> dict[str, list[Number]]:
         if not self.text.strip():
             return {}
+        if self.layout:
+            return {key: [n] for key, n in (self.layout.read(self.text) or {}).items()}
         if not self.result.is_table:
             return labelled_numbers(self.text, self.result.fields)
         with suppress(InputError):

@@ -63,6 +63,15 @@ class Models:
         return range(max(min(answers), 1), max(answers) + 2)
 
     @cached_property
+    def closed_loop_answers(self) -> list[int]:
+        """With prefill shared or in turn, and with the step in the TTFT or not."""
+        return [
+            self._largest(self.model.schedule, ttfts, step_ms, p99)
+            for ttfts in (self.model.ttfts, self._one_after_another)
+            for step_ms in (0, *self.ttft_step_times)
+        ]
+
+    @cached_property
     def unluckiest_burst(self) -> int:
         """The lowest defensible answer: random bursts, all of which wait for the last prompt."""
         return min(self._sampled(step_ms)[1] for step_ms in self.ttft_step_times)

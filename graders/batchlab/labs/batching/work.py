@@ -104,22 +104,32 @@ class BatchingWork(Work[Model]):
 
     def on_designed(self, writer: Output, requests: Requests) -> Values | None:
         """What the same script gives on a workload that was made to ask it one thing."""
-        order = list(self.on_hidden.runs)
-        after = order[order.index(writer.script) + 1 :]
-        # Later scripts cannot feed it, unless it failed at first and had a second try.
-        skip = tuple(sorted({*self._hung, *([] if writer.borrowed else after)}))
         workload = dump_like(self.task.workload.data, requests)
-        runs = self.once(BatchingWork._replay, workload, skip).runs
+        runs = self.once(BatchingWork._replay, workload, self._not_needed_by(writer)).runs
         run = runs.get(writer.script)
-        output = run and output_of(run, writer.result)
-        if not run or not output or (run.failed and not (output.written or output.is_plain)):
-            return None
+        output = run and writer.of(run)
+        if not run or not output or not (output.values and (output.written or output.is_plain)):
+            if not run or any(one.limit for one in runs.values()):
+                raise NoResult
+            if run.failed or not output:
+                return None
         # When a step of a pipeline crashes, the next may pass on numbers that were saved before.
         before = self.rerun(writer)
         stale = before and before.values == output.values
         crashed = any(one.failed or "Traceback" in one.stderr for one in runs.values())
         # Only step 5's answer may truly be the same on another workload.
         return None if stale and (crashed or writer.result is not MAXSEQS) else output.values
+
+    def _not_needed_by(self, writer: Output) -> tuple[str, ...]:
+        """The scripts that cannot feed this one: they run later, or save nothing that it reads."""
+        if SHELL_SCRIPT in self.code or writer.borrowed:
+            return self._hung
+        runs = list(self.on_hidden.runs.values())
+        place = [run.script for run in runs].index(writer.script)
+        source = self.code.get(writer.script, b"")
+        unread = {name for name in RESULT_NAMES if name.encode() not in source}
+        idle = [run for run in runs[:place] if run.files and set(run.files) <= unread]
+        return tuple(sorted({*self._hung, *(run.script for run in idle + runs[place + 1 :])}))
 
     def hidden_outputs(self, result: ResultFile) -> list[Output]:
         """Among many numbers, only those on lines that change with the input count."""
@@ -131,7 +141,7 @@ class BatchingWork(Work[Model]):
     def rerun(self, output: Output, repeat: int = 0) -> Output | None:
         """What the same script gives on the visible workload."""
         run = self.on_visible(repeat).runs.get(output.script)
-        again = run and output_of(run, output.result)
+        again = run and output.of(run)
         return again if again and (again.values or (not output.values and again.numbers)) else None
 
     @property
@@ -147,7 +157,11 @@ class BatchingWork(Work[Model]):
         return any(_USES_RANDOM.search(text) and not _SETS_SEED.search(text) for text in sources)
 
     def may_draw_requests(self, script: str) -> bool:
-        """Whether this script, or a file that it names, may serve the requests in random order."""
+        """Whether this script may serve the requests in random order."""
+        return any(map(_DRAWS.search, self.sources_of(script)))
+
+    def sources_of(self, script: str) -> list[bytes]:
+        """Its own source, and that of the modules and scripts that it names."""
         named = [self.code.get(script, b"")]
         for source in named:
             named += [
@@ -155,7 +169,7 @@ class BatchingWork(Work[Model]):
                 for name, text in self.code.items()
                 if text not in named and name.split("/")[0].removesuffix(".py").encode() in source
             ]
-        return any(map(_DRAWS.search, named))
+        return named
 
     @property
     def _hung(self) -> tuple[str, ...]:

@@ -16,7 +16,7 @@ from batchlab.kit import (
     Values,
     printable,
 )
-from batchlab.labs.batching.diagnosis import continuous, scripts
+from batchlab.labs.batching.diagnosis import continuous, own_labels, scripts
 from batchlab.labs.batching.diagnosis.files import shown
 from batchlab.labs.batching.mistakes import Mistake, failure
 from batchlab.labs.batching.results import COMPARE, Output, ResultFile
@@ -36,16 +36,17 @@ class Expectation(NamedTuple):
     examine: Callable[[Output], bool]
     """Whether replays show a script to be right. It raises if they show it to be wrong."""
     follows_workload: bool = True
-    is_this_experiment: Callable[[Values], bool] = lambda values: True
+    is_this_experiment: Callable[[Output], bool] = lambda output: True
 
 
 def writers(work: BatchingWork, expectation: Expectation) -> list[Output]:
     """The scripts that give this result on the hidden workload."""
     handed_in = work.handed_in(expectation.result)
+    outputs = work.on_hidden.outputs(expectation.result)
     return [
         output
-        for output in work.on_hidden.outputs(expectation.result)
-        if output.values and expectation.is_this_experiment(output.values)
+        for output in outputs or work.once(own_labels.writers, expectation.result)
+        if output.values and expectation.is_this_experiment(output)
         # A script that only displays the file that it was lent has not made it.
         if not (output.borrowed and not output.written and output.values == handed_in)
     ]
@@ -77,34 +78,41 @@ def judge(work: BatchingWork, expectation: Expectation) -> Finding:
 
     writer = reproduced_by(work, expectation)
     if writer and writer in outputs:
-        if _is_right(expectation, writer):
+        if is_right(expectation, writer):
             return REPLAYED
         doubt = f"{_name(writer)} reproduces it, but other workloads do not confirm its model."
         return Finding(Evidence.UNVERIFIED, doubt)
+    return _without_a_writer(work, expectation, outputs)
 
-    confirmed = expectation.confirmed(work.visible, values)
-    doubt = f"No script reproduces {result.name}, and no model that we know confirms the numbers."
-    unseeded = False
-    for output in [] if confirmed else outputs:
+
+def _without_a_writer(
+    work: BatchingWork, expectation: Expectation, outputs: list[Output]
+) -> Finding:
+    """No script gives the file that was handed in, though some may give other numbers."""
+    result, unseeded = expectation.result, None
+    confirmed = expectation.confirmed(work.visible, work.handed_in(result))
+    for output in outputs:
         if again := work.rerun(output):
-            if not _varies(work, output, again):
+            if _varies(work, output, again):
+                is_right(expectation, output)  # It may be shown wrong, but not vouch for the file.
+                unseeded = output
+            elif not confirmed:
                 raise scripts.differs(work, again, _differing(work, again, work.tolerance)[:2])
-            _is_right(expectation, output)  # It may be shown wrong, but cannot vouch for the file.
-            doubt = f"{_name(output)} gives other numbers on each run. Seed its random numbers."
-            unseeded = True
     if work.statuses[3] is Status.ERROR:
         raise GraderError("step 3, which this one rests on, could not be judged.")
     if not work.passed(3):
         raise Blocked(
             f"No working script reproduces {result.name}, so it counts only once step 3 passes."
         )
-    broken = _broken_scripts(work, result)
-    if work.task.rubric.review_no_script and not unseeded:
-        doubt = f"No script writes {result.name}, or prints its numbers under the lab's labels."
-        return Finding(Evidence.UNVERIFIED, f"{doubt} {broken}".strip(), withhold=True)
-    if confirmed:
-        return Finding(Evidence.RECOMPUTED, "" if outputs else broken)
-    return Finding(Evidence.UNVERIFIED, f"{doubt} {broken}".strip())
+    if unseeded:
+        doubt = f"{_name(unseeded)} gives other numbers on each run. Seed its random numbers."
+        return Finding(Evidence.UNVERIFIED, doubt)
+    broken, review = _broken_scripts(work, result), work.task.rubric.review_no_script
+    if confirmed and not outputs and not review:
+        return Finding(Evidence.RECOMPUTED, broken)
+    fit = "fit a model that we know" if confirmed else "meet the lab's rules"
+    doubt = f"The numbers {fit}, but no script reproduces {result.name}. {broken}"
+    return Finding(Evidence.UNVERIFIED, doubt.strip(), withhold=review)
 
 
 def confirmed_on_both(
@@ -115,7 +123,7 @@ def confirmed_on_both(
     return all(values and confirmed(model, values) for model, values in pairs)
 
 
-def _is_right(expectation: Expectation, writer: Output) -> bool:
+def is_right(expectation: Expectation, writer: Output) -> bool:
     try:
         return expectation.examine(writer)
     except NoResult:

@@ -1,6 +1,5 @@
 """Step 6 on designed workloads: what holds for 32 slots, whatever the arrivals and run length."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from batchlab.kit import Evidence, Failed, printable
@@ -17,6 +16,7 @@ _SLOW, _FAST = RATES[0], RATES[-1]
 # At 5 rps this outlasts the arrival of 32 requests (6.4 s), but not of the whole list (20 s).
 _HOLD_S = 13
 _LONG_WAIT_S = 3
+_ALL_LONG, _ALL_TAKEN = "every reply is long", "32 long replies in a row take every slot"
 
 
 class Row(NamedTuple):
@@ -45,57 +45,89 @@ class QueueReplays:
 
     def confirm(self) -> bool:
         """Whether the script is shown to be right. Raises if it is shown to be wrong."""
-        overload = self._rows(self.designs.alike(1, self.designs.long_reply))
-        busiest = overload[_FAST]
+        busiest = self._overload()[_FAST]
         # A run that serves everyone has waits far longer than the time for which requests arrive.
-        drains = busiest.times_the_mean > 6 or busiest.queue < 1
-        if drains:
-            self._check_work_is_conserved(overload)
-            fitting = [ms for ms in self.step_times if self._backlog_fits(busiest, ms)]
-        else:
-            fitting = self.step_times if self._counts_those_still_queued(busiest) else []
-        step_ms = max(fitting or self.step_times)
-        if drains and not fitting and not self.knows_step:
-            step_ms = max(step_ms, self._step_ms_implied_by(busiest))
-            fitting = [step_ms] if self._backlog_fits(busiest, step_ms) else []
+        if busiest.times_the_mean <= 6 and busiest.queue >= 1:
+            counted = self._counts_those_still_queued(busiest)
+            return bool(self._has_32_slots_and_a_p99(self.step_times[-1])) and counted
+        self._check_work_is_conserved()
+        step_ms = self._step_ms(busiest)
+        in_order = self._has_32_slots_and_a_p99(step_ms)
+        if in_order is None:
+            return self._confirm_in_any_order(busiest, step_ms)
+        one_pass = busiest.queue < SIZE / 2
+        sees_the_tail = not one_pass or self._sees_the_tail(step_ms)
+        return in_order and sees_the_tail and self._backlog_fits(busiest, step_ms)
 
-        def held(count: int, first: int = 0, step_ms: float = step_ms) -> dict[int, Row]:
-            tokens = round(1000 * _HOLD_S / step_ms)
-            return self._rows(self.designs.long_replies(count, tokens, first))
+    def _step_ms(self, busiest: Row) -> float:
+        """The student's own, unless the waits show that this script has another."""
+        own = self.step_times[-1] if self.step_times[0] == STEP_MS else self.step_times[0]
+        if not self.knows_step and not any(self._backlog_fits(busiest, t) for t in self.step_times):
+            return max(own, self._step_ms_implied_by(busiest))
+        if own == STEP_MS or (self._backlog_fits(busiest, own) and self._fits_32_slots(own)):
+            return own
+        return STEP_MS if self._fits_32_slots(STEP_MS) else own
+
+    def _has_32_slots_and_a_p99(self, step_ms: float) -> bool | None:
+        """31 long replies in a row hold nobody up, and 32 do. None if these 32 did not."""
 
         def makes_others_wait(count: int) -> bool:
             # In two places, since a script that draws its requests may be unlucky in one.
-            return all(held(count, first)[_SLOW].wait_s > _LONG_WAIT_S for first in (0, 30))
+            rows = (self._held(count, step_ms, first)[_SLOW] for first in (0, 30))
+            return all(row.wait_s > _LONG_WAIT_S for row in rows)
 
-        one_free, all_taken = held(MAX_NUM_SEQS - 1)[_SLOW], held(MAX_NUM_SEQS)[_SLOW]
+        one_free, taken = (self._held(MAX_NUM_SEQS - n, step_ms)[_SLOW] for n in (1, 0))
         if makes_others_wait(MAX_NUM_SEQS - 1):
             hint = "With 32 slots one is free, and a wait ends when its request is admitted."
             raise self._failure("only 31 replies are long", one_free, Mistake.SLOT_COUNT, hint)
-        if all_taken.queue > 0.5 and all_taken.times_the_mean < 1.6:
+        if taken.queue > 0.5 and taken.times_the_mean < 1.6:
             hint = "That is no more than the mean wait for such a queue. Check avg_queue too."
-            raise self._failure("most requests do not wait", all_taken, Mistake.MEAN_FOR_P99, hint)
-        if all_taken.wait_s > max(1.5, 3 * one_free.wait_s):
-            one_pass = drains and busiest.queue < SIZE / 2
-            return (
-                (not one_pass or self._sees_the_tail(held))
-                and all_taken.times_the_mean > 2
-                and bool(fitting)
-            )
+            raise self._failure("most requests do not wait", taken, Mistake.MEAN_FOR_P99, hint)
+        if taken.wait_s > max(1.5, 3 * one_free.wait_s):
+            return taken.times_the_mean > 2
+        if taken.wait_s < 0.5 and makes_others_wait(MAX_NUM_SEQS + 2):
+            raise self._failure(_ALL_TAKEN, taken, Mistake.SLOT_COUNT)
+        return None
 
-        # The long replies held nobody up: there are more slots, or the requests are drawn.
-        situation = "32 long replies in a row take every slot"
-        if all_taken.wait_s < 0.5 and makes_others_wait(MAX_NUM_SEQS + 2):
-            raise self._failure(situation, all_taken, Mistake.SLOT_COUNT)
+    def _confirm_in_any_order(self, busiest: Row, step_ms: float) -> bool:
+        """The long replies held nobody up: there are more slots, or the requests are drawn."""
         draws = self.work.may_draw_requests(self.writer.script)
-        if drains and self.knows_step and not fitting:
-            if not draws and held(MAX_NUM_SEQS, 0, self.step_times[0])[_SLOW].wait_s < 0.5:
+        if self.knows_step:
+            taken = self._held(MAX_NUM_SEQS, self.step_times[0])[_SLOW]
+            # A short run at the lowest rate has no 33rd request.
+            is_long = self._overload()[_SLOW].wait_s > 0.5 or not self._backlog_fits(
+                busiest, step_ms
+            )
+            if not draws and is_long and taken.wait_s < 0.5:
                 hint = "Do the numbers come from a simulation that serves each request?"
-                raise self._failure(situation, all_taken, Mistake.SLOT_COUNT, hint)
-            if all(self._backlog(busiest, ms) > 1.5 * (self._turns(busiest, ms) + 1)
-                   for ms in self.step_times):  # fmt: skip
+                raise self._failure(_ALL_TAKEN, taken, Mistake.SLOT_COUNT, hint)
+            slots = self._slots(step_ms)
+            if slots and not 19 < slots < 48 and not self.work.may_be_unseeded:
+                hint = f"Its waits grow with the replies as they would on {slots:.0f} slots."
+                raise self._failure(_ALL_LONG, self._overload()[_SLOW], Mistake.SLOT_COUNT, hint)
+            turns, backlog = self._turns(busiest, step_ms), self._backlog(busiest, step_ms)
+            if backlog > 1.25 * (turns + 1) or (turns < 1.5 < backlog):
                 hint = "On 32 slots, the end of such a queue waits far longer."
-                raise self._failure("every reply is long", busiest, Mistake.MEAN_FOR_P99, hint)
-        return draws and drains and bool(fitting)
+                raise self._failure(_ALL_LONG, busiest, Mistake.MEAN_FOR_P99, hint)
+        return draws and self._backlog_fits(busiest, step_ms) and self._fits_32_slots(step_ms)
+
+    def _fits_32_slots(self, step_ms: float) -> bool:
+        """Random arrivals leave this much play."""
+        return 24 < self._slots(step_ms) < 41
+
+    def _slots(self, step_ms: float) -> float:
+        """Waits grow in line with the replies, from where the slots just keep up. 0 if not."""
+        row, longer = self._overload()[2 * _SLOW], self._overload(1.5)[2 * _SLOW]
+        if not 0.5 < row.wait_s < longer.wait_s:
+            return 0
+        waited_for = 0.5 * row.wait_s / (longer.wait_s - row.wait_s)
+        return row.rps * self._reply_s(step_ms) * (1 - waited_for)
+
+    def _overload(self, times: float = 1) -> dict[int, Row]:
+        return self._rows(self.designs.alike(1, round(times * self.designs.long_reply)))
+
+    def _held(self, count: int, step_ms: float, first: int = 0) -> dict[int, Row]:
+        return self._rows(self.designs.long_replies(count, round(1000 * _HOLD_S / step_ms), first))
 
     def _rows(self, requests: Requests) -> dict[int, Row]:
         values = self.work.on_designed(self.writer, requests)
@@ -117,13 +149,13 @@ class QueueReplays:
     def _reply_s(self, step_ms: float) -> float:
         return self.designs.long_reply * step_ms / 1000
 
-    def _check_work_is_conserved(self, overload: dict[int, Row]) -> None:
+    def _check_work_is_conserved(self) -> None:
         """The 33rd request waits for the first to end. A run at a low rate may have no 33rd."""
-        for row in overload.values():
+        for row in self._overload().values():
             # Random arrivals seldom take 1.7 times as long as even ones.
             least = self._reply_s(self.step_times[0]) - 1.7 * MAX_NUM_SEQS / row.rps
             if row.wait_s < 0.8 * least and (row.wait_s > 0.5 or row.rps == _FAST):
-                raise self._failure("every reply is long", row, Mistake.TOO_LITTLE_WAITING)
+                raise self._failure(_ALL_LONG, row, Mistake.TOO_LITTLE_WAITING)
 
     def _counts_those_still_queued(self, busiest: Row) -> bool:
         """For a run that stops early. If no reply ends in time, only the queued have waited."""
@@ -146,16 +178,16 @@ class QueueReplays:
     def _backlog_fits(self, row: Row, step_ms: float) -> bool:
         """The range allows for a last turn that is not full, and for when the queue is sampled."""
         turns = self._turns(row, step_ms)
-        least, most = 0.85 * turns * (turns - 1) / (turns + 1), 1.2 * (turns + 1)
+        least, most = 0.7 * turns * (turns - 1) / (turns + 1), 1.06 * (turns + 1)
         return turns > 2.5 and least < self._backlog(row, step_ms) < most
 
     def _step_ms_implied_by(self, row: Row) -> float:
         turns = max(2 * row.queue / MAX_NUM_SEQS + 1.2, 3)
         return 1000 * (row.wait_s / turns + MAX_NUM_SEQS / row.rps) / self.designs.long_reply
 
-    def _sees_the_tail(self, held: Callable[[int, int], dict[int, Row]]) -> bool:
+    def _sees_the_tail(self, step_ms: float) -> bool:
         """Only the last four requests wait, which a p99 shows and a p95 does not."""
-        rows = held(MAX_NUM_SEQS, SIZE - MAX_NUM_SEQS - 4)
+        rows = self._held(MAX_NUM_SEQS, step_ms, SIZE - MAX_NUM_SEQS - 4)
         if any(row.wait_s > _LONG_WAIT_S for row in rows.values()):
             return True
         if rows[_FAST].queue > 2:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 from statistics import fmean
 
-from batchlab.kit import Finding, Number, Values
+from batchlab.kit import Failed, Finding, Number, Values
 from batchlab.labs.batching.diagnosis import files, provenance
 from batchlab.labs.batching.diagnosis.queue_replays import QueueReplays
 from batchlab.labs.batching.diagnosis.static import own_step_ms
-from batchlab.labs.batching.mistakes import Mistake
+from batchlab.labs.batching.mistakes import Mistake, failure
 from batchlab.labs.batching.results import QUEUE, Output
 from batchlab.labs.batching.work import BatchingWork
 from batchlab_reference.simulator.metrics import interpolated
@@ -67,6 +67,23 @@ def p99_waits(work: BatchingWork) -> dict[int, Number]:
     return {rps: work.handed_in(QUEUE)[key] for rps, key in zip(RATES, _WAITS, strict=True)}
 
 
+def why_it_falls(work: BatchingWork, slow: int, fast: int) -> Failed:
+    waits = p99_waits(work)
+    return failure(
+        f"queue.csv: p99_wait_ms falls from {waits[slow]} at {slow} rps to {waits[fast]} at "
+        f"{fast} rps.",
+        Mistake.WAIT_FALLS,
+    )
+
+
+def why_it_is_flat(work: BatchingWork) -> Failed:
+    return Failed(
+        f"queue.csv: p99_wait_ms is {p99_waits(work)[RATES[-1]]} at 40 rps, no more than at 5. Do "
+        "arrivals follow the rate, and do requests wait when all 32 slots are taken?",
+        Mistake.TOO_LITTLE_WAITING,
+    )
+
+
 def check_fits_workload(work: BatchingWork) -> None:
     values, busiest = work.handed_in(QUEUE), [_WAITS[-1]]
     if work.is_reference(QUEUE, values, work.visible):
@@ -84,9 +101,8 @@ def check_fits_workload(work: BatchingWork) -> None:
         # The waits are those of one pass over the workload, so no more than that can queue.
         everyone = len(work.visible.requests)
         if queue.value > everyone and _waits_are(work, values, loads, p99, step_ms):
-            hint = "Average the queue's length over the iterations."
             problem = f"is more than all {everyone} requests"
-            raise files.misfit(work, QUEUE, _QUEUES[-1:], None, hint, problem)
+            raise files.misfit(work, QUEUE, _QUEUES[-1:], Mistake.QUEUE_AVERAGE, "", problem)
     files.hold_to_reference(work, QUEUE)
 
 

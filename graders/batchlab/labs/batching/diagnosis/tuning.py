@@ -1,8 +1,9 @@
 """Step 8: the largest concurrency that keeps the TTFT target."""
 
+from contextlib import suppress
 from functools import partial
 
-from batchlab.kit import Failed, Finding, Values
+from batchlab.kit import Evidence, Failed, Finding, Values
 from batchlab.labs.batching.diagnosis import files, provenance
 from batchlab.labs.batching.diagnosis.static import own_step_ms
 from batchlab.labs.batching.diagnosis.tuning_replays import TuningReplays
@@ -10,7 +11,7 @@ from batchlab.labs.batching.mistakes import Mistake, failure
 from batchlab.labs.batching.results import TUNE, Output
 from batchlab.labs.batching.ttft_models import Models
 from batchlab.labs.batching.work import BatchingWork, NoResult
-from batchlab_reference.solutions.batching.model import STEP_MS, TARGET_TTFT_MS, Model
+from batchlab_reference.solutions.batching.model import MAX_NUM_SEQS, STEP_MS, TARGET_TTFT_MS, Model
 
 _TARGET, _CLIENTS, _THROUGHPUT = TUNE.fields
 
@@ -31,13 +32,22 @@ def _expectation(work: BatchingWork) -> provenance.Expectation:
     confirmed = partial(_confirmed, work)
 
     def examine(writer: Output) -> bool:
-        # Not the named models first: one model's slip is often another's right answer.
-        try:
-            return TuningReplays(work, writer, work.once(_models, work.visible)).confirm()
-        except NoResult:
-            return provenance.confirmed_on_both(work, confirmed, writer)
+        # The named models come last, since one model's slip is often another's right answer.
+        with suppress(NoResult):
+            if TuningReplays(work, writer, work.once(_models, work.visible)).confirm():
+                return True
+        return provenance.confirmed_on_both(work, confirmed, writer)
 
     return provenance.Expectation(TUNE, confirmed, examine)
+
+
+def _script_allows(work: BatchingWork) -> bool:
+    """Long or random runs can go beyond the answers of the models that we know."""
+    writer = provenance.reproduced_by(work, _expectation(work))
+    if not writer:
+        return False
+    by_chance = work.may_draw_requests(writer.script) and 2 < clients(work) < MAX_NUM_SEQS
+    return provenance.is_right(_expectation(work), writer) or by_chance
 
 
 def clients(work: BatchingWork) -> int:
@@ -62,7 +72,8 @@ def why_impossible(work: BatchingWork) -> Failed:
     everyone = len(work.visible.requests)
     return Failed(
         f"tune.txt: max_concurrency={clients(work)}, but with {everyone} requests it lies between "
-        f"1 and {everyone}. A request's TTFT grows with the prompts admitted beside it."
+        f"1 and {everyone}. A request's TTFT grows with the prompts admitted beside it.",
+        Mistake.MISSES_TARGET if clients(work) > 0 else Mistake.NOT_MAXIMAL,
     )
 
 
@@ -71,6 +82,7 @@ def a_reading_allows_more(work: BatchingWork) -> bool:
     return not work.strict and (
         _confirmed(work, work.visible, work.handed_in(TUNE))
         or clients(work) in (*models.shared_prefill, *models.slot_bound, len(work.visible.requests))
+        or _script_allows(work)
     )
 
 
@@ -83,10 +95,10 @@ def why_too_many(work: BatchingWork) -> Failed:
             Mistake.MEAN_FOR_P99,
             expected,
         )
-    where = "in the reference model" if work.strict else "in every model that we accept"
-    return Failed(
-        f"tune.txt: at {count} clients the p99 TTFT is over {TARGET_TTFT_MS} ms {where}. "
-        "Requests that are admitted together wait for each other's prefill.",
+    where = "in the reference model" if work.strict else "in every model that shares prefill"
+    return failure(
+        f"tune.txt: at {count} clients the p99 TTFT is over {TARGET_TTFT_MS} ms {where}.",
+        Mistake.MISSES_TARGET,
         expected=expected,
     )
 
@@ -98,6 +110,7 @@ def a_reading_allows_fewer(work: BatchingWork) -> bool:
         or clients(work) in models.shared_prefill
         # Only random bursts go lower still, and they do not give the reference's throughput.
         or (clients(work) >= models.unluckiest_burst and not _is_reference_run(work))
+        or _script_allows(work)
     )
 
 
@@ -147,13 +160,27 @@ def check_throughput(work: BatchingWork) -> None:
         )
     ):
         problem = f"is more than {count} clients can get at {own:.4g} ms a step"
-        hint = "Each client gets one token a step at most."
-        raise files.misfit(work, TUNE, keys, None, hint, problem)
+        raise files.misfit(work, TUNE, keys, Mistake.TOO_FAST, "", problem)
     files.hold_to_reference(work, TUNE)
+
+
+def _check_is_not_one_off(work: BatchingWork) -> None:
+    """A throughput that is the reference's to its last digit says which model was run."""
+    count, answers = clients(work), work.once(_models, work.visible).closed_loop_answers
+    if work.handed_in(TUNE)[_THROUGHPUT].rounding > 0.1 or not _is_reference_run(work):
+        return
+    problem = f"tune.txt: the throughput is that of {count} clients in a closed loop, where"
+    expected = files.reference(work, TUNE, [_CLIENTS])
+    if count == min(answers) - 1:
+        raise failure(f"{problem} more meet the target.", Mistake.NOT_MAXIMAL, expected=expected)
+    if count == max(answers) + 1:
+        raise failure(f"{problem} they miss the target.", Mistake.FIRST_MISS, expected=expected)
 
 
 def check_comes_from_workload(work: BatchingWork) -> Finding:
     finding, count = provenance.judge(work, _expectation(work)), clients(work)
+    if finding.evidence is Evidence.UNVERIFIED and count:
+        _check_is_not_one_off(work)
     if count == len(work.visible.requests) != work.visible.tune[_CLIENTS]:
         hint = (
             "Every request fits because your model does not share prefill. On a real server, "
