@@ -30,11 +30,15 @@ class Designs:
             for index, short in enumerate(self._short_replies)
         )
 
-    def spaced_prompts(self, gap: int, bigger_by: int = 0) -> Requests:
+    def spaced_prompts(self, gap: int) -> Requests:
         """Up to `gap` clients have one big prompt among them at a time, also if the list cycles."""
-        big, tokens = range(0, SIZE - gap + 1, gap), self.big_prompt + bigger_by
-        reply = self.reply - bigger_by // 4
-        return tuple(Request(tokens if n in big else 1, reply) for n in range(SIZE))
+        return self.big_prompts_at(range(0, SIZE - gap + 1, gap))
+
+    def big_prompts_at(self, places: range) -> Requests:
+        """Replies are equal, so that clients who start together stay together."""
+        return tuple(
+            Request(self.big_prompt if n in places else 1, self.reply) for n in range(SIZE)
+        )
 
     def big_prompts(self, places: Iterable[int], tokens: int) -> Requests:
         """Replies are short and uneven, so that clients often send at the same moment."""

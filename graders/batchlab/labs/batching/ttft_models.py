@@ -21,6 +21,7 @@ from batchlab_reference.solutions.batching.model import (
 )
 
 _SMALLEST_CHUNK = 512
+_CHUNK_MS = _SMALLEST_CHUNK * PREFILL_MS_PER_TOKEN
 _SAMPLED_BURSTS = 300
 _MOST_CLIENTS = 256
 
@@ -31,7 +32,7 @@ class Models:
     """The models at the lab's step time and at the student's own."""
 
     def __init__(self, model: Model, own_step_ms: float) -> None:
-        self.model, self._own_step_ms = model, own_step_ms
+        self.model = model
         self.step_times = sorted({STEP_MS, own_step_ms})
         # A "step" of a second only says that throughput is in tokens per step.
         self.ttft_step_times = [ms for ms in self.step_times if ms < TARGET_TTFT_MS / 2]
@@ -39,14 +40,6 @@ class Models:
     def closed_loop_throughputs(self, clients: int) -> list[float]:
         iterations = self.model.schedule(clients).iterations
         return self._throughputs(self.model.output_tokens, iterations, self.model.prefill_ms)
-
-    def on(self, model: Model) -> "Models":
-        return Models(model, self._own_step_ms)
-
-    def throughputs(self, clients: int) -> list[float]:
-        """Of the whole list, in a closed loop or in bursts."""
-        whole = self.model.output_tokens, self._bursts(clients).iterations, self.model.prefill_ms
-        return [*self.closed_loop_throughputs(clients), *self._throughputs(*whole)]
 
     def confirms(self, clients: int, fits: Callable[[float], bool]) -> bool:
         """Whether one named model gives both this concurrency and a throughput that fits."""
@@ -75,6 +68,12 @@ class Models:
     def unluckiest_burst(self) -> int:
         """The lowest defensible answer: random bursts, all of which wait for the last prompt."""
         return min(self._sampled(step_ms)[1] for step_ms in self.ttft_step_times)
+
+    @cached_property
+    def unluckiest_in_chunks(self) -> int:
+        """The same, where each of the smallest chunks also costs a step."""
+        step_ms = max(self.ttft_step_times)
+        return int(self.unluckiest_burst * _CHUNK_MS / (_CHUNK_MS + step_ms))
 
     @property
     def slot_bound(self) -> range:

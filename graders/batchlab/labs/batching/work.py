@@ -1,5 +1,6 @@
 """One submission as the rules see it. Files are read, and scripts replayed, when first needed."""
 
+import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -102,16 +103,23 @@ class BatchingWork(Work[Model]):
         """Only work that is not the reference model needs this second replay."""
         return self.once(BatchingWork._replay, self.task.workload.data, self._hung, repeat)
 
-    def on_designed(self, writer: Output, requests: Requests) -> Values | None:
-        """What the same script gives on a workload that was made to ask it one thing."""
-        workload = dump_like(self.task.workload.data, requests)
-        runs = self.once(BatchingWork._replay, workload, self._not_needed_by(writer)).runs
+    def on_designed(
+        self, writer: Output, requests: Requests, *, may_hang: bool = False
+    ) -> Values | None:
+        """What the same script gives on a workload that was made to ask it one thing.
+
+        With `may_hang`, the workload is light, so a script that does not end soon has no answer.
+        """
+        workload, skip = dump_like(self.task.workload.data, requests), self._not_needed_by(writer)
+        runs = self.once(BatchingWork._replay, workload, skip, 0, may_hang).runs
         run = runs.get(writer.script)
-        output = run and writer.of(run)
-        if not run or not output or not (output.values and (output.written or output.is_plain)):
-            if not run or any(one.limit for one in runs.values()):
+        if not run:
+            raise NoResult
+        output = writer.of(run)
+        if not (output.values and (output.written or output.is_plain)):
+            if not may_hang and any(one.limit for one in runs.values()):
                 raise NoResult
-            if run.failed or not output:
+            if run.failed:
                 return None
         # When a step of a pipeline crashes, the next may pass on numbers that were saved before.
         before = self.rerun(writer)
@@ -203,7 +211,9 @@ class BatchingWork(Work[Model]):
         changed = [line for line in output.text.splitlines() if line not in unchanged]
         return replace(output, text="\n".join(changed))
 
-    def _replay(self, workload: bytes, skip: Sequence[str], repeat: int = 0) -> Replay:
+    def _replay(
+        self, workload: bytes, skip: Sequence[str], repeat: int = 0, is_light: bool = False
+    ) -> Replay:
         copies = [name for name, data in self._copied.items() if self._is_input(name, data)]
         loans = {}
         for result in RESULTS:
@@ -212,7 +222,10 @@ class BatchingWork(Work[Model]):
         files = self._copied | dict.fromkeys([*copies, self.lab.input_name], workload)
         labels = {result.name: list(result.fields) for result in RESULTS}
         options = {"results": labels, "loans": loans, "skip": skip, "repeat": repeat}
-        return Replay(self.replay(files, workload, first=SCRIPTS, **options))
+        limits = self.task.rubric.limits
+        if is_light:
+            limits = limits._replace(seconds=math.ceil(limits.seconds / 4))
+        return Replay(self.replay(files, workload, first=SCRIPTS, limits=limits, **options))
 
     def _is_input(self, name: str, data: bytes) -> bool:
         if name.rpartition("/")[2].lower() == self.lab.input_name:

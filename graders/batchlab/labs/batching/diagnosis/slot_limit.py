@@ -61,11 +61,10 @@ def _fills_them_under_load(work: BatchingWork, writer: Output) -> bool:
 
 def why_peak_is_over(work: BatchingWork, limit: int) -> Failed:
     peak = work.handed_in(MAXSEQS)["peak_running"]
-    return failure(
-        f"maxseqs.txt: peak_running={peak} is over the limit of {limit}.",
-        Mistake.SLOT_COUNT if peak.value == limit + 1 else None,
-        "Admit a request only while a slot is free.",
-    )
+    problem = f"maxseqs.txt: peak_running={peak} is over the limit of {limit}."
+    if peak.value == limit + 1:
+        return failure(problem, Mistake.SLOT_COUNT)
+    return Failed(f"{problem} Admit a request only while a slot is free.", Mistake.SLOT_COUNT)
 
 
 def why_impossible(work: BatchingWork) -> Failed:

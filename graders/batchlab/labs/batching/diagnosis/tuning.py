@@ -1,6 +1,5 @@
 """Step 8: the largest concurrency that keeps the TTFT target."""
 
-from contextlib import suppress
 from functools import partial
 
 from batchlab.kit import Evidence, Failed, Finding, Values
@@ -11,7 +10,7 @@ from batchlab.labs.batching.mistakes import Mistake, failure
 from batchlab.labs.batching.results import TUNE, Output
 from batchlab.labs.batching.ttft_models import Models
 from batchlab.labs.batching.work import BatchingWork, NoResult
-from batchlab_reference.solutions.batching.model import MAX_NUM_SEQS, STEP_MS, TARGET_TTFT_MS, Model
+from batchlab_reference.solutions.batching.model import STEP_MS, TARGET_TTFT_MS, Model
 
 _TARGET, _CLIENTS, _THROUGHPUT = TUNE.fields
 
@@ -33,21 +32,23 @@ def _expectation(work: BatchingWork) -> provenance.Expectation:
 
     def examine(writer: Output) -> bool:
         # The named models come last, since one model's slip is often another's right answer.
-        with suppress(NoResult):
-            if TuningReplays(work, writer, work.once(_models, work.visible)).confirm():
-                return True
-        return provenance.confirmed_on_both(work, confirmed, writer)
+        try:
+            return TuningReplays(work, writer, work.once(_models, work.visible)).confirm()
+        except NoResult:
+            return provenance.confirmed_on_both(work, confirmed, writer)
 
     return provenance.Expectation(TUNE, confirmed, examine)
 
 
-def _script_allows(work: BatchingWork) -> bool:
+def _script_allows_more(work: BatchingWork) -> bool:
     """Long or random runs can go beyond the answers of the models that we know."""
     writer = provenance.reproduced_by(work, _expectation(work))
     if not writer:
         return False
-    by_chance = work.may_draw_requests(writer.script) and 2 < clients(work) < MAX_NUM_SEQS
-    return provenance.is_right(_expectation(work), writer) or by_chance
+    is_near = clients(work) < 1.4 * work.once(_models, work.visible).shared_prefill.stop
+    return provenance.is_right(_expectation(work), writer) or (
+        is_near and work.may_draw_requests(writer.script)
+    )
 
 
 def clients(work: BatchingWork) -> int:
@@ -82,7 +83,7 @@ def a_reading_allows_more(work: BatchingWork) -> bool:
     return not work.strict and (
         _confirmed(work, work.visible, work.handed_in(TUNE))
         or clients(work) in (*models.shared_prefill, *models.slot_bound, len(work.visible.requests))
-        or _script_allows(work)
+        or _script_allows_more(work)
     )
 
 
@@ -110,7 +111,12 @@ def a_reading_allows_fewer(work: BatchingWork) -> bool:
         or clients(work) in models.shared_prefill
         # Only random bursts go lower still, and they do not give the reference's throughput.
         or (clients(work) >= models.unluckiest_burst and not _is_reference_run(work))
-        or _script_allows(work)
+        # Bursts in chunks go lowest. Replays then tell them from a sweep that stops early.
+        or (
+            clients(work) >= max(models.unluckiest_in_chunks, 3)
+            and not _is_reference_run(work)
+            and provenance.reproduced_by(work, _expectation(work)) is not None
+        )
     )
 
 
