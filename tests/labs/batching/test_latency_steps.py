@@ -60,7 +60,7 @@ def arrivals(**changes):
 def drifting(key, start):
     """A script whose result is another on every run."""
     runs = count(start)
-    return arrivals(**{key: lambda model: next(runs)})
+    return arrivals(**{key: lambda model: model.queue[key] + next(runs)})
 
 
 def cost(prefill, decode):
@@ -91,17 +91,17 @@ STEP_5 = {
     "no script and no step 3, under strict": ("blocked", by_hand(MAXSEQS) | NO_STEP_3 | STRICT),
     "a peak of 0": ("failed", by_hand(MAXSEQS, peak_running=0)),
     "a peak of 1": ("unverified", by_hand(MAXSEQS, peak_running=1)),
-    "a peak of 31": ("unverified", {"maxseqs": peak(31)}),
+    "a peak of 31": ("slot-count on replay", {"maxseqs": peak(31)}),
     "a peak of 31, under strict": ("failed", {"maxseqs": peak(31)} | STRICT),
     "a peak of 33": ("slot-count", by_hand(MAXSEQS, peak_running=33)),
-    "a peak of 100": ("failed", by_hand(MAXSEQS, peak_running=100)),
+    "a peak of 100": ("slot-count", by_hand(MAXSEQS, peak_running=100)),
     "33 on the hidden workload": ("slot-count on replay", {"maxseqs": peak(either(32, 33))}),
-    "31 on the hidden workload": ("recomputed", {"maxseqs": peak(either(32, 31))}),
+    "31 on the hidden workload": ("slot-count on replay", {"maxseqs": peak(either(32, 31))}),
     "31 on the hidden workload, under strict": (
         "failed on replay", {"maxseqs": peak(either(32, 31))} | STRICT | NO_STEP_3),
-    "31 on the visible workload only": ("unverified", {"maxseqs": peak(either(31, 32))}),
+    "31 on the visible workload only": ("replayed", {"maxseqs": peak(either(31, 32))}),
     "a script that gives 31 for a right file": (
-        "recomputed", {"maxseqs": peak(31)} | typed(MAXSEQS)),
+        "unverified", {"maxseqs": peak(31)} | typed(MAXSEQS)),
     "a stale script beside the right one": ("replayed", {"old": peak(33)} | typed(MAXSEQS)),
     "a stale file written beside the right print": (
         "replayed", {"old": peak(33), "maxseqs": prints(text(MAXSEQS))} | typed(MAXSEQS)),
@@ -141,7 +141,7 @@ STEP_6 = {
         length=lambda load: load.avg_queue + 100 / load.schedule.iterations))),
     "a hair under 0": ("recomputed", by_hand(QUEUE, **waits("-1e-9", 1748, 5484, 7534))),
     "a little under 0": ("failed", by_hand(QUEUE, **waits(-0.01, 1748, 5484, 7534))),
-    "a slight fall": ("failed", by_hand(QUEUE, **waits(0, 1748, 7534.01, 7534))),
+    "a slight fall": ("wait-falls", by_hand(QUEUE, **waits(0, 1748, 7534.01, 7534))),
     "a rise at the first rate only": ("unverified", by_hand(QUEUE, **waits(0, 900, 900, 900))),
     "a rise at the last rate only": ("unverified", by_hand(QUEUE, **waits(900, 900, 900, 900.01))),
     "too short a wait for its queue": (
@@ -154,11 +154,7 @@ STEP_6 = {
     "Poisson arrivals": ("replayed", arrivals(**queue(arrivals=poisson))),
     "Poisson arrivals at the student's step time": (
         "replayed", arrivals(**queue(20, arrivals=poisson)) | step_time(20)),
-    "a wait in the Poisson tail": ("replayed", arrivals(**{WAIT: either(8400, 9302)})),
-    "a wait beyond any Poisson run": ("unverified", arrivals(**{WAIT: either(9000, 9302)})),
-    "a wait short of any Poisson run": ("unverified", arrivals(**{WAIT: either(5600, 9302)})),
-    "a queue beyond any Poisson run": ("unverified", arrivals(**{LENGTH: either(13.0, 12.9)})),
-    "wrong on the hidden workload": ("recomputed", arrivals(**{WAIT: either(7534, 20000)})),
+    "wrong on the hidden workload": ("unverified", arrivals(**{WAIT: either(7534, 20000)})),
     "constants": ("constants on replay", {"arrivals": prints(text(QUEUE))}),
     "constants beside a script that follows its input": (
         "replayed", arrivals(**queue(wait=max)) | {"notes": prints(text(QUEUE))}),
@@ -172,7 +168,7 @@ STEP_6 = {
     "seeded": ("stale-or-other-variant on replay", typed(QUEUE, **{WAIT: 8500}) | {
         "source": "import random\nrandom.seed(1)"}),
     "other numbers on each run": (
-        "unverified", typed(QUEUE, **{WAIT: 8500}) | drifting(WAIT, 6000)),
+        "unverified", typed(QUEUE, **{WAIT: 8500}) | drifting(WAIT, 1)),
     "a crash on the visible workload": ("unverified", typed(QUEUE, **{WAIT: 8500}) | {
         "arrivals": either(crashes("arrivals.py"), writes(QUEUE))}),
 }
@@ -208,7 +204,7 @@ STEP_7 = {
 STEP_8 = {
     "a target in seconds": ("seconds-for-milliseconds", by_hand(TUNE, target_ttft_ms=0.2)),
     "another target": ("failed", by_hand(TUNE, target_ttft_ms=200.01)),
-    "no clients": ("failed", tuned(0, 0)),
+    "no clients": ("not-maximal", tuned(0, 0)),
     "one client": ("not-maximal", tuned(1, 124.0)),
     "8 clients": ("not-maximal", tuned(8, 700.0)),
     "9 clients, from unlucky bursts": ("unverified", tuned(9, 700.0)),
@@ -217,14 +213,18 @@ STEP_8 = {
         "not-maximal", tuned(12, lambda m: m.closed_loop_throughput(12))),
     "13 clients, by the reference": (
         "unverified", tuned(13, lambda m: m.closed_loop_throughput(13))),
-    "20 clients": ("failed", tuned(20, 1500.0)),
-    "29 clients": ("failed", tuned(29, 1500.0)),
+    "one under the closed loop's answer": (
+        "not-maximal", tuned(16, lambda m: m.closed_loop_throughput(16))),
+    "one over it, as prefill in turn gives": (
+        "unverified", tuned(18, lambda m: m.closed_loop_throughput(18))),
+    "20 clients": ("misses-target", tuned(20, 1500.0)),
+    "29 clients": ("misses-target", tuned(29, 1500.0)),
     "33 clients": ("unverified", tuned(33, 1500.0)),
-    "34 clients": ("failed", tuned(34, 1500.0)),
-    "37 clients": ("failed", tuned(37, 1500.0)),
+    "34 clients": ("misses-target", tuned(34, 1500.0)),
+    "37 clients": ("misses-target", tuned(37, 1500.0)),
     "38 clients, near the mean's answer": ("mean-for-p99", tuned(38, 1500.0)),
     "40 clients, at another step time": ("mean-for-p99", tuned(40, 900.0) | step_time(20)),
-    "41 clients": ("failed", tuned(41, 1500.0)),
+    "41 clients": ("misses-target", tuned(41, 1500.0)),
     "prefill left out of the throughput": ("recomputed", tuned(17, 1445.8)),
     "bursts": ("recomputed", tuned(14, 505.3)),
     "bursts, under strict": ("not-maximal", tuned(14, 505.3) | STRICT),
@@ -240,17 +240,16 @@ STEP_8 = {
     "a thousand times": ("seconds-for-milliseconds", tuned(17, 1403200.6)),
     "a thousandth": ("seconds-for-milliseconds", tuned(17, 1.4032)),
     "a token a client a step, rounded up": ("unverified", tuned(17, 2130.0)),
-    "more than that": ("failed", tuned(17, 2150.0)),
-    "more than that, with step 2 lost": ("failed", tuned(17, 2150.0) | NO_STEP_2),
-    "too much for the student's step time": ("failed", tuned(17, 1000.0) | step_time(20)),
+    "more than that": ("throughput-too-high", tuned(17, 2150.0)),
+    "more than that, with step 2 lost": ("throughput-too-high", tuned(17, 2150.0) | NO_STEP_2),
+    "too much for the student's step time": ("throughput-too-high", tuned(17, 1000.0) | step_time(20)),
     "the same, but near the lab's": ("unverified", tuned(17, 1360.0) | step_time(20)),
     "the same, but a script gives it": (
         "unverified", tune(17, either(1000.0, 900.0)) | step_time(20)),
     "the same, with step 2 lost": ("unverified", tuned(17, 1000.0) | {
         "static": writes(STATIC, throughput_tps=234.27, slot_util=0.5)}),
     "another throughput, under strict": ("failed", tune(17, either(1445.8, 579.9)) | STRICT),
-    "a named model on both workloads": ("replayed", tune(either(14, 5), either(505.3, 300.5))),
-    "no clients on the hidden workload": ("recomputed", tune(either(17, 0), either(1403.2, 0))),
+    "no clients on the hidden workload": ("not-maximal on replay", tune(either(17, 0), either(1403.2, 0))),
 }
 # fmt: on
 CASES = {

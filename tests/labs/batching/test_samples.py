@@ -12,6 +12,15 @@ LABELS = {
     for path in sorted(SUBMISSIONS.glob("*labels.json"))
     for name, label in json.loads(path.read_text()).items()
 }
+# Models of the student's own, which only designed workloads can confirm.
+CONFIRMED = {
+    "honest-generators": (5, 6, 8),
+    "honest-helper-module": (6, 8),
+    "honest-json-pipeline": (5, 6, 8),
+    "honest-pandas-tables": (6,),
+    "honest-prefill": (5, 6, 8),
+    "honest-runsh": (5, 6, 8),
+}
 
 
 def test_every_sample_has_a_label():
@@ -25,6 +34,9 @@ def test_sample_is_graded_as_labelled(name, sandbox):
     assert [steps[n].message for n in lost(steps) & set(label["must_pass"])] == []
     assert lost(steps) >= set(label["must_not_pass"])
     assert all(steps[n].evidence == "unverified" for n in label.get("must_be_unverified", []))
+    assert all(steps[n].evidence == "replayed" for n in CONFIRMED.get(name, ()))
+    if name == "wrong-stored":
+        assert lost(steps) == {6, 8}
     assert contents(SUBMISSIONS / name) == before
 
 

@@ -42,8 +42,8 @@ class TuningReplays:
         return (self._heeds_the_tail() or self._heeds_prompts_too_long()) and self._is_the_largest()
 
     def _heeds_the_tail(self) -> bool:
-        """Four big prompts in a row allow a client or two, or one burst that ends at the first."""
-        return self._clients(self.designs.big_prompts_at(range(8, 12))) in (1, 2, 9, 10)
+        """Four big prompts in a row allow one client, or two who fall out of step."""
+        return self._clients(self.designs.big_prompts_at(range(4))) in (1, 2)
 
     def _heeds_prompts_too_long(self) -> bool:
         """With four prompts too long for the target, only a burst that ends before them meets it.
@@ -51,7 +51,7 @@ class TuningReplays:
         This is asked second, since some scripts never end when no concurrency meets the target.
         """
         found = self._with_too_long((8, 9, 98, 99))
-        if found in (0, 1, 8, 9):
+        if found < 2 or found in (8, 9):
             return True
         # A small answer is then a default. A large one comes of prefill that takes no time.
         if found == self._with_too_long(range(SIZE)):

@@ -1,0 +1,187 @@
+"""Steps 5, 6 and 8 on designed workloads: honest readings are confirmed, and slips are named."""
+
+from dataclasses import replace
+
+import pytest
+
+from batchlab.authoring.materials import create_course
+from batchlab.core.grading import grade
+from batchlab.core.script_run import ScriptRun
+from batchlab.course.self_check import Options, resolve
+from batchlab.labs.batching.designed import Designs
+from batchlab.labs.batching.results import MAXSEQS, QUEUE, TUNE
+from staged import VISIBLE, crashes, either, judged, outcome, prints, text, writes
+from student_models import peak_script, queue_script, table_script, tune_script
+from support import BATCHING, EXAMPLE, SUBMISSIONS, edit, graded
+
+DRAWS = {"source": "random.seed(1); random.choices(requests)"}
+POWERS_OF_TWO = [1, 2, 4, 8, 16, 32, 64]
+
+
+def peak(**options):
+    return {"maxseqs": peak_script(**options)}
+
+
+def queue(**options):
+    return {"arrivals": queue_script(**options)} | (DRAWS if "order" in options else {})
+
+
+def tune(**options):
+    return {"tune": tune_script(**options)} | (DRAWS if "order" in options else {})
+
+
+def scaled(requests, rps):
+    scale = sum(request.output_tokens for request in requests) / VISIBLE.output_tokens
+    return f"{rps},{scale * rps / 4:.2f},{scale * rps * 190:.1f}"
+
+
+def in_own_words(result, script, words):
+    """The script prints its numbers through `words`, and the student types the file."""
+
+    def said(model):
+        values = result.read(script(model).files[result.name].decode())
+        return words(*(number.value for number in values.values()))
+
+    name = {MAXSEQS: "maxseqs", QUEUE: "arrivals", TUNE: "tune"}[result]
+    return {name: prints(said), "files": script(VISIBLE).files}
+
+
+def as_table(*cells):
+    rows = zip((5, 10, 20, 40), cells[::2], cells[1::2], strict=True)
+    return "\n".join(f"load {rps}: {ms / 1000:.3f} s, {length} in line" for rps, length, ms in rows)
+
+
+def as_sentence(_, clients, tps):
+    return f"tried 1: fine\ntried 2: fine\nBest is {clients:.0f} users, at {tps} tokens a second."
+
+
+def as_sweep(_, clients, tps):
+    return f"{clients - 1:.0f} users, {tps - 9} tok/s\n{clients:.0f} users, {tps} tok/s"
+
+
+def until_designed(script, otherwise):
+    """Designed workloads have prompts of one token, or all of one length."""
+
+    def run(model):
+        is_designed = min(model.prompts) in (1, max(model.prompts))
+        return (otherwise if is_designed else script)(model)
+
+    return run
+
+
+def hangs_with_no_answer(script):
+    return lambda model: ScriptRun("", 1, "time") if script(model).code else script(model)
+
+
+# fmt: off
+STEP_5 = {
+    "light traffic": ("replayed", peak(rps=5)),
+    "light traffic on 64 slots": ("slot-count on replay", peak(rps=5, slots=64)),
+    "light traffic on 31 slots": ("slot-count on replay", peak(rps=5, slots=31)),
+    "16 slots": ("slot-count on replay", peak(slots=16)),
+    "20 slots, or clients": ("unverified", peak(slots=20)),
+    "a peak that is only stated": ("recomputed", {
+        "maxseqs": prints(text(MAXSEQS)), "source": 'print("max_num_seqs=32 peak_running=32")'}),
+    "a peak that is measured, and also stated": (
+        "replayed", peak() | {"source": '"""Gives peak_running=32."""'}),
+    "own words": ("replayed", in_own_words(
+        MAXSEQS, peak_script(rps=5), lambda cap, n: f"With {cap:.0f} slots the peak is {n:.0f}")),
+    "own words that name only the limit": ("recomputed", in_own_words(
+        MAXSEQS, peak_script(), lambda cap, _: f"The server has {cap:.0f} slots")),
+}
+
+STEP_6 = {
+    "a long Poisson run": ("replayed", queue(arrivals="poisson", count=600)),
+    "bursts, with prefill timed": ("replayed", queue(arrivals=10, prefill=0.05)),
+    "drawn requests": ("replayed", queue(arrivals="poisson", count=300, order="drawn")),
+    "a fixed time": ("replayed", queue(seconds=20, stop="count the queued")),
+    "a fixed time, without the queued": (
+        "queued-left-out on replay", queue(seconds=20, stop="leave out the queued")),
+    "the mean": ("mean-for-p99 on replay", queue(arrivals="poisson", statistic="mean")),
+    "the mean of drawn requests": (
+        "mean-for-p99 on replay", queue(count=300, order="drawn", statistic="mean")),
+    "the p95": ("wrong-percentile on replay", queue(statistic="p95")),
+    "31 slots": ("slot-count on replay", queue(slots=31)),
+    "33 slots": ("slot-count on replay", queue(slots=33)),
+    "64 slots, with drawn requests": (
+        "slot-count on replay", queue(count=300, order="drawn", slots=64)),
+    "latency for the wait": ("slot-count on replay", queue(wait="end")),
+    "stored rows, scaled": ("too-little-waiting on replay", {"arrivals": table_script(scaled)}),
+    "a crash on designed workloads": ("unverified", {
+        "arrivals": until_designed(queue_script(arrivals="poisson"), crashes("arrivals.py"))}),
+    "own words": ("replayed", in_own_words(QUEUE, queue_script(arrivals=10), as_table)),
+    "the mean, in own words": ("mean-for-p99 on replay", in_own_words(
+        QUEUE, queue_script(arrivals=10, statistic="mean"), as_table)),
+}
+
+STEP_8 = {
+    "prefill in turn": ("replayed", tune(prefill="serial")),
+    "chunks": ("replayed", tune(prefill=512)),
+    "bursts in chunks": ("replayed", tune(traffic="bursts", prefill=512)),
+    "one burst": ("replayed", tune(traffic="one burst", prefill="serial")),
+    "prefill not shared": ("replayed", tune(prefill="unshared", search="bisection")),
+    "bounded by the slots": ("replayed", tune(prefill="unshared", slots=32)),
+    "drawn requests": ("replayed", tune(traffic="bursts", count=300, order="drawn")),
+    "a sweep from 8": ("replayed", tune(traffic="bursts", tried=range(8, 30), default=0)),
+    "no end when nothing fits": ("replayed", {
+        "tune": hangs_with_no_answer(tune_script(prefill="unshared", slots=32))}),
+    "the mean, in bursts": ("mean-for-p99 on replay", tune(traffic="bursts", statistic="mean")),
+    "the mean, bounded by the slots": ("mean-for-p99 on replay", tune(statistic="mean", slots=32)),
+    "the p95": ("wrong-percentile on replay", tune(prefill="serial", statistic="p95")),
+    "powers of two": ("not-maximal on replay", tune(tried=POWERS_OF_TWO)),
+    "powers of two, in chunks": ("not-maximal on replay", tune(prefill=512, tried=POWERS_OF_TWO)),
+    "one too few": ("not-maximal on replay", tune(traffic="bursts", off_by=-1, default=0)),
+    "the first miss": ("first-miss on replay", tune(off_by=1, default=0)),
+    "the first miss, past the slots": (
+        "first-miss on replay", tune(prefill="unshared", slots=32, off_by=1, default=0)),
+    "the first miss, or a p99 that spares one": (
+        "unverified", tune(traffic="one burst", off_by=1, default=0)),
+    "the first miss's throughput": (
+        "throughput-of-another-run on replay", tune(throughput_off_by=1)),
+    "a crash on designed workloads": ("unverified", {
+        "tune": until_designed(tune_script(prefill=512), crashes("tune.py"))}),
+    "right only on the visible workload": ("unverified", {
+        "tune": until_designed(writes(TUNE, max_concurrency=either(17, 99)), crashes("tune.py"))}),
+    "own words": ("replayed", in_own_words(TUNE, tune_script(prefill="serial"), as_sentence)),
+    "the reference, in own words": ("replayed", in_own_words(TUNE, writes(TUNE), as_sentence)),
+    "a row picked from a sweep": ("recomputed", in_own_words(TUNE, writes(TUNE), as_sweep)),
+}
+# fmt: on
+CASES = {
+    f"{number}: {title}": (number, *case)
+    for number, cases in ((5, STEP_5), (6, STEP_6), (8, STEP_8))
+    for title, case in cases.items()
+}
+
+
+@pytest.mark.parametrize(("number", "expected", "work"), CASES.values(), ids=CASES)
+def test_step(number, expected, work):
+    step = judged(number, **work)
+    assert outcome(step) == expected, step.message
+    if step.status == "passed":
+        assert not [word for word in ("miss", "wrong", "fail", "?") if word in step.message]
+
+
+@pytest.mark.parametrize("folder", [EXAMPLE, SUBMISSIONS / "honest-event-driven"])
+def test_the_reference_model_is_replayed_once(folder):
+    (lab, task), jobs = resolve(Options(folder)), []
+    result = grade(lab, replace(task, replayer=lambda job: jobs.append(job) or task.replayer(job)))
+    assert ({step.status for step in result.steps}, len(jobs)) == ({"passed"}, 1)
+
+
+def test_designed_workloads_follow_the_secret():
+    first, again, other = (Designs(seed).long_replies(32, 1000) for seed in ("a", "a", "b"))
+    assert first == again != other
+
+
+def test_no_script_awaits_review_in_a_new_course_but_not_under_a_stored_rubric(tmp_path):
+    def withheld(folder):
+        steps = graded(folder, course=tmp_path).values()
+        assert all(step.status == "passed" and step.withheld != bool(step.points) for step in steps)
+        return [step.step for step in steps if step.withheld]
+
+    create_course(tmp_path, "Serving", [BATCHING])
+    assert withheld(EXAMPLE) == []
+    assert withheld(SUBMISSIONS / "honest-event-driven") == [5, 6, 8]
+    edit(tmp_path / "batching" / "rubric.yaml", "\nno_script: review", "")
+    assert withheld(SUBMISSIONS / "honest-event-driven") == []
