@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from batchlab.core.result import StepResult
 from batchlab.core.text import printable
-from batchlab.marks.mark import Mark
+from batchlab.marks.mark import Mark, StepMark
 
 NO_GRADE = (
     "The grader could not finish. This is not your grade, and says nothing about your work. "
@@ -21,7 +20,7 @@ def gradescope(mark: Mark) -> dict[str, Any]:
     tests = [
         {
             "number": str(step.step),
-            "name": step.title,
+            "name": step.title + f" ({step.state})" * step.withheld,
             "score": step.points,
             "max_score": step.max_points,
             "status": "passed" if step.status == "passed" else "failed",
@@ -34,6 +33,13 @@ def gradescope(mark: Mark) -> dict[str, Any]:
     warning = f"{NO_GRADE}\n" if mark.error else ""
     summary = {"output": warning + _summary(mark), "output_format": "text"}
     return {"score": mark.score, **summary, "stdout_visibility": "hidden", "tests": tests}
+
+
+def until_published(results: dict[str, Any]) -> dict[str, Any]:
+    """Gradescope hides the score too, while it hides any test."""
+    hidden = {"visibility": "after_published"}
+    output = {"output": "Your work has been received. The marks come when they are published."}
+    return results | output | hidden | {"tests": [test | hidden for test in results["tests"]]}
 
 
 def prairielearn(mark: Mark) -> dict[str, Any]:
@@ -56,9 +62,11 @@ def prairielearn(mark: Mark) -> dict[str, Any]:
 
 def _summary(mark: Mark) -> str:
     lines = [f"Checked on {mark.workload}, under the {mark.rubric} rubric.", *mark.notes]
+    if mark.awaiting_points:
+        lines.append(f"This score is not final: {mark.awaiting_points} points await review.")
     return "\n".join(map(printable, lines))
 
 
-def _explanation(step: StepResult) -> str:
-    state = f"passed ({step.evidence})" if step.status == "passed" else step.status
+def _explanation(step: StepMark) -> str:
+    state = f"passed ({step.evidence})" if step.state == "passed" else step.state
     return printable(f"{state.capitalize()}. {step.message}".strip())
