@@ -77,6 +77,7 @@ def test_readme(clone):
     ("name", "words"),
     [
         ("students", "Score: 100/100"),
+        ("batching", "Score: 85/100"),
         ("interview-labs", "To go on, run the same command"),
         ("simulator", "profile.yaml"),
         ("exams", "Mean 100.0 of 100"),
@@ -121,7 +122,7 @@ def test_a_new_lab_changes_no_existing_file(tmp_path, name, words):
 
 def test_every_page_with_commands_is_run():
     run = ("README", "students", "interview-labs", "simulator", "instructors", "cohorts")
-    run += ("exams",)
+    run += ("batching", "exams")
     run += ("platforms", "probes", "writing-a-lab", "writing-an-interview-lab")
     assert {page.stem for page in PAGES if SHELL.search(page.read_text())} == set(run)
 

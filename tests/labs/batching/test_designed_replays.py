@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 
-from batchlab.authoring.materials import create_course
 from batchlab.core.grading import grade
 from batchlab.core.script_run import ScriptRun
 from batchlab.course.self_check import Options, resolve
@@ -12,7 +11,7 @@ from batchlab.labs.batching.designed import Designs
 from batchlab.labs.batching.results import MAXSEQS, QUEUE, TUNE
 from staged import VISIBLE, crashes, either, judged, outcome, prints, text, writes
 from student_models import peak_script, queue_script, table_script, tune_script
-from support import BATCHING, EXAMPLE, SUBMISSIONS, edit, graded
+from support import EXAMPLE, SUBMISSIONS, batchlab, edit, graded
 
 DRAWS = {"source": "random.seed(1); random.choices(requests)"}
 POWERS_OF_TWO = [1, 2, 4, 8, 16, 32, 64]
@@ -180,8 +179,8 @@ def test_no_script_awaits_review_in_a_new_course_but_not_under_a_stored_rubric(t
         assert all(step.status == "passed" and step.withheld != bool(step.points) for step in steps)
         return [step.step for step in steps if step.withheld]
 
-    create_course(tmp_path, "Serving", [BATCHING])
+    assert batchlab("init", tmp_path, "--name=Serving", "--lab=batching").returncode == 0
     assert withheld(EXAMPLE) == []
-    assert withheld(SUBMISSIONS / "honest-event-driven") == [5, 6, 8]
+    assert withheld(SUBMISSIONS / "honest-beginner-prose") == [5, 6, 8]
     edit(tmp_path / "batching" / "rubric.yaml", "\nno_script: review", "")
-    assert withheld(SUBMISSIONS / "honest-event-driven") == []
+    assert withheld(SUBMISSIONS / "honest-beginner-prose") == []

@@ -242,14 +242,16 @@ STEP_8 = {
     "a token a client a step, rounded up": ("unverified", tuned(17, 2130.0)),
     "more than that": ("throughput-too-high", tuned(17, 2150.0)),
     "more than that, with step 2 lost": ("throughput-too-high", tuned(17, 2150.0) | NO_STEP_2),
-    "too much for the student's step time": ("throughput-too-high", tuned(17, 1000.0) | step_time(20)),
+    "too much for the student's step time": (
+        "throughput-too-high", tuned(17, 1000.0) | step_time(20)),
     "the same, but near the lab's": ("unverified", tuned(17, 1360.0) | step_time(20)),
     "the same, but a script gives it": (
         "unverified", tune(17, either(1000.0, 900.0)) | step_time(20)),
     "the same, with step 2 lost": ("unverified", tuned(17, 1000.0) | {
         "static": writes(STATIC, throughput_tps=234.27, slot_util=0.5)}),
     "another throughput, under strict": ("failed", tune(17, either(1445.8, 579.9)) | STRICT),
-    "no clients on the hidden workload": ("not-maximal on replay", tune(either(17, 0), either(1403.2, 0))),
+    "no clients on the hidden workload": (
+        "not-maximal on replay", tune(either(17, 0), either(1403.2, 0))),
 }
 # fmt: on
 CASES = {

@@ -78,9 +78,9 @@ def _matches(
         for column in range(len(rows[0])):
             found = [row[column].scaled(scale) for row in rows[: len(wanted)]]
             # A number so rough that it would agree with anything is no match.
-            if found[-1].rounding <= 0.05 * found[-1].value and all(
-                one.agrees(other, 0) for one, other in zip(found, wanted, strict=True)
-            ):
+            last = found[-1]
+            is_sharp = last.rounding <= 0.05 * last.value or last.value == wanted[-1].value
+            if is_sharp and all(a.agrees(b) for a, b in zip(found, wanted, strict=True)):
                 yield column, scale
 
 
