@@ -93,6 +93,8 @@ STEP_6 = {
     "a long Poisson run": ("replayed", queue(arrivals="poisson", count=600)),
     "bursts, with prefill timed": ("replayed", queue(arrivals=10, prefill=0.05)),
     "drawn requests": ("replayed", queue(arrivals="poisson", count=300, order="drawn")),
+    "shuffled bursts, with the queue as arrivals see it": ("replayed", queue(
+        arrivals=20, count=200, order="shuffled", sampled="by arrivals")),
     "a fixed time": ("replayed", queue(seconds=20, stop="count the queued")),
     "a fixed time, without the queued": (
         "queued-left-out on replay", queue(seconds=20, stop="leave out the queued")),

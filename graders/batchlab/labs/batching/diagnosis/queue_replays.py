@@ -37,6 +37,7 @@ class QueueReplays:
     def __init__(self, work: BatchingWork, writer: Output) -> None:
         self.work, self.writer = work, writer
         self.designs = Designs(work.task.hidden_seed)
+        self.draws = work.may_draw_requests(writer.script)
         own, static = own_step_ms(work), work.handed_in_if_readable(STATIC)
         # A "step" of a second only says that throughput is in tokens per step.
         self.step_times = sorted({STEP_MS, own if own and own < 100 else STEP_MS})
@@ -66,7 +67,8 @@ class QueueReplays:
             return max(own, self._step_ms_implied_by(busiest))
         if own == STEP_MS or (self._backlog_fits(busiest, own) and self._fits_32_slots(own)):
             return own
-        return STEP_MS if self._fits_32_slots(STEP_MS) else own
+        # 64 slots at 20 ms look like 26 at 8 ms.
+        return STEP_MS if 27 < self._slots(STEP_MS) < 41 else own
 
     def _has_32_slots_and_a_p99(self, step_ms: float) -> bool | None:
         """31 long replies in a row hold nobody up, and 32 do. None if these 32 did not."""
@@ -80,7 +82,9 @@ class QueueReplays:
         if makes_others_wait(MAX_NUM_SEQS - 1):
             hint = "With 32 slots one is free, and a wait ends when its request is admitted."
             raise self._failure("only 31 replies are long", one_free, Mistake.SLOT_COUNT, hint)
-        if taken.queue > 0.5 and taken.times_the_mean < 1.6:
+        # A queue that is sampled as a burst arrives may be long though nobody waits for long.
+        is_held_up = taken.queue > 0.5 + 1.2 * one_free.queue and not self.draws
+        if is_held_up and taken.times_the_mean < 1.6:
             hint = "That is no more than the mean wait for such a queue. Check avg_queue too."
             raise self._failure("most requests do not wait", taken, Mistake.MEAN_FOR_P99, hint)
         if taken.wait_s > max(1.5, 3 * one_free.wait_s):
@@ -91,25 +95,26 @@ class QueueReplays:
 
     def _confirm_in_any_order(self, busiest: Row, step_ms: float) -> bool:
         """The long replies held nobody up: there are more slots, or the requests are drawn."""
-        draws = self.work.may_draw_requests(self.writer.script)
         if self.knows_step:
             taken = self._held(MAX_NUM_SEQS, self.step_times[0])[_SLOW]
             # A short run at the lowest rate has no 33rd request.
             is_long = self._overload()[_SLOW].wait_s > 0.5 or not self._backlog_fits(
                 busiest, step_ms
             )
-            if not draws and is_long and taken.wait_s < 0.5:
+            if not self.draws and is_long and taken.wait_s < 0.5:
                 hint = "Do the numbers come from a simulation that serves each request?"
                 raise self._failure(_ALL_TAKEN, taken, Mistake.SLOT_COUNT, hint)
             slots = self._slots(step_ms)
-            if slots and not 19 < slots < 48 and not self.work.may_be_unseeded:
+            likely = [ms for ms in self.step_times if 19 < self._slots(ms) < 48]
+            if slots and not likely and not self.work.may_be_unseeded:
                 hint = f"Its waits grow with the replies as they would on {slots:.0f} slots."
                 raise self._failure(_ALL_LONG, self._overload()[_SLOW], Mistake.SLOT_COUNT, hint)
-            turns, backlog = self._turns(busiest, step_ms), self._backlog(busiest, step_ms)
+            fastest = min(likely or self.step_times)
+            turns, backlog = self._turns(busiest, fastest), self._backlog(busiest, fastest)
             if backlog > 1.25 * (turns + 1) or (turns < 1.5 < backlog):
                 hint = "On 32 slots, the end of such a queue waits far longer."
                 raise self._failure(_ALL_LONG, busiest, Mistake.MEAN_FOR_P99, hint)
-        return draws and self._backlog_fits(busiest, step_ms) and self._fits_32_slots(step_ms)
+        return self.draws and self._backlog_fits(busiest, step_ms) and self._fits_32_slots(step_ms)
 
     def _fits_32_slots(self, step_ms: float) -> bool:
         """Random arrivals leave this much play."""
