@@ -70,7 +70,8 @@ _CASES = (
     ),
     _honest(
         "prefill is not shared in step 8",
-        ("tune.py", "admitted[step] * PREFILL", "requests[0].prompt_tokens * PREFILL"),
+        ("tune.py", "admitted[step] * PREFILL", "request.prompt_tokens * PREFILL"),
+        ("tune.py", "for step in trace.admitted_at]", "for request in requests]"),
     ),
     _wrong(
         "different requests for the two methods",
