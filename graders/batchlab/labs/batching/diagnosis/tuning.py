@@ -40,9 +40,14 @@ def _expectation(work: BatchingWork) -> provenance.Expectation:
     return provenance.Expectation(TUNE, confirmed, examine)
 
 
+def _is_by_the_mean(work: BatchingWork) -> bool:
+    answers = work.once(_models, work.visible).by_the_mean
+    return any(most - 2 <= clients(work) <= most for most in answers)
+
+
 def _script_allows_more(work: BatchingWork) -> bool:
     """Long or random runs can go beyond the answers of the models that we know."""
-    writer = provenance.reproduced_by(work, _expectation(work))
+    writer = not _is_by_the_mean(work) and provenance.reproduced_by(work, _expectation(work))
     if not writer:
         return False
     is_near = clients(work) < 1.4 * work.once(_models, work.visible).shared_prefill.stop
@@ -89,7 +94,7 @@ def a_reading_allows_more(work: BatchingWork) -> bool:
 
 def why_too_many(work: BatchingWork) -> Failed:
     count, expected = clients(work), files.reference(work, TUNE, [_CLIENTS])
-    if any(most - 2 <= count <= most for most in work.once(_models, work.visible).by_the_mean):
+    if _is_by_the_mean(work):
         return Failed(
             f"tune.txt: at {count} clients the mean TTFT is under {TARGET_TTFT_MS} ms, "
             "but the p99 is not. The target is on the p99.",
