@@ -164,7 +164,7 @@ def _closed_loop(requests, clients, prefill, step, slots, in_bursts):
 def tune_script(
     traffic="closed loop", prefill="shared", count=100, order="file", step=8, slots=math.inf,
     statistic="nearest", search="until a miss", tried=range(1, 101), default=None, off_by=0,
-    throughput_off_by=0, seed=1,
+    throughput_off_by=0, seed=1, target=200,
 ):  # fmt: skip
     def make(requests):
         @cache
@@ -172,7 +172,7 @@ def tune_script(
             size = clients if traffic == "one burst" else count
             served = _ordered(requests, size, order, random.Random(seed))
             ttfts, tps = _closed_loop(served, clients, prefill, step, slots, traffic == "bursts")
-            return STATISTICS[statistic](sorted(ttfts)) <= 200, tps
+            return STATISTICS[statistic](sorted(ttfts)) <= target, tps
 
         if search == "all":
             fitting = [clients for clients in tried if run(clients)[0]]

@@ -1,5 +1,6 @@
 """Steps 5, 6 and 8 on designed workloads: honest readings are confirmed, and slips are named."""
 
+import math
 from dataclasses import replace
 
 import pytest
@@ -8,13 +9,18 @@ from batchlab.core.grading import grade
 from batchlab.core.script_run import ScriptRun
 from batchlab.course.self_check import Options, resolve
 from batchlab.labs.batching.designed import Designs
-from batchlab.labs.batching.results import MAXSEQS, QUEUE, TUNE
+from batchlab.labs.batching.results import MAXSEQS, QUEUE, STATIC, TUNE
 from staged import VISIBLE, crashes, either, judged, outcome, prints, text, writes
 from student_models import peak_script, queue_script, table_script, tune_script
 from support import EXAMPLE, SUBMISSIONS, batchlab, edit, graded
 
 DRAWS = {"source": "random.seed(1); random.choices(requests)"}
 POWERS_OF_TWO = [1, 2, 4, 8, 16, 32, 64]
+
+
+def step_of(ms):
+    """Step 2 shows this step time. One of a second means tokens per step, which shows none."""
+    return {"static": writes(STATIC, throughput_tps=lambda m: m.static["throughput_tps"] * 8 / ms)}
 
 
 def peak(**options):
@@ -32,6 +38,17 @@ def tune(**options):
 def scaled(requests, rps):
     scale = sum(request.output_tokens for request in requests) / VISIBLE.output_tokens
     return f"{rps},{scale * rps / 4:.2f},{scale * rps * 190:.1f}"
+
+
+def formula(requests, rps):
+    load = rps * sum(request.output_tokens for request in requests) / len(requests) * 0.008 / 32
+    return f"{rps},{4 * load**1.4:.2f},{600 * load**1.3:.1f}"
+
+
+def scaled_long_run(requests, rps):
+    scale = sum(request.output_tokens for request in requests) / VISIBLE.output_tokens
+    queue, wait = {5: (0, 8), 10: (54, 17_650), 20: (121, 38_200), 40: (162, 51_700)}[rps]
+    return f"{rps},{scale * queue:.2f},{scale * wait:.1f}"
 
 
 def in_own_words(result, script, words):
@@ -106,7 +123,21 @@ STEP_6 = {
     "33 slots": ("slot-count on replay", queue(slots=33)),
     "64 slots, with drawn requests": (
         "slot-count on replay", queue(count=300, order="drawn", slots=64)),
+    "64 slots in a long run, with no step time known": (
+        "slot-count on replay", queue(count=500, slots=64) | step_of(1000)),
+    "short steps in a long run, with no step time known": (
+        "unverified", queue(count=500, step=4) | step_of(1000)),
+    "short steps in one pass, with no step time known": (
+        "unverified", queue(step=3) | step_of(1000)),
+    "64 slots in one pass, with no step time known": (
+        "slot-count on replay", queue(slots=64) | step_of(1000)),
+    "stored rows of a long run, with no step time known": (
+        "slot-count on replay", {"arrivals": table_script(scaled_long_run)} | step_of(1000)),
     "latency for the wait": ("slot-count on replay", queue(wait="end")),
+    "a fixed time, just past the 33rd request": (
+        "replayed", queue(seconds=8, stop="count the queued")),
+    "a formula that looks like a fixed time": (
+        "too-little-waiting on replay", {"arrivals": table_script(formula)}),
     "stored rows, scaled": ("too-little-waiting on replay", {"arrivals": table_script(scaled)}),
     "a crash on designed workloads": ("unverified", {
         "arrivals": until_designed(queue_script(arrivals="poisson"), crashes("arrivals.py"))}),
@@ -132,6 +163,20 @@ STEP_8 = {
     "powers of two": ("not-maximal on replay", tune(tried=POWERS_OF_TWO)),
     "powers of two, in chunks": ("not-maximal on replay", tune(prefill=512, tried=POWERS_OF_TWO)),
     "one too few": ("not-maximal on replay", tune(traffic="bursts", off_by=-1, default=0)),
+    "one too few, with long steps": (
+        "not-maximal on replay", tune(step=20, off_by=-1, default=0) | step_of(20)),
+    "chunks, with steps too long for one big prompt": (
+        "unverified", tune(traffic="bursts", prefill=512, step=25, default=0) | step_of(25)),
+    "seconds for milliseconds": (
+        "seconds-for-milliseconds on replay", tune(target=200_000, tried=range(1, 33))),
+    "seconds for milliseconds, in bursts of any size": (
+        "seconds-for-milliseconds on replay", tune(traffic="bursts", target=200_000)),
+    "seconds for milliseconds, in chunks": (
+        "seconds-for-milliseconds on replay", tune(prefill=2048, target=200_000)),
+    "a TTFT that no prompt lengthens": ("unverified", tune(target=math.inf)),
+    "long steps, with no step time known": ("replayed", tune(step=20) | step_of(1000)),
+    "another run's throughput, with no step time known": (
+        "unverified", tune(step=20, throughput_off_by=1) | step_of(1000)),
     "the first miss": ("first-miss on replay", tune(off_by=1, default=0)),
     "the first miss, past the slots": (
         "first-miss on replay", tune(prefill="unshared", slots=32, off_by=1, default=0)),

@@ -15,7 +15,15 @@ from batchlab_reference.solutions.batching.model import MAX_NUM_SEQS, RATES, STE
 _SLOW, _FAST = RATES[0], RATES[-1]
 # At 5 rps this outlasts the arrival of 32 requests (6.4 s), but not of the whole list (20 s).
 _HOLD_S = 13
+_SHORT_HOLD_S = 11
+"""Even at twice this, the long replies of two passes over the list do not fill 64 slots."""
+_PLACES = (0, 30)
+"""Where the long replies begin. A script with random numbers may be unlucky in one place."""
+_TOO_FEW, _TOO_MANY = 19, 48
+"""Chance does not put an estimate of 32 slots this far out."""
 _LONG_WAIT_S = 3
+_NO_WAIT_S = 0.5
+"""Even with a slot free, a request may wait for an iteration and its prefill to end."""
 _ALL_LONG, _ALL_TAKEN = "every reply is long", "32 long replies in a row take every slot"
 
 
@@ -50,7 +58,10 @@ class QueueReplays:
         # A run that serves everyone has waits far longer than the time for which requests arrive.
         if busiest.times_the_mean <= 6 and busiest.queue >= 1:
             counted = self._counts_those_still_queued(busiest)
-            return bool(self._has_32_slots_and_a_p99(self.step_times[-1])) and counted
+            in_order = self._has_32_slots_and_a_p99(self.step_times[-1])
+            if in_order is None:
+                self._check_the_33rd_waits()
+            return bool(in_order) and counted
         self._check_work_is_conserved()
         step_ms = self._step_ms(busiest)
         in_order = self._has_32_slots_and_a_p99(step_ms)
@@ -74,8 +85,7 @@ class QueueReplays:
         """31 long replies in a row hold nobody up, and 32 do. None if these 32 did not."""
 
         def makes_others_wait(count: int) -> bool:
-            # In two places, since a script that draws its requests may be unlucky in one.
-            rows = (self._held(count, step_ms, first)[_SLOW] for first in (0, 30))
+            rows = (self._held(count, step_ms, first)[_SLOW] for first in _PLACES)
             return all(row.wait_s > _LONG_WAIT_S for row in rows)
 
         one_free, taken = (self._held(MAX_NUM_SEQS - n, step_ms)[_SLOW] for n in (1, 0))
@@ -89,23 +99,19 @@ class QueueReplays:
             raise self._failure("most requests do not wait", taken, Mistake.MEAN_FOR_P99, hint)
         if taken.wait_s > max(1.5, 3 * one_free.wait_s):
             return taken.times_the_mean > 2
-        if taken.wait_s < 0.5 and makes_others_wait(MAX_NUM_SEQS + 2):
+        if taken.wait_s < _NO_WAIT_S and makes_others_wait(MAX_NUM_SEQS + 2):
             raise self._failure(_ALL_TAKEN, taken, Mistake.SLOT_COUNT)
         return None
 
     def _confirm_in_any_order(self, busiest: Row, step_ms: float) -> bool:
         """The long replies held nobody up: there are more slots, or the requests are drawn."""
+        taken = None if self.draws else self._with_every_slot_taken(busiest, step_ms)
+        if taken and taken.wait_s < _NO_WAIT_S:
+            hint = "Do the numbers come from a simulation that serves each request?"
+            raise self._failure(_ALL_TAKEN, taken, Mistake.SLOT_COUNT, hint)
         if self.knows_step:
-            taken = self._held(MAX_NUM_SEQS, self.step_times[0])[_SLOW]
-            # A short run at the lowest rate has no 33rd request.
-            is_long = self._overload()[_SLOW].wait_s > 0.5 or not self._backlog_fits(
-                busiest, step_ms
-            )
-            if not self.draws and is_long and taken.wait_s < 0.5:
-                hint = "Do the numbers come from a simulation that serves each request?"
-                raise self._failure(_ALL_TAKEN, taken, Mistake.SLOT_COUNT, hint)
             slots = self._slots(step_ms)
-            likely = [ms for ms in self.step_times if 19 < self._slots(ms) < 48]
+            likely = [t for t in self.step_times if _TOO_FEW < self._slots(t) < _TOO_MANY]
             if slots and not likely and not self.work.may_be_unseeded:
                 hint = f"Its waits grow with the replies as they would on {slots:.0f} slots."
                 raise self._failure(_ALL_LONG, self._overload()[_SLOW], Mistake.SLOT_COUNT, hint)
@@ -116,6 +122,24 @@ class QueueReplays:
                 raise self._failure(_ALL_LONG, busiest, Mistake.MEAN_FOR_P99, hint)
         return self.draws and self._backlog_fits(busiest, step_ms) and self._fits_32_slots(step_ms)
 
+    def _with_every_slot_taken(self, busiest: Row, step_ms: float) -> Row | None:
+        """At the lowest rate. None if that run may be so short that it has no 33rd request."""
+        slow, twice = (self._overload()[rps] for rps in (_SLOW, 2 * _SLOW))
+        if self.knows_step:
+            is_long = slow.wait_s > _NO_WAIT_S or not self._backlog_fits(busiest, step_ms)
+            return self._held(MAX_NUM_SEQS, self.step_times[0])[_SLOW] if is_long else None
+        # Such a queue at twice the rate takes well over 64 requests, and half of them come here.
+        if slow.wait_s < _NO_WAIT_S and twice.queue < 2 * MAX_NUM_SEQS:
+            return None
+        if (slots := self._slots(step_ms)) > _TOO_MANY:
+            # 64 slots look like 32 with steps half as long, so the replies are made for those.
+            tokens = round(1000 * _SHORT_HOLD_S / step_ms * slots / MAX_NUM_SEQS)
+            designs = (self.designs.long_replies(MAX_NUM_SEQS, tokens, first) for first in _PLACES)
+            return max((self._rows(one)[_SLOW] for one in designs), key=lambda row: row.wait_s)
+        # Replies that fill the slots at twice the rate do so here if twice as long. Be generous.
+        requests = self.designs.long_replies(MAX_NUM_SEQS, 4 * self.designs.long_reply)
+        return self._rows(requests)[_SLOW]
+
     def _fits_32_slots(self, step_ms: float) -> bool:
         """Random arrivals leave this much play."""
         return 24 < self._slots(step_ms) < 41
@@ -123,7 +147,7 @@ class QueueReplays:
     def _slots(self, step_ms: float) -> float:
         """Waits grow in line with the replies, from where the slots just keep up. 0 if not."""
         row, longer = self._overload()[2 * _SLOW], self._overload(1.5)[2 * _SLOW]
-        if not 0.5 < row.wait_s < longer.wait_s:
+        if not _NO_WAIT_S < row.wait_s < longer.wait_s:
             return 0
         waited_for = 0.5 * row.wait_s / (longer.wait_s - row.wait_s)
         return row.rps * self._reply_s(step_ms) * (1 - waited_for)
@@ -159,7 +183,9 @@ class QueueReplays:
         for row in self._overload().values():
             # Random arrivals seldom take 1.7 times as long as even ones.
             least = self._reply_s(self.step_times[0]) - 1.7 * MAX_NUM_SEQS / row.rps
-            if row.wait_s < 0.8 * least and (row.wait_s > 0.5 or row.rps == _FAST):
+            is_short = row.wait_s < 0.8 * least and (row.wait_s > _NO_WAIT_S or row.rps == _FAST)
+            # Shorter steps than the lab's look like more slots. Later replays tell them apart.
+            if is_short and (self.knows_step or self._slots(STEP_MS) < _TOO_MANY):
                 raise self._failure(_ALL_LONG, row, Mistake.TOO_LITTLE_WAITING)
 
     def _counts_those_still_queued(self, busiest: Row) -> bool:
@@ -170,6 +196,16 @@ class QueueReplays:
         if row.queue > 5 and row.times_the_mean < 0.2:
             raise self._failure("no long reply ends before the run", row, Mistake.STILL_QUEUED)
         return 1.7 < row.times_the_mean < 6
+
+    def _check_the_33rd_waits(self) -> None:
+        """For a run that stops early. Only the 32 ahead of it hold the 33rd request up."""
+        if self.draws or self.work.may_be_unseeded or not self.knows_step:
+            return
+        all_long = self._overload()[_SLOW].wait_s
+        taken = self._held(MAX_NUM_SEQS, self.step_times[0])[_SLOW]
+        # It waits until a reply or the run ends. Half of that leaves room for chance.
+        if all_long > 2 * _NO_WAIT_S and taken.wait_s < min(all_long, _LONG_WAIT_S) / 2:
+            raise self._failure(_ALL_TAKEN, taken, Mistake.TOO_LITTLE_WAITING)
 
     def _turns(self, row: Row, step_ms: float) -> float:
         """How many turns of the 32 slots the last requests waited for."""

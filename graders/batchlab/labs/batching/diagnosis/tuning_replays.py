@@ -15,6 +15,7 @@ from batchlab_reference.simulator.requests import Requests
 from batchlab_reference.solutions.batching.model import (
     MAX_NUM_SEQS,
     PREFILL_MS_PER_TOKEN,
+    STEP_MS,
     TARGET_TTFT_MS,
     Model,
 )
@@ -22,6 +23,9 @@ from batchlab_reference.solutions.batching.model import (
 _, _CLIENTS, _THROUGHPUT = TUNE.fields
 _TOKENS_IN_TARGET = round(TARGET_TTFT_MS / PREFILL_MS_PER_TOKEN)
 _TOO_LONG = _TOKENS_IN_TARGET + 100
+_TEN_SECONDS = round(10_000 / PREFILL_MS_PER_TOKEN)
+_FIT_IN_SECONDS = range(8, 24)
+"""About 20 such prompts fit in 200 seconds, and fewer if each chunk costs a step."""
 _SLOWEST_MS = 16
 """With longer steps, a big prompt in small chunks may miss the target alone."""
 
@@ -53,8 +57,10 @@ class TuningReplays:
         found = self._with_too_long((8, 9, 98, 99))
         if found < 2 or found in (8, 9):
             return True
-        # A small answer is then a default. A large one comes of prefill that takes no time.
+        # A small answer is then a default. A large one may come of prefill that takes no time.
         if found == self._with_too_long(range(SIZE)):
+            if found >= _FIT_IN_SECONDS.stop:
+                self._check_target_is_not_in_seconds()
             return found == 2
         # A short random draw may miss the long prompts, but seldom gives the mean's answer twice.
         if self._draws and not all(map(self._is_by_the_mean, (10, 14))):
@@ -62,6 +68,13 @@ class TuningReplays:
         # One prompt in 25 is that long, so a mean allows over 10 clients, and a p95 a few.
         mistake = Mistake.MEAN_FOR_P99 if found > 10 else Mistake.PERCENTILE
         raise self._failure("four prompts miss the target even alone", found, mistake)
+
+    def _check_target_is_not_in_seconds(self) -> None:
+        """Prefill that takes no time would leave the answer as it was, however long the prompts."""
+        requests = self.designs.big_prompts(range(_FIT_IN_SECONDS.stop), _TEN_SECONDS)
+        values = self.work.on_designed(self.writer, requests, may_hang=True)
+        if values and (found := int(values[_CLIENTS].value)) in _FIT_IN_SECONDS:
+            raise self._failure("a prompt takes 10 s to prefill", found, Mistake.SECONDS)
 
     def _is_by_the_mean(self, gap: int) -> bool:
         """With one prompt in `gap` too long, a mean allows about that many clients, or more."""
@@ -151,9 +164,16 @@ class TuningReplays:
         if alone:
             return alone == 1
         # A sweep may begin above 1, but then it never answers 1.
-        if alone == 0 and self._clients(self._in_pairs) == 1 and max(step_times) <= _SLOWEST_MS:
+        if alone == 0 and self._clients(self._in_pairs) == 1 and self._has_room_for_a_big_prompt():
             raise self._failure("one client meets the target", 0, Mistake.NOT_MAXIMAL)
         return with_equal_prompts == self.claimed + 1 and len(step_times) == 1
+
+    def _has_room_for_a_big_prompt(self) -> bool:
+        """However slow its steps, if two prompts fit together, so does one of fewer tokens."""
+        if max(self.models.ttft_step_times) <= _SLOWEST_MS:
+            return True
+        over_half = self.designs.big_prompts(range(SIZE), round(0.55 * self.designs.big_prompt))
+        return self._clients(over_half) == 2
 
     def _throughput_is_at_the_answer(self, equal: Requests) -> bool:
         """Among two clients or so, one more would show."""
@@ -179,11 +199,23 @@ class TuningReplays:
         iterations = math.ceil(SIZE / min(count, MAX_NUM_SEQS)) * self.designs.reply
         return [
             ms
-            for ms in self.models.step_times
+            for ms in self._step_times
             if 0.9 * model.throughput(iterations, ms, model.prefill_ms) < found < 1010 * count / ms
             # With uneven replies some clients end early, so no real run reaches the ceiling.
             and not claimed.near(1000 * self.claimed / ms)
         ]
+
+    @cached_property
+    def _step_times(self) -> list[float]:
+        """If step 2 is in tokens per step, it shows none. One workload's must then fit another."""
+        known = self.models.step_times
+        if known == self.models.ttft_step_times:
+            return known
+        values = self.work.on_designed(self.writer, self._in_pairs)
+        if not values or values[_THROUGHPUT].value <= 0:
+            return known
+        implied = 1000 * values[_CLIENTS].value / values[_THROUGHPUT].value
+        return [*known, implied] if STEP_MS < implied < TARGET_TTFT_MS / 2 else known
 
     @property
     def _in_pairs(self) -> Requests:
