@@ -2,7 +2,8 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
+from enum import StrEnum
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,7 +13,7 @@ import typer
 from batchlab.cli._options import option
 from batchlab.tools.plots import PROBE_MARK
 from batchlab_reference.errors import InputError
-from batchlab_reference.simulator.settings import BOUNDS, Settings
+from batchlab_reference.simulator.settings import BOUNDS, GPU_DEFAULTS, Settings
 
 _ENGINE_OPTIONS = {
     "max_num_seqs": "Run at most this many requests at once.",
@@ -26,7 +27,17 @@ _ENGINE_OPTIONS = {
     "admit_every": "Look at the queue once in this many decode steps.",
     "static": "Batch statically, so that a slot is never refilled.",
     "graph_max_tokens": "Run a step eagerly if it has more tokens than this.",
+    "max_num_queued_reqs": "Refuse requests when this many are waiting or running.",
+    "prefill_schedule_interval": "Beside decodes, compute prompts in one step of this many.",
+    "data_parallel_size": "Deal requests out to this many ranks, each with these limits.",
+    "enable_expert_parallel": "Make the ranks step together, as those that share experts do.",
 }
+_BY_GPU = ("max_num_seqs", "max_num_batched_tokens", "block_size")
+_Gpu = StrEnum("_Gpu", list(GPU_DEFAULTS))  # type: ignore[misc]
+_DefaultsFor = Annotated[
+    _Gpu | None,
+    typer.Option(case_sensitive=False, help="Default to vLLM's slots, budget and blocks on this GPU."),
+]
 
 
 def count(text: str, least: int = 1, most: int | None = None) -> Any:
@@ -50,17 +61,20 @@ FirstSeed = Annotated[int, count("Count the seeds up from this one.", 0, 2**32)]
 Force = Annotated[bool, typer.Option("--force", help="Overwrite files that would be kept.")]
 
 
-def engine_options(*, without: str = "") -> Callable[[Callable[..., None]], Callable[..., None]]:
+def engine_options(*, without: Collection[str] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command the engine's options, which it receives as its `settings` parameter."""
-    options = {name: _engine_option(name) for name in _ENGINE_OPTIONS if name != without}
+    options = {name: _engine_option(name) for name in _ENGINE_OPTIONS if name not in without}
+    gpu = _keyword("defaults_for", None, _DefaultsFor)
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
-        def wrapper(**given: Any) -> None:
-            command(settings=Settings(**{name: given.pop(name) for name in options}), **given)
+        def wrapper(defaults_for: str | None, **given: Any) -> None:
+            chosen = {name: value for name in options if (value := given.pop(name)) is not None}
+            usual = GPU_DEFAULTS[defaults_for] if defaults_for else Settings()
+            command(settings=usual._replace(**chosen), **given)
 
         own = inspect.signature(command).parameters.values()
-        parameters = [*(one for one in own if one.name != "settings"), *options.values()]
+        parameters = [*(one for one in own if one.name != "settings"), gpu, *options.values()]
         wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         return wrapper
 
@@ -75,11 +89,18 @@ def _engine_option(name: str) -> inspect.Parameter:
         return value
 
     text, default = _ENGINE_OPTIONS[name], Settings._field_defaults[name]
+    flag = f"--{name.replace('_', '-')}"
+    if name in _BY_GPU:
+        info = typer.Option(metavar="N", callback=check, help=text, show_default=str(default))
+        return _keyword(name, None, Annotated[int | None, info])
     if name in BOUNDS:
         info = typer.Option(metavar="N", callback=check, help=text)
     else:
-        info = typer.Option(help=text) if default else typer.Option(f"--{name}", help=text)
-    kind = Annotated[Settings.__annotations__[name], info]  # type: ignore[valid-type]
+        info = typer.Option(help=text) if default else typer.Option(flag, help=text)
+    return _keyword(name, default, Annotated[Settings.__annotations__[name], info])
+
+
+def _keyword(name: str, default: object, kind: object) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
 
 

@@ -18,7 +18,7 @@ from batchlab_reference.simulator.engine import NeverFits, simulate
 from batchlab_reference.simulator.settings import Settings
 
 
-@shared.engine_options(without="graph_max_tokens")
+@shared.engine_options(without=["graph_max_tokens"])
 def command(
     settings: Settings,
     run: Annotated[Path, typer.Argument(metavar="RUN", help="This is a real run's record.")],
@@ -59,6 +59,12 @@ def command(
     print(*(line for line in profile.decode().splitlines() if "_ms" in line), sep="\n")
     print("\nThe whole run, simulated from its arrivals and lengths:\n")
     print(*simulation_tables.comparison(real.metrics(), outcome.timings.metrics()), sep="\n")
+    slots = min(settings.max_num_seqs, settings.max_num_batched_tokens)
+    if (most := real.most_decoding()) > (allowed := slots * settings.data_parallel_size):
+        print(
+            f"Warning: the run has {most:,} requests decoding at once, and these options allow "
+            f"{allowed:,}.\n  Give the server's own --max-num-seqs and --data-parallel-size."
+        )
     if outcome.preemptions:
         print(
             "Warning: the KV cache fills, so its size hardly varies, and the run may not tell\n"

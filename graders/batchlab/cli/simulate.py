@@ -19,10 +19,11 @@ from batchlab_reference.errors import InputError
 from batchlab_reference.formats.source import Source
 from batchlab_reference.formats.traces import Trace, read_workload
 from batchlab_reference.simulator.arrivals import Arrivals, Load, even
-from batchlab_reference.simulator.engine import NeverFits, Watcher, simulate
+from batchlab_reference.simulator.engine import NeverFits, simulate
 from batchlab_reference.simulator.metrics import Objectives
 from batchlab_reference.simulator.result import MOST_DETAILED_TOKENS, document, engine_inputs
 from batchlab_reference.simulator.settings import Settings
+from batchlab_reference.simulator.stepping import Watcher
 from batchlab_reference.simulator.watchers import GapCounts, Occupancy, TokenTimes
 
 Objective = Annotated[float | None, amount("MS", "Goodput counts requests within this limit.")]

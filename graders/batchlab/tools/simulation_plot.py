@@ -15,6 +15,7 @@ def plot(moments: Sequence[Moment], end_ms: float, settings: Settings, path: Pat
     end = Moment(end_ms, 0, 0, 0, 0)
     times, decoding, prefilling, waiting, kv_tokens = zip(*moments, end, strict=True)
     seconds = [time / 1000 for time in times]
+    ranks = settings.data_parallel_size
     title = f"Simulated {'static' if settings.static else 'continuous'} batching"
     with drawing(path, SIMULATION_MARK, title) as figure:
         slots, queue, memory = figure.subplots(3, sharex=True, height_ratios=(2, 1, 1))
@@ -23,9 +24,9 @@ def plot(moments: Sequence[Moment], end_ms: float, settings: Settings, path: Pat
         slots.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
         queue.fill_between(seconds, waiting, step="post", color=GREY, linewidth=0)
         memory.fill_between(seconds, kv_tokens, step="post", color=GREEN, linewidth=0)
-        _finish(slots, "Slots in use", settings.max_num_seqs)
-        _finish(queue, "Waiting", settings.max_queue)
-        _finish(memory, "KV tokens", settings.kv_tokens)
+        _finish(slots, "Slots in use", settings.max_num_seqs * ranks)
+        _finish(queue, "Waiting", settings.max_queue and settings.max_queue * ranks)
+        _finish(memory, "KV tokens", settings.kv_tokens and settings.kv_tokens * ranks)
         memory.set(xlabel="Time, s", xlim=(seconds[0], seconds[-1]))
 
 

@@ -1,6 +1,5 @@
 """A sweep's runs as a table, and whether a file is one of them."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
@@ -9,7 +8,9 @@ from typing import Any
 from batchlab.core.text import columns
 from batchlab.measurements.sweep_files import load_of, shown
 from batchlab.tools.simulation_files import is_result
-from batchlab_reference.simulator import result
+from batchlab_reference.errors import InputError
+from batchlab_reference.formats.simulated_results import read_point
+from batchlab_reference.formats.source import Source
 from batchlab_reference.simulator.sweep import Point
 
 FIGURES = {
@@ -21,11 +22,12 @@ FIGURES = {
 
 
 def is_result_of(point: Point, data: bytes) -> bool:
-    inputs = {"format": result.FORMAT, **point.inputs()}
+    """One that was made under earlier rules counts too."""
     try:
-        return is_result(data) and json.loads(data).get("batchlab") == inputs
-    except (ValueError, RecursionError):
+        saved = read_point(Source.of(data, "result.json"), most_steps=point.most_steps)
+    except InputError:
         return False
+    return is_result(data) and saved is not None and saved._replace(vllm=point.vllm) == point
 
 
 def table(runs: Mapping[Point, Mapping[str, Any]], varied: Sequence[str]) -> Iterator[str]:

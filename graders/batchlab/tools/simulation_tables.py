@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from batchlab.core.text import columns
-from batchlab_reference.simulator.engine import Outcome
 from batchlab_reference.simulator.metrics import Latency, Metrics
+from batchlab_reference.simulator.outcome import Outcome
 
 
 def figure(value: float | None) -> str:

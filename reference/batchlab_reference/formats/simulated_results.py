@@ -11,7 +11,7 @@ from batchlab_reference.formats.source import Source
 from batchlab_reference.simulator import result
 from batchlab_reference.simulator.cost import Experts, StepCost
 from batchlab_reference.simulator.requests import MAX_TOKENS
-from batchlab_reference.simulator.settings import BOUNDS, Settings
+from batchlab_reference.simulator.settings import BOUNDS, VLLM_VERSION, Settings
 from batchlab_reference.simulator.sweep import Point
 
 MOST_STEPS = 2_000_000
@@ -33,6 +33,9 @@ def read_point(source: Source, most_steps: int = MOST_STEPS) -> Point | None:
         raise inputs.error("format", f"is not {result.FORMAT}, the one that this batchlab reads")
     if "requests" not in inputs.values:
         return None
+    if inputs.values.get("vllm") not in (None, VLLM_VERSION):
+        cause = f"is not {VLLM_VERSION}, whose rules this batchlab follows. Upgrade batchlab"
+        raise inputs.error("vllm", cause)
     point = Point(
         _settings(inputs.inside("settings")),
         _cost(inputs.inside("profile")),
@@ -42,6 +45,7 @@ def read_point(source: Source, most_steps: int = MOST_STEPS) -> Point | None:
         typed(inputs, "seed", whole(0)),
         typed(inputs, "rate", _Rate, math.inf),
         typed(inputs, "clients", whole(1), None),
+        inputs.values.get("vllm"),
     )
     if not point.fits:
         raise inputs.error("settings.kv_tokens", "is too small for the longest request")

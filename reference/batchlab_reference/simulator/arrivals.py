@@ -62,6 +62,10 @@ class Sender:
         self._sent = 0
         self._without_a_time = count - len(self.due)
 
+    @property
+    def awaits_answers(self) -> bool:
+        return self._without_a_time > 0
+
     def send(self) -> tuple[int, float]:
         self._sent += 1
         return self._order[self._sent - 1], self.due.popleft()

@@ -35,6 +35,9 @@ class Decoding:
         self.context_tokens -= seq.computed
         self._block_starts[origin % self._block_size] -= 1
 
+    def computed(self, seq: SequenceState) -> int:
+        return self._clock - self.seqs[seq]
+
     def new_blocks(self, steps: int) -> int:
         """The KV blocks that the next steps will start."""
         first = self._clock % self._block_size
@@ -55,7 +58,7 @@ class Decoding:
         self._clock += steps
         self.context_tokens += steps * len(self.seqs)
         done = []
-        while self.seqs and not self.steps_to_next_end():
+        while self.seqs and self._ends[0][0] <= self._clock and not self.steps_to_next_end():
             done.append(heappop(self._ends)[2])
             self.remove(done[-1])
         return done

@@ -1,29 +1,24 @@
 """Paged KV memory, with prefix caching.
 
-A freed block keeps its contents until it is needed, and the one freed longest ago goes first. Only
-blocks that several requests have in common are tracked by name. The rest are just counted.
+A freed block that is full keeps its contents until it is needed. Blank blocks are used first, and
+then the one freed longest ago. Only blocks that several requests have in common are tracked by
+name. The rest are just counted.
 """
 
 import sys
 from collections import Counter, OrderedDict
-from collections.abc import Hashable
-from typing import NamedTuple
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 
 from batchlab_reference.simulator.requests import Prefixes
 from batchlab_reference.simulator.sequence import SequenceState
 from batchlab_reference.simulator.settings import Settings
 
 
-class Hit(NamedTuple):
-    """The blocks at the start of a sequence that need no computing."""
-
-    shared: int = 0
-    own: int = 0
-    in_use: int = 0
-    """Those of the shared ones that a running sequence holds, which take no more memory."""
-
-
-_MISS = Hit()
+@dataclass(slots=True, eq=False)
+class SharedBlock:
+    name: int
+    users: int = 1
 
 
 class KVCache:
@@ -31,82 +26,82 @@ class KVCache:
         self.block_size = settings.block_size
         self.capacity = (settings.kv_tokens or sys.maxsize) // self.block_size
         self.free = self.capacity
-        self._caching = settings.prefix_caching
-        self._can_evict = self._caching and settings.kv_tokens is not None
-        self._blank = self.capacity
-        self._users: dict[int, int] = {}
-        # Freed, oldest first: a shared block, or a number of one sequence's own.
-        self._idle: OrderedDict[int | tuple[int, int], int] = OrderedDict()
+        """To allocate blocks, subtract from this. What they held is forgotten when it matters."""
+        self._can_evict = settings.prefix_caching and settings.kv_tokens is not None
+        # Two requests that compute the same block each keep a copy. A hit takes the first.
+        self._copies: dict[int, list[SharedBlock]] = {}
+        self._held: dict[SequenceState, list[SharedBlock]] = {}
+        # Free but not blank, oldest first: a shared block, or a number of one request's own.
+        self._idle: OrderedDict[SharedBlock | int, int] = OrderedDict()
+        self._idle_blocks = 0
 
     def blocks(self, tokens: int) -> int:
         return -(-tokens // self.block_size)
 
-    def look_up(self, seq: SequenceState) -> Hit:
-        if not self._caching or not (seq.prefix or seq.preemptions):
-            return _MISS
+    def claim(self, seq: SequenceState, most_to_compute: int) -> bool:
+        """If all its tokens fit, give it the cached blocks at its start, as `computed`."""
+        if not seq.prefix and not seq.preemptions:
+            return self.blocks(seq.tokens) <= self.free and seq.tokens <= most_to_compute
+        self._evict()
+        hits = []
         # The last token is always computed, for its logits.
-        most = (seq.tokens - 1) // self.block_size
-        shared = in_use = own = 0
-        for name in seq.prefix[:most]:
-            if name in self._users:
-                in_use += 1
-            elif name not in self._idle:
+        for name in seq.prefix[: (seq.tokens - 1) // self.block_size]:
+            if name not in self._copies:
                 break
-            shared += 1
-        if seq.preemptions and shared == seq.shared_blocks:
-            filled = min(seq.computed // self.block_size, most) - shared
-            own = min(self._idle.get((seq.index, seq.preemptions - 1), 0), filled)
-        return Hit(shared, own, in_use)
-
-    def claim(self, seq: SequenceState, hit: Hit) -> None:
-        for name in seq.prefix[: hit.shared]:
-            self._hold(name)
-        if hit.own:
-            self._idle[seq.index, seq.preemptions - 1] -= hit.own
-            self.free -= hit.own
-        seq.shared_blocks = hit.shared
-        seq.computed = (hit.shared + hit.own) * self.block_size
-
-    def allocate(self, blocks: int) -> None:
-        self.free -= blocks
-        if not self._can_evict:
-            return
-        self._blank -= blocks
-        while self._blank < 0:
-            oldest = next(iter(self._idle))
-            if self._idle[oldest] > -self._blank:
-                self._idle[oldest] += self._blank
-                self._blank = 0
-            else:
-                self._blank += self._idle.pop(oldest)
+            hits.append(self._copies[name][0])
+        # A preempted sequence also gets back those of its own that nobody has taken since.
+        cached = (len(hits) + self._idle.get(seq.index, 0)) * self.block_size
+        needed = self.blocks(seq.tokens) - sum(block.users > 0 for block in hits)
+        if needed > self.free or seq.tokens - cached > most_to_compute:
+            return False
+        for block in hits:
+            block.users += 1
+            self._reuse(block)
+        self._reuse(seq.index)
+        self._held[seq], seq.computed = hits, cached
+        return True
 
     def publish(self, seq: SequenceState) -> None:
-        """Let others find the blocks that it has filled. Copies of one block are merged."""
-        for name in seq.prefix[seq.shared_blocks : seq.computed // self.block_size]:
-            seq.shared_blocks += 1
-            if name in self._users or name in self._idle:
-                self._hold(name)
-                self.free += 1
-                self._blank += 1
-            else:
-                self._users[name] = 1
+        """Let others find the shared blocks that it has filled."""
+        held = self._held[seq]
+        for name in seq.prefix[len(held) : seq.computed // self.block_size]:
+            held.append(SharedBlock(name))
+            self._copies.setdefault(name, []).append(held[-1])
 
-    def release(self, seq: SequenceState) -> None:
-        """Free the sequence's blocks from its end, so that its beginning is kept longest."""
-        own = self.blocks(seq.computed) - seq.shared_blocks
-        self.free += own
+    def release(self, seq: SequenceState, cached_tokens: int) -> None:
+        """Free its blocks from the end, so that its beginning is kept longest."""
+        shared: Sequence[SharedBlock] = self._held.pop(seq, ())
         if self._can_evict:
-            self._idle[seq.index, seq.preemptions] = own
-        for name in reversed(seq.prefix[: seq.shared_blocks]):
-            self._users[name] -= 1
-            if not self._users[name]:
-                del self._users[name]
-                self._idle[name] = 1
+            self._evict()
+            self._keep(seq.index, cached_tokens // self.block_size - len(shared))
+        self.free += self.blocks(seq.computed) - len(shared)
+        for block in reversed(shared):
+            block.users -= 1
+            if not block.users:
+                self._keep(block, 1)
                 self.free += 1
 
-    def _hold(self, name: int) -> None:
-        self.free -= self._idle.pop(name, 0)
-        self._users[name] = self._users.get(name, 0) + 1
+    def _keep(self, key: SharedBlock | int, blocks: int) -> None:
+        self._idle[key] = blocks
+        self._idle_blocks += blocks
+
+    def _reuse(self, key: SharedBlock | int) -> None:
+        blocks = self._idle.pop(key, 0)
+        self._idle_blocks -= blocks
+        self.free -= blocks
+
+    def _evict(self) -> None:
+        while (taken := self._idle_blocks - self.free) > 0:
+            oldest = next(iter(self._idle))
+            if self._idle[oldest] > taken:
+                self._idle[oldest] -= taken
+                self._idle_blocks -= taken
+                return
+            self._idle_blocks -= self._idle.pop(oldest)
+            if isinstance(oldest, SharedBlock):
+                self._copies[oldest.name].remove(oldest)
+                if not self._copies[oldest.name]:
+                    del self._copies[oldest.name]
 
 
 class BlockNames:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections import deque
+from collections.abc import Sequence
 from itertools import count
 
 from batchlab_reference.simulator.decoding import Decoding
@@ -13,16 +14,18 @@ from batchlab_reference.simulator.settings import Settings
 class Step:
     """One forward pass: a token for every decoding sequence, and some chunks of prompts."""
 
-    __slots__ = ("admitted", "chunks", "decodes", "looked", "preempted", "refused")
+    __slots__ = ("admitted", "chunks", "decodes", "deferred", "preempted", "ran_out", "refused")
 
     def __init__(self) -> None:
         self.decodes = 0
         self.chunks: dict[SequenceState, int] = {}
         self.admitted: list[SequenceState] = []
         self.preempted: list[SequenceState] = []
-        self.refused: list[SequenceState] = []
-        self.looked = False
-        """Whether the scheduler looked at the queue in this step."""
+        self.refused: Sequence[SequenceState] = ()
+        self.deferred = False
+        """Whether prompts had to wait for the next step of the prefill interval."""
+        self.ran_out = False
+        """Whether the running sequences lacked KV blocks."""
 
 
 class Scheduler:
@@ -36,48 +39,47 @@ class Scheduler:
         self.decoding = Decoding(settings.block_size)
         self.leaving: list[SequenceState] = []
         """These have ended, but keep their slots for the step that was already planned."""
-        self._longest_chunk = settings.long_prefill_token_threshold or (
-            settings.max_num_batched_tokens
-        )
-        self._decodes_since_look = 0
-        self._places_in_batch = 0
+        self.steps = 0
+        self._has_backlog = False
         self._admissions = count()
 
     def schedule(self) -> Step:
         step, kv = Step(), self.kv
+        if self.steps % self.settings.prefill_schedule_interval and not self._has_backlog:
+            step.deferred = len(self.running) > len(self.prefilling)
 
-        # 1. Running sequences go first. While they lack KV blocks, the newest is preempted.
-        budget, blocks = self._plan_running(step)
-        had_room = blocks <= kv.free
-        while blocks > kv.free:
-            self._preempt(next(reversed(self.running)), step)
-            budget, blocks = self._plan_running(step)
-        kv.allocate(blocks)
+        # 1. Running sequences go first: a token for each decode, then chunks of prompts.
+        budget = self.settings.max_num_batched_tokens - len(self.decoding.seqs)
+        blocks = self.decoding.new_blocks(1)
+        for seq in () if step.deferred else self.prefilling:
+            if budget:
+                tokens = step.chunks[seq] = self._chunk(seq, budget)
+                budget -= tokens
+                blocks += self._new_blocks(seq, tokens)
+
+        # 2. They get their KV blocks. While there are too few, the newest is preempted.
+        if blocks <= kv.free:
+            kv.free -= blocks
+        else:
+            self._make_room(step)
+        step.decodes = len(self.decoding.seqs)
         for seq, tokens in step.chunks.items():
-            seq.computed += tokens
-            kv.publish(seq)
+            self._compute(seq, tokens)
 
-        # 2. Waiting sequences get what is left, unless memory has just run out.
-        if not step.decodes:
-            self._decodes_since_look = 0
-        step.looked = had_room and not self._decodes_since_look
-        if step.looked and self.waiting:
-            self._admit(step, budget)
-
-        # 3. The newest of those who would overfill the queue are turned away.
-        limit = self.settings.max_queue
-        while limit is not None and len(self.waiting) > limit and not self.waiting[-1].preemptions:
-            step.refused.append(self.waiting.pop())
-            self._places_in_batch = min(self._places_in_batch, len(self.waiting))
+        # 3. Waiting sequences get what is left, unless memory has just run out.
+        if not step.ran_out:
+            if self.waiting:
+                self._admit(step, budget, self.settings.max_num_seqs - len(self.running))
+            self._has_backlog = bool(self.waiting) and not step.deferred
         return step
 
     def repeats(self, step: Step) -> int:
         """How many steps in a row would be just like this one, if nobody arrived."""
-        if step.chunks or step.preempted or self.leaving or not step.decodes:
+        if step.chunks or step.ran_out or self.leaving or not step.decodes:
             return 1
         steps = self.decoding.steps_to_next_end()
-        if self.waiting and not step.looked:
-            steps = min(steps, self.settings.admit_every - self._decodes_since_look)
+        if step.deferred and (self.waiting or self.prefilling):
+            steps = min(steps, -self.steps % self.settings.prefill_schedule_interval)
         if self.settings.kv_tokens:
             needed = self.decoding.new_blocks
             room = self.kv.free + needed(1)
@@ -87,8 +89,10 @@ class Scheduler:
 
     def complete(self, step: Step, repeats: int) -> tuple[list[SequenceState], list[SequenceState]]:
         """Hand out the tokens. Returns those whose prefill ended, and those that are done."""
+        if step.decodes or step.chunks:
+            self.steps += repeats
         if repeats > 1:
-            self.kv.allocate(self.decoding.new_blocks(repeats) - self.decoding.new_blocks(1))
+            self.kv.free -= self.decoding.new_blocks(repeats) - self.decoding.new_blocks(1)
         done, prefilled = self.decoding.advance(repeats), []
         for seq in step.chunks:
             if seq.computed == seq.tokens:
@@ -100,16 +104,12 @@ class Scheduler:
                     done.append(seq)
                 else:
                     self.decoding.add(seq)
-        self._decodes_since_look = (
-            0 if step.chunks else (self._decodes_since_look + repeats) % self.settings.admit_every
-        )
 
         gone = done
         if self.settings.async_scheduling:
             gone, self.leaving = self.leaving, done
-        for seq in sorted(gone, key=self.running.__getitem__):
-            del self.running[seq]
-            self.kv.release(seq)
+        for seq in sorted(gone, key=self.running.__getitem__) if gone else ():
+            self._release(seq, seq.computed)
         return prefilled, done
 
     def abort(self, seq: SequenceState) -> None:
@@ -118,60 +118,67 @@ class Scheduler:
             self._preempt(seq, Step())
         if seq in self.waiting:
             self.waiting.remove(seq)
-            self._places_in_batch = min(self._places_in_batch, len(self.waiting))
 
-    def _plan_running(self, step: Step) -> tuple[int, int]:
-        """Share the budget out. Returns what is left of it, and the new KV blocks needed.
-
-        vLLM serves decodes and prefills in one order. Decodes first comes to the same, because a
-        sequence was admitted only with budget to spare, and none before it ever asks for more.
-        """
-        step.decodes, step.chunks = len(self.decoding.seqs), {}
-        budget = self.settings.max_num_batched_tokens - step.decodes
-        blocks = self.decoding.new_blocks(1)
-        for seq in self.prefilling:
-            tokens = step.chunks[seq] = min(seq.tokens - seq.computed, self._longest_chunk, budget)
-            budget -= tokens
-            blocks += self.kv.blocks(seq.computed + tokens) - self.kv.blocks(seq.computed)
-        return budget, blocks
-
-    def _preempt(self, seq: SequenceState, step: Step) -> None:
-        """It keeps its tokens and loses its blocks, so their KV must be computed again."""
-        del self.running[seq]
-        if seq in self.leaving:
-            self.leaving.remove(seq)
-            self.kv.release(seq)
-            return
-        if seq in self.decoding.seqs:
-            self.decoding.remove(seq)
-        else:
-            self.prefilling.remove(seq)
-        self.kv.release(seq)
-        seq.preemptions += 1
-        self.waiting.appendleft(seq)
-        step.preempted.append(seq)
-        self._places_in_batch = 0
-
-    def _admit(self, step: Step, budget: int) -> None:
-        kv = self.kv
-        places = self.settings.max_num_seqs - len(self.running)
-        if self.settings.static:
-            places = self._places_in_batch if self.running else min(places, len(self.waiting))
-        while self.waiting and places and budget:
+    def _admit(self, step: Step, budget: int, slots: int) -> None:
+        while self.waiting and slots and budget:
             seq = self.waiting[0]
-            hit = kv.look_up(seq)
             # The whole prompt must fit, though only this chunk's blocks are taken now.
-            if kv.blocks(seq.tokens) - hit.in_use > kv.free:
-                places = 0
+            if not self.kv.claim(seq, most_to_compute=1 if step.deferred else seq.tokens):
                 break
-            kv.claim(seq, hit)
-            tokens = step.chunks[seq] = min(seq.tokens - seq.computed, self._longest_chunk, budget)
-            kv.allocate(kv.blocks(tokens))
-            seq.computed += tokens
-            kv.publish(seq)
+            tokens = step.chunks[seq] = self._chunk(seq, budget)
+            self.kv.free -= self.kv.blocks(tokens)
+            self._compute(seq, tokens)
+            seq.prefill_tokens = seq.tokens
             self.running[self.waiting.popleft()] = next(self._admissions)
             self.prefilling.append(seq)
             step.admitted.append(seq)
             budget -= tokens
-            places -= 1
-        self._places_in_batch = places
+            slots -= 1
+
+    def _chunk(self, seq: SequenceState, budget: int) -> int:
+        """The threshold leaves budget for others, so it does not hold for a lone request."""
+        threshold = self.settings.long_prefill_token_threshold
+        if threshold and len(self.running) + len(self.waiting) > 1:
+            budget = min(budget, threshold)
+        return min(seq.tokens - seq.computed, budget)
+
+    def _new_blocks(self, seq: SequenceState, tokens: int) -> int:
+        return self.kv.blocks(seq.computed + tokens) - self.kv.blocks(seq.computed)
+
+    def _compute(self, seq: SequenceState, tokens: int) -> None:
+        seq.computed += tokens
+        if seq.prefix:
+            self.kv.publish(seq)
+
+    def _make_room(self, step: Step) -> None:
+        step.ran_out = True
+        for seq in list(self.running):
+            if seq in self.decoding.seqs:
+                blocks = 0 if self.decoding.computed(seq) % self.kv.block_size else 1
+            else:
+                blocks = self._new_blocks(seq, step.chunks.get(seq, 0))
+            while blocks > self.kv.free and seq in self.running:
+                self._preempt(next(reversed(self.running)), step)
+            if seq in self.running:
+                self.kv.free -= blocks
+
+    def _preempt(self, seq: SequenceState, step: Step) -> None:
+        """It keeps its tokens and loses its blocks, so their KV may have to be computed again."""
+        if seq in self.leaving:
+            self.leaving.remove(seq)
+        else:
+            if seq in self.decoding.seqs:
+                self.decoding.remove(seq)
+            else:
+                self.prefilling.remove(seq)
+                step.chunks.pop(seq, None)
+            seq.preemptions += 1
+            self.waiting.appendleft(seq)
+            step.preempted.append(seq)
+        # A decode that was planned ahead took a token not yet known, so its block is not cached.
+        unknown = self.settings.async_scheduling and seq.computed > seq.prefill_tokens
+        self._release(seq, seq.computed - unknown)
+
+    def _release(self, seq: SequenceState, cached_tokens: int) -> None:
+        del self.running[seq]
+        self.kv.release(seq, cached_tokens)

@@ -15,6 +15,6 @@ class SequenceState:
     """The names of the prompt's first blocks, as far as other requests have them too."""
     computed: int = 0
     """The tokens whose KV is in the cache."""
-    shared_blocks: int = 0
-    """How many blocks of the prefix it holds, or held when it was preempted."""
+    prefill_tokens: int = 0
+    """Its tokens when it was last admitted."""
     preemptions: int = 0

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+VLLM_VERSION = "0.35"
+"""The simulator follows this version's rules, and each result records it."""
+
 
 class Settings(NamedTuple):
     max_num_seqs: int = 256
@@ -13,13 +16,30 @@ class Settings(NamedTuple):
     async_scheduling: bool = True
     """Each step is planned while the one before it runs, so it sees arrivals a step late."""
     max_queue: int | None = None
+    """A limit on those waiting."""
     admit_every: int = 1
     """The queue is looked at once in this many decode steps."""
     graph_max_tokens: int = 512
     """A step with more tokens than this runs wholly eager."""
     static: bool = False
     """Nobody joins a batch once it has formed."""
+    max_num_queued_reqs: int | None = None
+    """A limit on those waiting and running together, on all ranks."""
+    prefill_schedule_interval: int = 1
+    """Beside decodes, only one step in this many takes prompt tokens."""
+    data_parallel_size: int = 1
+    """The number of ranks. Each is an engine with these slots, budget and KV cache."""
+    enable_expert_parallel: bool = False
+    """The ranks share the experts, so they step together."""
 
+
+GPU_DEFAULTS = {
+    "a100": Settings(256, 2048, block_size=64),
+    "h100": Settings(1024, 8192, block_size=64),
+    "h200": Settings(1024, 8192, block_size=64),
+    "b200": Settings(1024, 16384, block_size=64),
+}
+"""What `vllm serve` chooses. Every GPU under 70 GiB gets the A100's."""
 
 _MOST = 10**12
 BOUNDS = {
@@ -31,5 +51,8 @@ BOUNDS = {
     "max_queue": (0, _MOST),
     "admit_every": (1, _MOST),
     "graph_max_tokens": (0, _MOST),
+    "max_num_queued_reqs": (1, _MOST),
+    "prefill_schedule_interval": (1, _MOST),
+    "data_parallel_size": (1, 64),
 }
 """The least and the most for each setting that is a number."""

@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 from batchlab_reference.simulator import result
 from batchlab_reference.simulator.arrivals import Load
 from batchlab_reference.simulator.cost import StepCost
-from batchlab_reference.simulator.engine import Watcher, simulate
+from batchlab_reference.simulator.engine import simulate
+from batchlab_reference.simulator.first_rules import FirstScheduler
+from batchlab_reference.simulator.policies import scheduler_for
 from batchlab_reference.simulator.requests import Request
-from batchlab_reference.simulator.settings import Settings
+from batchlab_reference.simulator.settings import VLLM_VERSION, Settings
+from batchlab_reference.simulator.stepping import Watcher
 from batchlab_reference.simulator.watchers import GapCounts, TokenTimes
 
 
@@ -25,6 +28,8 @@ class Point(NamedTuple):
     rate: float = math.inf
     concurrency: int | None = None
     """The rate and the concurrency are those of a `Load`."""
+    vllm: str | None = VLLM_VERSION
+    """Whose rules it runs under. None stands for those of batchlab's first release."""
 
     @property
     def fits(self) -> bool:
@@ -35,10 +40,11 @@ class Point(NamedTuple):
 
     @property
     def most_steps(self) -> int:
-        """The steps needed if every request had the longest lengths and ran alone."""
+        """The steps needed if every request had the longest lengths and ran alone, on every rank."""
         budget = self.settings.max_num_batched_tokens
         chunk = min(self.settings.long_prefill_token_threshold or budget, budget)
-        return self.requests * (math.ceil(self.prompt_tokens[1] / chunk) + self.output_tokens[1])
+        steps = math.ceil(self.prompt_tokens[1] / chunk) + self.output_tokens[1]
+        return self.requests * steps * self.settings.data_parallel_size
 
     def inputs(self) -> dict[str, Any]:
         """The inputs, as the run's result records them."""
@@ -51,7 +57,7 @@ class Point(NamedTuple):
             "requests": self.requests,
             "prompt_tokens": list(self.prompt_tokens),
             "output_tokens": list(self.output_tokens),
-            **result.engine_inputs(self.settings, self.cost),
+            **result.engine_inputs(self.settings, self.cost, self.vllm),
         }
 
 
@@ -74,5 +80,6 @@ def run_point(point: Point, *, detailed: bool = False) -> dict[str, Any]:
     times = Load(point.rate, point.concurrency).arrivals(point.requests, point.seed)
     gaps, tokens = GapCounts(), TokenTimes() if detailed else None
     watchers: list[Watcher] = [gaps, tokens] if tokens else [gaps]
-    outcome = simulate(requests, times, point.settings, point.cost, None, watchers)
+    rules = scheduler_for if point.vllm else FirstScheduler
+    outcome = simulate(requests, times, point.settings, point.cost, None, watchers, rules)
     return result.document(outcome, outcome.timings.metrics(gaps.gaps_ms), point.inputs(), tokens)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from batchlab_reference.simulator.metrics import Metrics, Objectives, Reply, measure
@@ -21,6 +22,12 @@ class Timings(NamedTuple):
         for request, arrival, first, last in zip(*self, strict=True):
             reply = Reply(first - arrival, last - arrival, request.output_tokens)
             yield None if math.isnan(first + last) else reply
+
+    def most_decoding(self) -> int:
+        """The most requests that were between their first token and their last at one time."""
+        spans = zip(self.first_token_ms, self.last_token_ms, strict=True)
+        changes = [one for a, b in spans if a < b for one in ((a, 1), (b, -1))]
+        return max(accumulate(change for _, change in sorted(changes)), default=0)
 
     def metrics(
         self, gaps_ms: Mapping[float, int] | None = None, objectives: Objectives | None = None

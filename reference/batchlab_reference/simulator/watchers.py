@@ -2,11 +2,11 @@
 
 import math
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from batchlab_reference.simulator.engine import RepeatedStep
 from batchlab_reference.simulator.scheduler import Scheduler
+from batchlab_reference.simulator.stepping import RepeatedStep
 
 
 class GapCounts:
@@ -16,24 +16,28 @@ class GapCounts:
     """
 
     def __init__(self) -> None:
-        self._counts: defaultdict[int, int] = defaultdict(int)
+        self.counts: Counter[int] = Counter()
+        """By the gap in microseconds."""
         self._stalled_since: dict[int, float] = {}
 
     @property
     def gaps_ms(self) -> dict[float, int]:
-        return {microseconds / 1000: count for microseconds, count in self._counts.items()}
+        return {microseconds / 1000: count for microseconds, count in self.counts.items()}
 
-    def __call__(self, repeated: RepeatedStep, scheduler: Scheduler) -> None:
-        step, start_ms, steps, first_ms, growth_ms = repeated
-        done = 0
-        while step.decodes and done < steps:
+    def add(self, first_ms: float, growth_ms: float, steps: int, decodes: int) -> None:
+        counts, done = self.counts, 0
+        while done < steps:
             gap_ms, alike = first_ms + growth_ms * done, steps - done
             if growth_ms * alike > gap_ms / 1000:
                 alike = math.ceil(gap_ms / 1000 / growth_ms) or 1
-            self._counts[round(1000 * (gap_ms + growth_ms * (alike - 1) / 2))] += (
-                alike * step.decodes
-            )
+            gap = round(1000 * (gap_ms + growth_ms * (alike - 1) / 2))
+            counts[gap] = counts.get(gap, 0) + alike * decodes
             done += alike
+
+    def __call__(self, repeated: RepeatedStep, scheduler: Scheduler) -> None:
+        step, start_ms, steps, first_ms, growth_ms = repeated
+        if step.decodes:
+            self.add(first_ms, growth_ms, steps, step.decodes)
         for seq in step.preempted:
             if seq.tokens > seq.prompt_tokens:
                 self._stalled_since.setdefault(seq.index, start_ms)
@@ -41,7 +45,7 @@ class GapCounts:
             for seq in step.chunks:
                 if seq.computed == seq.tokens and seq.index in self._stalled_since:
                     stall_ms = repeated.after(1) - self._stalled_since.pop(seq.index)
-                    self._counts[round(1000 * stall_ms)] += 1
+                    self.counts[round(1000 * stall_ms)] += 1
 
 
 class TokenTimes:
@@ -68,22 +72,25 @@ class Moment(NamedTuple):
 
 
 class Occupancy:
-    """The engine's state over time. A long run is thinned out evenly, to bound the memory."""
+    """The state of all ranks over time. A long run is thinned out evenly, to bound the memory."""
 
     _MOST = 20_000
 
     def __init__(self) -> None:
         self.moments: list[Moment] = []
-        self._seen, self._keep_every, self._end_ms = 0, 1, math.inf
+        self._seen, self._keep_every, self._end_ms = 0, 1, -math.inf
+        self._ranks: dict[Scheduler, tuple[float, tuple[int, ...]]] = {}
 
     def __call__(self, repeated: RepeatedStep, scheduler: Scheduler) -> None:
-        step, kv = repeated.step, scheduler.kv
-        if repeated.start_ms > self._end_ms:
+        step, kv, start_ms = repeated.step, scheduler.kv, repeated.start_ms
+        if self._seen and start_ms > self._end_ms:
             self._add(Moment(self._end_ms, 0, 0, 0, 0))
-        used = (kv.capacity - kv.free) * kv.block_size
-        waiting = len(scheduler.waiting)
-        self._add(Moment(repeated.start_ms, step.decodes, len(step.chunks), waiting, used))
-        self._end_ms = repeated.after(repeated.steps)
+        used, end_ms = (kv.capacity - kv.free) * kv.block_size, repeated.after(repeated.steps)
+        counts = step.decodes, len(scheduler.prefilling), len(scheduler.waiting), used
+        self._ranks[scheduler] = end_ms, counts
+        at_work = (counts for until_ms, counts in self._ranks.values() if until_ms >= start_ms)
+        self._add(Moment(start_ms, *map(sum, zip(*at_work, strict=True))))
+        self._end_ms = max(self._end_ms, end_ms)
 
     def _add(self, moment: Moment) -> None:
         if not self._seen % self._keep_every:
