@@ -36,7 +36,9 @@ _BY_GPU = ("max_num_seqs", "max_num_batched_tokens", "block_size")
 _Gpu = StrEnum("_Gpu", list(GPU_DEFAULTS))  # type: ignore[misc]
 _DefaultsFor = Annotated[
     _Gpu | None,
-    typer.Option(case_sensitive=False, help="Default to vLLM's slots, budget and blocks on this GPU."),
+    typer.Option(
+        case_sensitive=False, help="Default to vLLM's slots, budget and blocks on this GPU."
+    ),
 ]
 
 
@@ -61,7 +63,9 @@ FirstSeed = Annotated[int, count("Count the seeds up from this one.", 0, 2**32)]
 Force = Annotated[bool, typer.Option("--force", help="Overwrite files that would be kept.")]
 
 
-def engine_options(*, without: Collection[str] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def engine_options(
+    *, without: Collection[str] = ()
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command the engine's options, which it receives as its `settings` parameter."""
     options = {name: _engine_option(name) for name in _ENGINE_OPTIONS if name not in without}
     gpu = _keyword("defaults_for", None, _DefaultsFor)

@@ -44,8 +44,10 @@ def command(
             cause = f"this must hold the requests of {run}, in order"
             raise InputError(prefixes, f"{cause}, with hash_ids or input_tok_ids.")
 
+    # vLLM stamps queued_ts as it plans a step, so its TTFT leaves out the wait for that moment.
+    from_queue = trace.tool == "vLLM run"
     try:
-        cost = fit(real, settings, ids, until or math.inf)
+        cost = fit(real, settings, ids, until or math.inf, from_queue)
         outcome = simulate(real.requests, real.arrival_ms, settings, cost, ids)
     except NeverFits as error:
         raise source.error(f"{error} Raise --kv-tokens.") from None
@@ -58,7 +60,9 @@ def command(
     print(f"Fitted to {part} of {run}, and saved in {out}:\n")
     print(*(line for line in profile.decode().splitlines() if "_ms" in line), sep="\n")
     print("\nThe whole run, simulated from its arrivals and lengths:\n")
-    print(*simulation_tables.comparison(real.metrics(), outcome.timings.metrics()), sep="\n")
+    starts = outcome.queued_ms if from_queue else outcome.arrival_ms
+    simulated = outcome.timings._replace(arrival_ms=starts)
+    print(*simulation_tables.comparison(real.metrics(), simulated.metrics()), sep="\n")
     slots = min(settings.max_num_seqs, settings.max_num_batched_tokens)
     if (most := real.most_decoding()) > (allowed := slots * settings.data_parallel_size):
         print(

@@ -32,9 +32,16 @@ class CannotFit(ValueError):
 
 
 def fit(
-    run: Timings, settings: Settings, prefixes: Prefixes | None = None, until_s: float = math.inf
+    run: Timings,
+    settings: Settings,
+    prefixes: Prefixes | None = None,
+    until_s: float = math.inf,
+    from_queue: bool = False,
 ) -> StepCost:
-    """The four costs that best reproduce each TTFT and each time from first to last token."""
+    """The four costs that best reproduce each TTFT and each time from first to last token.
+
+    With `from_queue`, the run's arrivals are the times at which its scheduler saw each request.
+    """
     run, prefixes = _known_by(run, prefixes, until_s)
     if (count := len(run.requests)) > _MOST_REQUESTS:
         limit = f"a fit takes at most {_MOST_REQUESTS:,} requests, and there are {count:,}"
@@ -67,7 +74,8 @@ def fit(
         cost = StepCost(*(scales * guess).tolist())
         outcome = simulate(run.requests, run.arrival_ms, settings, cost, prefixes)
         begun, ended = np.array(outcome.first_token_ms), np.array(outcome.last_token_ms)
-        times = np.concatenate([(begun - arrival)[started], (ended - begun)[finished]])
+        since = np.array(outcome.queued_ms) if from_queue else arrival
+        times = np.concatenate([(begun - since)[started], (ended - begun)[finished]])
         # A request that the simulator refuses counts as wholly wrong.
         return np.asarray(np.nan_to_num((times - real) / sizes, nan=1))
 

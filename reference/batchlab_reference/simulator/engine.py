@@ -71,6 +71,7 @@ def _serve(
             engine.wake(due[0])
         while due and due[0] <= engine.planned_at:
             index, outcome.arrival_ms[index] = sender.send()
+            outcome.queued_ms[index] = engine.planned_at
             waiting.append(sequence(index))
 
         step = scheduler.schedule()

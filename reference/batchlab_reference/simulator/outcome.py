@@ -15,6 +15,8 @@ class Outcome:
         self.arrival_ms, self.admitted_ms, self.first_token_ms, self.last_token_ms = (
             array("d", [math.nan]) * len(requests) for _ in range(4)
         )
+        self.queued_ms = self.arrival_ms[:]
+        """When the planning of a step first saw it, or when it was refused unseen."""
         self.timings = Timings(requests, self.arrival_ms, self.first_token_ms, self.last_token_ms)
         self.end_ms = 0.0
         self.steps = 0

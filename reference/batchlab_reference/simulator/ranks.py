@@ -80,6 +80,7 @@ class Ranks:
 
     def _route(self, seq: SequenceState, time: float) -> None:
         if sum(rank.unfinished for rank in self._ranks) >= self._limit:
+            self._outcome.queued_ms[seq.index] = time
             self._sender.answered(time)
             return
         rank = min(self._ranks, key=lambda rank: rank.load)
@@ -101,7 +102,9 @@ class Ranks:
         steps = {}
         for rank in group.ranks:
             while rank.inbox and rank.inbox[0][0] <= rank.engine.planned_at:
-                rank.scheduler.waiting.append(rank.inbox.popleft()[1])
+                _, seq = rank.inbox.popleft()
+                self._outcome.queued_ms[seq.index] = rank.engine.planned_at
+                rank.scheduler.waiting.append(seq)
             rank.scheduler.steps = group.steps
             step = steps[rank] = rank.scheduler.schedule()
             rank.unfinished -= len(step.refused)

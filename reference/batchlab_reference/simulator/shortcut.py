@@ -50,7 +50,11 @@ def _serve(
     gaps: GapCounts | None,
 ) -> Outcome | None:
     outcome, due, lag = Outcome(requests), sender.due, settings.async_scheduling
-    slots, budget, block = settings.max_num_seqs, settings.max_num_batched_tokens, settings.block_size
+    slots, budget, block = (
+        settings.max_num_seqs,
+        settings.max_num_batched_tokens,
+        settings.block_size,
+    )
     graph_tokens, context_ms = settings.graph_max_tokens, cost.context_ms_per_token
     waiting: deque[int] = deque()
     decoding: list[tuple[int, int]] = []  # A heap of each one's last step, and its index.
@@ -65,6 +69,7 @@ def _serve(
             now = planned_at = due[0] if due[0] > now else now
         while due and due[0] <= planned_at:
             index, outcome.arrival_ms[index] = sender.send()
+            outcome.queued_ms[index] = planned_at
             waiting.append(index)
 
         # Decodes go first, and prompts get the rest of the budget.
