@@ -16,7 +16,7 @@ from batchlab.steps.choices import Choice, Option, Selection, Word
 from batchlab.steps.design import Asks, Builds, Design, Measures, interview_lab
 from batchlab.steps.figures import Figure, Trap
 from batchlab.steps.interview_lab import InterviewLab
-from batchlab.steps.questions import Claim, Level, Miss, Question, Topic
+from batchlab.steps.questions import Claim, Level, Miss, Question, Topic, Unreadable
 from batchlab.steps.scenarios import Scenario, Scenarios, Variation
 from batchlab.steps.units import Unit
 
@@ -25,6 +25,6 @@ __all__ = [
     "Choice", "Claim", "Design", "Draw", "Edit", "Evidence", "Failed", "Figure", "Files", "Finding",
     "GraderError", "InterviewLab", "Kind", "Lab", "Level", "Measures", "Miss", "Number", "Option",
     "Question", "Rule", "Scenario", "Scenarios", "ScriptRun", "Selection", "Status", "Submission",
-    "Topic", "Trap", "Unit", "Values", "Variation", "Word", "Work", "interview_lab",
+    "Topic", "Trap", "Unit", "Unreadable", "Values", "Variation", "Word", "Work", "interview_lab",
     "labelled_numbers", "markdown", "numbers_in", "printable", "read_pairs", "read_table",
 ]  # fmt: skip

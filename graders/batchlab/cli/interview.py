@@ -36,7 +36,7 @@ def command(
             chosen.rubric(one).tolerances["answer"],
         )
         for one in catalog.load_all(lab)
-        if isinstance(one, InterviewLab)
+        if isinstance(one, InterviewLab) and (lab or not one.at_a_desk_only)
     ]
     if not parts:
         raise InputError(lab, "this lab has no interview questions.")

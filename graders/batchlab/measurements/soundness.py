@@ -64,6 +64,8 @@ def provenance(sweep: Sweep) -> Finding:
     if len(points) < len(sweep.trials):
         origins = ", ".join(sorted({_origin(trial) for trial in sweep.trials})[:4])
         note = f"From {origins}. The runs are plausible; nothing can confirm how they were made."
+        if all(map(_is_simulated, sweep.trials)):
+            note = f"Simulated, not measured. {note}"
         # One model may go by its name in one file, and by its path in another.
         if len({trial.run.model for trial in sweep.trials} - {None}) > 1:
             note += " They name different models: if those are not one, the runs do not compare."
@@ -85,9 +87,15 @@ def _simulated(point: Point) -> Metrics:
     return read_run(Fields(run_point(point), Source("", "the simulator"), None)).saved
 
 
+def _is_simulated(trial: Trial) -> bool:
+    return bool(trial.point) or trial.run.is_served or trial.entry.source == "simulator"
+
+
 def _origin(trial: Trial) -> str:
     if trial.point or trial.entry.source == "simulator":
         return "the simulator"
+    if trial.run.is_served:
+        return "the simulated server of `batchlab serve`"
     tool = (
         "batchlab's probe" if trial.entry.source == "probe" else f"results in {trial.tool}'s form"
     )
@@ -95,7 +103,8 @@ def _origin(trial: Trial) -> str:
 
 
 def _conditions(trial: Trial) -> dict[str, Any]:
-    found = {**trial.entry.settings, "origin (simulated or real)": bool(trial.point)}
+    origin = bool(trial.point), trial.run.is_served
+    found = {**trial.entry.settings, "origin (simulated or real)": origin}
     if point := trial.point:
         lengths = point.prompt_tokens, point.output_tokens
         return found | point.settings._asdict() | {"profile": point.cost, "lengths": lengths}

@@ -15,7 +15,7 @@ from batchlab.readers.documents import read_document
 from batchlab.steps.answer_rules import claim_rule, question_rule, read_answers
 from batchlab.steps.audit import audit_cases
 from batchlab.steps.questions import Claim, Question
-from batchlab.steps.scenarios import SCENARIOS, Scenarios, dump_scenarios
+from batchlab.steps.scenarios import Scenarios
 from batchlab.steps.script_rules import script_rules
 from batchlab.steps.variant import dump_case, load_case, variant_of
 from batchlab_reference.errors import InputError
@@ -31,6 +31,8 @@ class InterviewLab(Lab[W]):
     """The reference's script, alone in its folder. Its `solve` takes a scenario."""
     data_faults: Sequence[AuditCase] = ()
     """For `batchlab audit`: ways to spoil the reference's data."""
+    at_a_desk_only = False
+    """Its answers take measuring, so `batchlab interview` asks for them only under `--lab`."""
 
     def __init__(self) -> None:
         self.files, self.solution = (self.script.name, answers.NAME), self.script.parent
@@ -98,7 +100,7 @@ class InterviewLab(Lab[W]):
         variant = variant_of(self, workload)
         return variant.reference_data | {
             answers.NAME: variant.answer_sheet(self.expected(workload)[answers.NAME]),
-            SCENARIOS: dump_scenarios(variant.scenarios),
+            **variant.scenario_files,
         }
 
     def expected(self, workload: bytes) -> Mapping[str, Mapping[str, str]]:

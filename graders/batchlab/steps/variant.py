@@ -82,6 +82,10 @@ class Variant:
         kinds = (kind for step in self.lab.steps for kind in step.subjects(Scenarios))
         return {name: one for kind in kinds for name, one in kind.visible(self.seed).items()}
 
+    @property
+    def scenario_files(self) -> Files:
+        return {SCENARIOS: dump_scenarios(self.scenarios)} if self.scenarios else {}
+
     def inputs(self) -> Files:
         page = f"# Your case\n\n{self.evidence}"
         if commands := self.lab.commands(self.case):
@@ -89,7 +93,7 @@ class Variant:
             page += f"\n## To measure\n\nIn this folder:\n\n```sh\n{lines}\n```\n"
         return {
             CASE_PAGE: page.encode(),
-            SCENARIOS: dump_scenarios(self.scenarios),
+            **self.scenario_files,
             answers.NAME: self.answer_sheet({}),
             **self.lab.attachments(self.case),
         }

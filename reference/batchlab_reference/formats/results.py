@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from batchlab_reference.formats.source import Source, is_number, shown
 from batchlab_reference.simulator.metrics import Latency, Metrics
+from batchlab_reference.simulator.result import SERVED_MODEL
 
 TOLERANCE = 0.001
 
@@ -23,6 +24,11 @@ class BenchmarkRun:
     request_rate: float | None = None
     max_concurrency: int | None = None
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def is_served(self) -> bool:
+        """Whether the server was `batchlab serve`."""
+        return self.model == SERVED_MODEL
 
 
 class Benchmark(NamedTuple):
@@ -122,6 +128,8 @@ def general_warnings(run: BenchmarkRun) -> Iterator[str]:
     saved = run.saved
     if run.model and "mock" in run.model.lower():
         yield "The model's name suggests a mock server, so this is probably no measurement."
+    if run.is_served:
+        yield "The server was `batchlab serve`, so these figures were simulated, not measured."
     if run.failed:
         yield f"Requests that failed or did not finish, and are in no figure: {run.failed:,}."
     if saved.completed == 0:

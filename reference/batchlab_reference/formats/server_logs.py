@@ -6,6 +6,9 @@ from functools import partial
 from typing import NamedTuple
 
 from batchlab_reference.formats.source import Source
+from batchlab_reference.simulator.result import SERVED_MODEL
+
+SIMULATED = "This is the log of `batchlab serve`, so its figures were simulated, not measured."
 
 
 class ServerLog(NamedTuple):
@@ -41,6 +44,10 @@ def read_server_log(source: Source) -> ServerLog | None:
     starts = [one.start() for one in _ARGUMENTS.finditer(source.text)]
     text = source.text[starts[-1] :] if len(starts) > 1 else source.text
     log = _sglang(text) if _SGLANG.search(text) else _vllm(text)
+    if SERVED_MODEL in text:
+        log.warnings.insert(0, SIMULATED)
+    if "The server cannot keep time" in text:
+        log.warnings.append("At times the server could not keep time, so clients saw it as slower.")
     if len(starts) > 1:
         log.warnings.append(f"The server starts {len(starts)} times. Only the last start is read.")
     if log.kv_tokens is None:

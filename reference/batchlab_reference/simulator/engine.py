@@ -60,6 +60,55 @@ class Outcome:
         self.peak_waiting = 0
 
 
+class Engine:
+    """A scheduler and its clock, in ms. `simulate` drives it, and so does the server."""
+
+    def __init__(self, settings: Settings, cost: StepCost) -> None:
+        self.scheduler, self._settings, self._cost = Scheduler(settings), settings, cost
+        self._lag = int(settings.async_scheduling)
+        self.now = self.planned_at = -math.inf
+        """The next step starts at `now`, and sees those who had arrived by `planned_at`."""
+        self.steps = self.eager_steps = self.prefill_tokens = 0
+
+    def wake(self, arrival_ms: float) -> None:
+        """An idle engine starts as soon as a request comes."""
+        self.now = self.planned_at = max(self.now, arrival_ms)
+
+    def begin(self, step: Step, next_arrival_ms: float = -math.inf) -> RepeatedStep:
+        """Time a step and its repeats. If the next arrival is not known, it runs only once."""
+        scheduler, cost, lag = self.scheduler, self._cost, self._lag
+        prefill_tokens = sum(step.chunks.values()) if step.chunks else 0
+        tokens = prefill_tokens + step.decodes
+        eager = tokens > self._settings.graph_max_tokens
+        # The cost of a look is spread over the decode steps that share it.
+        looks = 1 if prefill_tokens else 1 / self._settings.admit_every
+        context = scheduler.decoding.context_tokens
+        first_ms = cost.of(prefill_tokens, step.decodes, context, eager, looks) if tokens else 0
+        steps = scheduler.repeats(step)
+        repeated = RepeatedStep(
+            step, self.now, steps, first_ms, cost.context_ms_per_token * step.decodes
+        )
+        if steps > 1 and repeated.after(steps - 1 - lag) >= next_arrival_ms:
+            # Stop at the first step whose planning would see the next arrival.
+            ends = range(1 - lag, steps - lag)
+            steps = 1 + bisect_left(ends, next_arrival_ms, key=repeated.after)
+            repeated = RepeatedStep(step, self.now, steps, first_ms, repeated.growth_ms)
+
+        if tokens:
+            self.steps += steps
+            self.eager_steps += steps * eager
+            self.prefill_tokens += prefill_tokens
+        return repeated
+
+    def end(self, repeated: RepeatedStep) -> tuple[list[SequenceState], list[SequenceState]]:
+        """Move the clock on. Returns those whose prefill ended, and those that are done."""
+        steps = repeated.steps
+        last_start = repeated.after(steps - 1) if steps > 1 else self.now
+        self.now = repeated.after(steps)
+        self.planned_at = last_start if self._lag else self.now
+        return self.scheduler.complete(repeated.step, steps)
+
+
 def simulate(
     requests: Sequence[Request],
     arrivals: Arrivals,
@@ -71,15 +120,14 @@ def simulate(
     _check_fit(requests, settings)
     prefixes = prefixes if settings.prefix_caching else None
     names = BlockNames(prefixes, settings.block_size) if prefixes else None
-    scheduler, sender = Scheduler(settings), Sender(arrivals, len(requests))
-    outcome, due, waiting = Outcome(requests), sender.due, scheduler.waiting
-    lag = int(settings.async_scheduling)
-    now = planned_at = -math.inf
+    engine, sender = Engine(settings, cost), Sender(arrivals, len(requests))
+    outcome, due, scheduler = Outcome(requests), sender.due, engine.scheduler
+    waiting = scheduler.waiting
 
     while due or waiting or scheduler.running:
         if not waiting and not scheduler.running:
-            now = planned_at = max(now, due[0])
-        while due and due[0] <= planned_at:
+            engine.wake(due[0])
+        while due and due[0] <= engine.planned_at:
             index, outcome.arrival_ms[index] = sender.send()
             prompt, output = requests[index]
             prefix = names.of(index, prompt) if names else ()
@@ -87,41 +135,24 @@ def simulate(
 
         step = scheduler.schedule()
         for _ in step.refused:
-            sender.answered(now)
+            sender.answered(engine.now)
 
-        prefill_tokens = sum(step.chunks.values())
-        tokens = prefill_tokens + step.decodes
-        eager = tokens > settings.graph_max_tokens
-        # The cost of a look is spread over the decode steps that share it.
-        looks = 1 if prefill_tokens else 1 / settings.admit_every
-        context = scheduler.decoding.context_tokens
-        first_ms = cost.of(prefill_tokens, step.decodes, context, eager, looks) if tokens else 0
-        steps = scheduler.repeats(step)
-        repeated = RepeatedStep(
-            step, now, steps, first_ms, cost.context_ms_per_token * step.decodes
-        )
-        if steps > 1 and due and repeated.after(steps - 1 - lag) >= due[0]:
-            # Stop at the first step whose planning would see the next arrival.
-            steps = 1 + bisect_left(range(1 - lag, steps - lag), due[0], key=repeated.after)
-            repeated = RepeatedStep(step, now, steps, first_ms, repeated.growth_ms)
-
-        if tokens:
-            outcome.steps += steps
-            outcome.eager_steps += steps * eager
-            outcome.prefill_tokens += prefill_tokens
-        _count(outcome, step, scheduler, now)
+        repeated = engine.begin(step, due[0] if due else math.inf)
+        if step.admitted or step.preempted or waiting:
+            _count(outcome, step, scheduler, engine.now)
         for watch in watchers:
             watch(repeated, scheduler)
 
-        now = repeated.after(steps)
-        planned_at = repeated.after(steps - 1) if lag else now
-        prefilled, done = scheduler.complete(step, steps)
+        prefilled, done = engine.end(repeated)
+        now = engine.now
         for seq in prefilled:
             if seq.tokens == seq.prompt_tokens + 1:
                 outcome.first_token_ms[seq.index] = now
         for seq in done:
             outcome.last_token_ms[seq.index] = outcome.end_ms = now
             sender.answered(now)
+    outcome.steps, outcome.eager_steps = engine.steps, engine.eager_steps
+    outcome.prefill_tokens = engine.prefill_tokens
     return outcome
 
 

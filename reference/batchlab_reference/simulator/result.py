@@ -13,6 +13,8 @@ from batchlab_reference.simulator.watchers import TokenTimes
 
 FORMAT = 1
 BACKEND = "batchlab-simulator"
+SERVED_MODEL = "batchlab-simulated"
+"""The one model of `batchlab serve`. By this name, any client's results say what they are."""
 MOST_DETAILED_TOKENS = 10_000_000
 
 

@@ -112,6 +112,14 @@ class Scheduler:
             self.kv.release(seq)
         return prefilled, done
 
+    def abort(self, seq: SequenceState) -> None:
+        """Between two steps, drop a sequence whose client has gone, and free what it holds."""
+        if seq in self.running:
+            self._preempt(seq, Step())
+        if seq in self.waiting:
+            self.waiting.remove(seq)
+            self._places_in_batch = min(self._places_in_batch, len(self.waiting))
+
     def _plan_running(self, step: Step) -> tuple[int, int]:
         """Share the budget out. Returns what is left of it, and the new KV blocks needed.
 

@@ -2,7 +2,7 @@
 
 from batchlab.kit import Claim, Draw, Evidence, Figure, Files, Finding, Submission, Trap, Unit
 from batchlab_reference.errors import InputError
-from batchlab_reference.formats.server_logs import ServerLog, read_server_log
+from batchlab_reference.formats.server_logs import SIMULATED, ServerLog, read_server_log
 from batchlab_reference.formats.source import Source
 from batchlab_reference.solutions.concurrency.model import ConcurrencyCase, at_once
 
@@ -36,9 +36,11 @@ def _read(work: Submission[ConcurrencyCase]) -> tuple[ServerLog, int]:
 
 
 def provenance(work: Submission[ConcurrencyCase]) -> Finding:
-    tool = work.once(_read)[0].tool
+    log = work.once(_read)[0]
+    if SIMULATED in log.warnings:
+        return Finding(Evidence.RECOMPUTED, SIMULATED)
     is_ours = work.read(NAME).startswith(sample(work.case)[NAME][:30])
-    return Finding(Evidence.RECOMPUTED, "" if is_ours else f"Read from your own {tool} log.")
+    return Finding(Evidence.RECOMPUTED, "" if is_ours else f"Read from your own {log.tool} log.")
 
 
 def _kv_tokens(work: Submission[ConcurrencyCase]) -> Figure:

@@ -1,0 +1,186 @@
+"""The figures to find, each with its true value and the slips that lead elsewhere."""
+
+from collections.abc import Iterator
+from statistics import fmean
+
+from batchlab.kit import Figure, Level, Miss, Question, Topic, Trap, Unit, Word
+from batchlab.labs.diagnosis.keys import Deployment, Measured
+from batchlab.labs.diagnosis.variants import CONNECTION_POOL, binding_limit
+from batchlab_reference.solutions.diagnosis.model import (
+    MAX_MODEL_LEN,
+    DiagnosisCase,
+    Server,
+    burst,
+    most_clients,
+)
+
+CLIENT_MS = 5
+
+_OWN_POOL = Trap(
+    CONNECTION_POOL, "client-pool", "That is how many connections many HTTP clients open at most."
+)
+
+
+def questions(case: DiagnosisCase) -> list[Question]:
+    return [*_costs(case.server), *_limits(case.server), *_cache(case), *_loads(case)]
+
+
+def _costs(server: Server) -> Iterator[Question]:
+    step_ms, budget = server.step_of(1), server.max_num_batched_tokens
+    rate = Trap(1000 / step_ms, "rate-for-time", "That is tokens a second. Give a step's time.")
+    yield Question(
+        "decode_step_ms",
+        Topic.EVIDENCE,
+        Level.BASE,
+        "How long does a decode step take, with one stream running?",
+        Measured(
+            Figure(step_ms, Unit.MILLISECONDS, (rate,)),
+            "Time the gaps of one long reply, and leave out its first token.",
+            tolerance_share=0.5,
+        ),
+        "Each step gives a running stream one token, so the gaps of a lone stream are the steps.",
+    )
+    why = "A TTFT also holds the fixed cost of every step that the prompt takes."
+    ttft = Trap(server.step_of(budget) / budget, "ttft-for-prefill", why)
+    yield Question(
+        "prompt_token_ms",
+        Topic.EVIDENCE,
+        Level.BASE,
+        "How much longer does a step take for each prompt token in it?",
+        Measured(
+            Figure(server.token_ms, Unit.MILLISECONDS, (ttft,)),
+            "Take the steps' fixed cost out, and send no prompt that a cache may have seen.",
+        ),
+        "TTFT rises by this much for each token, and by a step's fixed cost for each new chunk.",
+    )
+
+
+def _limits(server: Server) -> Iterator[Question]:
+    slots, budget, pool = server.max_num_seqs, server.max_num_batched_tokens, server.kv_tokens
+    waiter = Trap(slots + 1, "off-by-one", "That counts the first request that had to wait.")
+    yield Question(
+        "max_num_seqs",
+        Topic.CAPACITY,
+        Level.BASE,
+        "How many requests can run at once, when memory is no limit?",
+        Measured(
+            Figure(slots, Unit.COUNT, (*[_OWN_POOL] * (slots > CONNECTION_POOL), waiter)),
+            "Count those that get a token before any ends, and keep the prompts short.",
+            tolerance_share=0,
+        ),
+        "With short prompts and long replies, only the slots keep a request waiting.",
+    )
+    why = "A step's fixed cost buys no tokens. Take it out before you divide."
+    stall = Trap(server.step_of(budget) / server.token_ms, "stall-for-tokens", why)
+    yield Question(
+        "max_num_batched_tokens",
+        Topic.SCHEDULING,
+        Level.SENIOR,
+        "How many tokens can one step compute at most?",
+        Measured(
+            Figure(budget, Unit.NUMBER, (stall,)),
+            "A stream that runs beside a long prompt shows every step of it.",
+        ),
+        "A long prompt fills steps, and a stream beside it shows their number and their length.",
+    )
+    context = Trap(MAX_MODEL_LEN, "context-for-kv", "That is the limit on one request.")
+    yield Question(
+        "kv_tokens",
+        Topic.CAPACITY,
+        Level.SENIOR,
+        "How many tokens does the KV pool hold?",
+        Measured(
+            Figure(pool, Unit.NUMBER, (context,)),
+            "Fill it with prompts that share nothing, and let none of them finish.",
+        ),
+        "A request waits, with slots to spare, when its prompt does not fit in what is left.",
+    )
+
+
+def _cache(case: DiagnosisCase) -> Iterator[Question]:
+    server, chat = case.server, case.chat
+    cold_ms = server.prefill_ms(chat.system_tokens + chat.question_tokens)
+    block = server.settings.block_size
+    new_tokens = chat.question_tokens + chat.system_tokens % block
+    warm_ms = server.prefill_ms(new_tokens) if server.prefix_caching else cold_ms
+    compare = Miss("Compare a prompt that the server has just seen with a new one of its length.")
+    yield Question(
+        "prefix_caching",
+        Topic.EVIDENCE,
+        Level.BASE,
+        "Does the server cache prefixes?",
+        Word("yes" if server.prefix_caching else "no", {"yes": compare, "no": compare}),
+        "With a cache, a prompt's second TTFT is about one short step.",
+    )
+    why = "That is the time of a prompt that was all in the cache. Change the question each time."
+    repeated = [Trap(server.step_of(block), "repeated-prompt", why)] * server.prefix_caching
+    why = "That is the time with the system prompt in the cache. Begin with a new word."
+    cached = [Trap(warm_ms, "warm-for-cold", why)] * server.prefix_caching
+    for name, when, value, traps in (
+        ("cold_ttft_ms", "has never seen", cold_ms, cached + repeated),
+        ("warm_ttft_ms", "has just served another request with", warm_ms, repeated),
+    ):
+        yield Question(
+            name,
+            Topic.EVIDENCE,
+            Level.SENIOR,
+            f"What is the TTFT of one chat request, if the idle server {when} its system prompt?",
+            Measured(
+                Figure(value, Unit.MILLISECONDS, tuple(traps)),
+                "Send one request at a time on an open connection, and take the fastest of a few.",
+                overhead_ms=CLIENT_MS,
+            ),
+            "A cache saves the system prompt's tokens, and the steps that they would fill.",
+        )
+
+
+def _loads(case: DiagnosisCase) -> Iterator[Question]:
+    server, chat = case.server, case.chat
+    limits = {
+        "slots": Miss("Compare the requests that started with the limit on running requests."),
+        "kv": Miss("Compare what those requests hold, shared blocks once, with the pool."),
+        "prefill": Miss("If that were the limit, first tokens would keep coming at an even pace."),
+    }
+    spellings = {
+        "slots": ("slot", "max_num_seqs", "running"),
+        "kv": ("pool", "memory", "kv_tokens"),
+        "prefill": ("budget", "compute", "max_num_batched_tokens"),
+    }
+    yield Question(
+        "binds",
+        Topic.CAPACITY,
+        Level.SENIOR,
+        "Clients each send one chat request at the same moment, to an idle server that has seen "
+        "the system prompt. As you add clients, what first takes the p99 TTFT past the target: "
+        "the slots, the KV pool, or the time that prefill takes?",
+        Word(binding_limit(case), limits, spellings),
+        "Each limit allows some number of clients, and the least of the three binds.",
+    )
+    ttfts, target = burst(server, chat, chat.system_tokens), chat.p99_ttft_ms
+    clients = most_clients(ttfts, target)
+    alike = burst(server, chat, chat.system_tokens + chat.question_tokens)
+    traps = (
+        Trap(most_clients(ttfts, target, fmean), "mean-for-p99", "That holds for the mean TTFT."),
+        Trap(most_clients(alike, target), "repeated-prompt", "Give each client its own question."),
+        *[_OWN_POOL] * (clients > CONNECTION_POOL),
+    )
+    yield Question(
+        "most_clients",
+        Topic.CAPACITY,
+        Level.SENIOR,
+        "What is the most clients in such a burst with a p99 TTFT within the target?",
+        Measured(
+            Figure(clients, Unit.NUMBER, traps),
+            "Let the server go idle between bursts, and let every reply run to its length.",
+        ),
+        "Requests start in order, so the p99 of a burst is about the TTFT of its last request.",
+    )
+    yield Question(
+        "deploy",
+        Topic.SCHEDULING,
+        Level.STAFF,
+        "You will restart this server for the job, with the same costs and the same pool. Which "
+        "limit on running requests, and which token budget, do you give it?",
+        Deployment(case),
+        "The pool bounds the requests at their full length, and the ITL target bounds the budget.",
+    )

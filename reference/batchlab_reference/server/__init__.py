@@ -1,0 +1,1 @@
+"""The simulator in real time, behind vLLM's HTTP interface."""

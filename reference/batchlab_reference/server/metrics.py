@@ -1,0 +1,138 @@
+"""An engine's Prometheus metrics, and its log lines, under vLLM's names."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
+from batchlab_reference.server.live import Delivery, Generation, LiveEngine
+from batchlab_reference.server.punctuality import LATE_MS
+from batchlab_reference.simulator.result import SERVED_MODEL
+from batchlab_reference.simulator.settings import Settings
+
+_LABELS = {"model_name": SERVED_MODEL, "engine": "0"}
+_SECONDS = [round(m * 10.0**e, 6) for e in range(-3, 3) for m in (1, 2.5, 5, 7.5)]
+_TOKENS = [m * 10**e for e in range(5) for m in (1, 2, 5)]
+
+_COUNTERS = {
+    "prompt_tokens": "Prompt tokens of the requests that have had a first token.",
+    "generation_tokens": "Tokens made.",
+    "prefix_cache_queries": "Prompt tokens looked up in the prefix cache.",
+    "prefix_cache_hits": "Prompt tokens found in the prefix cache.",
+    "num_preemptions": "Requests that lost their KV blocks.",
+}
+_HISTOGRAMS = {
+    "time_to_first_token_seconds": "From a request's arrival to its first token.",
+    "inter_token_latency_seconds": "Between two tokens of a request.",
+    "request_time_per_output_token_seconds": "A request's mean gap between tokens.",
+    "e2e_request_latency_seconds": "From a request's arrival to its last token.",
+    "request_queue_time_seconds": "From a request's arrival to its first step.",
+    "request_prefill_time_seconds": "From a request's first step to its first token.",
+    "request_decode_time_seconds": "From a request's first token to its last.",
+    "request_prompt_tokens": "The length of a prompt.",
+    "request_generation_tokens": "The length of a reply.",
+}
+
+
+class Metrics:
+    """Watches an engine. Times are those of its timetable, whether or not the process kept it."""
+
+    def __init__(self, engine: LiveEngine) -> None:
+        self._engine, self.registry = engine, CollectorRegistry()
+        self._logged = {"prompt_tokens": 0.0, "generation_tokens": 0.0, "num_preemptions": 0.0}
+        self._was_idle = True
+        scheduler = engine.scheduler
+        for name, text, read in (
+            ("num_requests_running", "Requests with a slot.", lambda: len(scheduler.running)),
+            ("num_requests_waiting", "Requests in the queue.", lambda: len(scheduler.waiting)),
+            ("kv_cache_usage_perc", "The share of KV blocks in use, up to 1.", self._kv_usage),
+        ):
+            self._new(Gauge, f"vllm:{name}", text).set_function(read)
+        self._counters = {n: self._new(Counter, f"vllm:{n}", t) for n, t in _COUNTERS.items()}
+        self._histograms = {
+            name: self._new(
+                Histogram, f"vllm:{name}", text, buckets=_SECONDS if "seconds" in name else _TOKENS
+            )
+            for name, text in _HISTOGRAMS.items()
+        }
+        ended = _LABELS | {"finished_reason": "length"}
+        self._successes = self._new(Counter, "vllm:request_success", "Requests that ended.", ended)
+        text = f"Steps whose tokens went out over {LATE_MS:g} ms late."
+        self._late_steps = self._new(Counter, "batchlab:late_steps", text)
+        engine.watchers.append(self._count)
+
+    def load_line(self, seconds: float) -> str | None:
+        """The rates are over the `seconds` since the last call. An idle engine says so once."""
+        totals = {name: self._total(name) for name in self._logged}
+        prompt, made, preempted = (totals[name] - self._logged[name] for name in totals)
+        scheduler, was_idle = self._engine.scheduler, self._was_idle
+        self._logged, self._was_idle = totals, not made and not scheduler.running
+        if was_idle and self._was_idle:
+            return None
+        hit_rate = self._total("prefix_cache_hits") / (self._total("prefix_cache_queries") or 1)
+        return (
+            f"Engine 000: Avg prompt throughput: {prompt / seconds:.1f} tokens/s, "
+            f"Avg generation throughput: {made / seconds:.1f} tokens/s, "
+            f"Running: {len(scheduler.running)} reqs, Waiting: {len(scheduler.waiting)} reqs, "
+            + f"Preemptions: {preempted:.0f}, " * bool(preempted)
+            + f"GPU KV cache usage: {self._kv_usage():.1%}, Prefix cache hit rate: {hit_rate:.1%}"
+        )
+
+    def _count(self, delivery: Delivery) -> None:
+        step, counters = delivery.step, self._counters
+        if self._engine.settings.prefix_caching:
+            new = (seq.prompt_tokens for seq in step.admitted if not seq.preemptions)
+            counters["prefix_cache_queries"].inc(sum(new))
+            counters["prefix_cache_hits"].inc(delivery.cached_tokens)
+        counters["num_preemptions"].inc(len(step.preempted))
+        counters["generation_tokens"].inc(len(delivery.generations))
+        self._late_steps.inc(bool(delivery.generations) and delivery.late_ms > LATE_MS)
+        gaps = self._histograms["inter_token_latency_seconds"]
+        for one in delivery.generations:
+            if one.made == 1:
+                counters["prompt_tokens"].inc(one.seq.prompt_tokens)
+                ttft_s = (one.first_token_ms - one.arrival_ms) / 1000
+                self._histograms["time_to_first_token_seconds"].observe(ttft_s)
+            else:
+                gaps.observe(one.gap_ms / 1000)
+            if one.made == one.output_tokens:
+                self._successes.inc()
+                for name, value in _figures_of(one):
+                    self._histograms[name].observe(value)
+
+    def _kv_usage(self) -> float:
+        kv = self._engine.scheduler.kv
+        return 1 - kv.free / kv.capacity
+
+    def _total(self, name: str) -> float:
+        (family,) = self._counters[name].collect()
+        return float(family.samples[0].value)
+
+    def _new(
+        self, kind: Any, name: str, text: str, labels: dict[str, str] = _LABELS, **options: Any
+    ) -> Any:
+        return kind(name, text, list(labels), registry=self.registry, **options).labels(**labels)
+
+
+def _figures_of(ended: Generation) -> Iterator[tuple[str, float]]:
+    decode_s = (ended.token_ms - ended.first_token_ms) / 1000
+    yield "e2e_request_latency_seconds", (ended.token_ms - ended.arrival_ms) / 1000
+    yield "request_queue_time_seconds", (ended.admitted_ms - ended.arrival_ms) / 1000
+    yield "request_prefill_time_seconds", (ended.first_token_ms - ended.admitted_ms) / 1000
+    yield "request_decode_time_seconds", decode_s
+    yield "request_prompt_tokens", ended.seq.prompt_tokens
+    yield "request_generation_tokens", ended.made
+    if ended.made > 1:
+        yield "request_time_per_output_token_seconds", decode_s / (ended.made - 1)
+
+
+def start_lines(engine: LiveEngine) -> list[str]:
+    settings, context, kv_tokens = engine.settings, engine.max_model_len, engine.kv_tokens
+    usual, budget = Settings()._asdict(), settings.max_num_batched_tokens
+    changed = {name: value for name, value in settings._asdict().items() if value != usual[name]}
+    return [
+        f"non-default args: { ({'model': SERVED_MODEL} | changed) }",
+        f"Chunked prefill is enabled with max_num_batched_tokens={budget}.",
+        f"GPU KV cache size: {kv_tokens:,} tokens",
+        f"Maximum concurrency for {context:,} tokens per request: {kv_tokens / context:.2f}x",
+    ]
