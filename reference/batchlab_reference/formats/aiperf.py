@@ -35,6 +35,7 @@ def _run(fields: Fields) -> BenchmarkRun:
     if not fields.values.keys() & {"request_count", "error_request_count"}:
         raise fields.error("request_count", "is missing, so this is not AIPerf's summary of a run")
     duration_ms = latency("benchmark_duration").mean
+    models = fields.inside("input_config", "models").each("items")
     run = BenchmarkRun(
         Metrics(
             completed=requests("request_count"),
@@ -49,6 +50,7 @@ def _run(fields: Fields) -> BenchmarkRun:
             e2e_ms=latency("request_latency"),
         ),
         failed=requests("error_request_count"),
+        model=models[0].text("name") if models else None,
         warnings=[
             "AIPerf's inter-token latency is shown as TPOT and its inter-chunk latency as ITL, "
             "which they are by our definitions."

@@ -9,6 +9,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from itertools import count
+from statistics import median
 from typing import NamedTuple
 
 from batchlab_reference.simulator.cost import StepCost
@@ -20,6 +21,7 @@ from batchlab_reference.simulator.settings import Settings
 KV_TOKENS = 2**20
 """For settings without a limit. The prefix cache of a server that never stops needs one."""
 MAX_MODEL_LEN = 65_536
+MOST_EARLY_MS = 4.0
 
 
 class Generation:
@@ -62,6 +64,7 @@ class LiveEngine:
         self._arrived: deque[Generation] = deque()
         self._abandoned: list[SequenceState] = []
         self._indices, self._stepping = count(), False
+        self._ms_per_write = deque([0.0], maxlen=9)
 
     def submit(
         self, prompt: Sequence[Hashable], output_tokens: int, arrival_ms: float
@@ -102,19 +105,26 @@ class LiveEngine:
                 self.open[seq].admitted_ms = engine.now
                 cached_tokens += seq.computed - step.chunks[seq]
         timed = engine.begin(step)
-        loop = asyncio.get_running_loop()
-        loop.call_at(timed.after(1) / 1000, self._end_step, timed, cached_tokens)
+        # Writing to 500 sockets takes some 5 ms. Starting early by half of that halves the error.
+        writing_ms = step.decodes * median(self._ms_per_write)
+        early_ms = min(writing_ms / 2, MOST_EARLY_MS, timed.first_ms / 4)
+        end_s = (timed.after(1) - early_ms) / 1000
+        asyncio.get_running_loop().call_at(end_s, self._end_step, timed, cached_tokens)
 
     def _end_step(self, timed: RepeatedStep, cached_tokens: int) -> None:
         decoding = list(self.scheduler.decoding.seqs)
         prefilled, done = self._engine.end(timed)
         generations = list(filter(None, map(self.open.get, prefilled + decoding)))
+        loop = asyncio.get_running_loop()
+        began_s = loop.time()
         # Nothing else is done between the writes, so that the last stream waits least.
         for generation in generations:
             generation.made += 1
             generation.on_token()
-        now = self._engine.now
-        late_ms = max(1000 * asyncio.get_running_loop().time() - now, 0)
+        now, written_s = self._engine.now, loop.time()
+        late_ms = max(1000 * written_s - now, 0)
+        if generations:
+            self._ms_per_write.append(1000 * (written_s - began_s) / len(generations))
         for generation in generations:
             generation.gap_ms, generation.token_ms = now - generation.token_ms, now
             generation.late_ms = max(generation.late_ms, late_ms)
@@ -124,8 +134,13 @@ class LiveEngine:
         for seq in done:
             if seq in self.open:
                 self.open.pop(seq).ended.set()
+        delivery = Delivery(timed.step, cached_tokens, generations, late_ms)
+        loop.call_at(now / 1000, self._go_on, delivery)
+
+    def _go_on(self, delivery: Delivery) -> None:
+        """Runs after the handlers that were waiting for the step have had their turn."""
         for watch in self.watchers:
-            watch(Delivery(timed.step, cached_tokens, generations, late_ms))
+            watch(delivery)
         self._begin_step()
 
 

@@ -28,6 +28,6 @@ class Punctuality:
             return None
         return (
             f"The server cannot keep time: {late:,} of {steps:,} steps were over {LATE_MS:g} ms "
-            f"late, by up to {worst_ms:,.0f} ms. Latencies that were measured now are too high. "
+            f"late, by up to {worst_ms:,.0f} ms. What was measured meanwhile may be wrong. "
             "Give it a core of its own, or less load."
         )
