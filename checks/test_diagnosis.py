@@ -13,8 +13,8 @@ LAB = Diagnosis()
 LAB.add_step(1, "A decode step", LAB.asks("decode_step_ms"))
 LAB.add_step(2, "A prompt token", LAB.asks("prompt_token_ms"))
 # Exactly.
-LAB.add_step(3, "The limit on running requests", LAB.asks("max_num_seqs"))
-LAB.add_step(4, "The token budget", LAB.asks("max_num_batched_tokens"))
+LAB.add_step(3, "The limit on running requests", LAB.asks("running_limit"))
+LAB.add_step(4, "The token budget", LAB.asks("budget_tokens"))
 LAB.add_step(5, "The KV pool", LAB.asks("kv_tokens"))
 # A TTFT may hold 5 ms more, for the client and the network.
 LAB.add_step(6, "The prefix cache", LAB.asks("prefix_caching", "cold_ttft_ms", "warm_ttft_ms"))

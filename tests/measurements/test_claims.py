@@ -5,6 +5,10 @@ import json
 import pytest
 
 from batchlab.measurements.probes import edited
+from batchlab_reference.server.live import LiveEngine
+from batchlab_reference.server.metrics import start_lines
+from batchlab_reference.simulator.cost import StepCost
+from batchlab_reference.simulator.settings import Settings
 from field_data import REAL, needs_real_files
 from interview_labs import losses, result_of, solved, without
 
@@ -69,6 +73,22 @@ def test_measured_data_is_unverified_and_says_where_it_is_from():
         "Simulated, not measured"
         in result_of("token-budget", solved("token-budget")).steps[7].message
     )
+
+
+def test_runs_of_the_simulated_server_are_labelled_and_do_not_mix_with_real_ones():
+    served = [(entry, run | {"model_id": "batchlab-simulated"}) for entry, run in runs()]
+    step = result_of("token-budget", budget_work(served, "higher")).steps[7]
+    assert (step.status, step.evidence) == ("passed", "unverified")
+    assert step.message.startswith("Simulated, not measured. From the simulated server")
+    mixed = budget_work(runs()[:3] + served[3:], "higher")
+    assert "origin (simulated or real)" in losses("token-budget", mixed)[8]
+
+
+def test_the_log_of_the_simulated_server_is_labelled():
+    log = "\n".join(start_lines(LiveEngine(Settings(20, kv_tokens=160_000), StepCost(1))))
+    files = solved("concurrency", own_kv_tokens=160_000, own_at_once=20) | {"own.log": log}
+    step = result_of("concurrency", without(files, "capacity.py")).steps[8]
+    assert (step.status, "simulated, not measured" in step.message) == ("passed", True)
 
 
 def test_runs_that_name_different_models_are_left_to_a_person():

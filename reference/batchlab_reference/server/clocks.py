@@ -52,3 +52,7 @@ class _VirtualLoop(asyncio.SelectorEventLoop):
 
     def time(self) -> float:
         return self._jumping.now
+
+    def hold_up(self, seconds: float) -> None:
+        """As if the process had not been given the processor for so long."""
+        self._jumping.now += seconds

@@ -59,7 +59,7 @@ def _limits(server: Server) -> Iterator[Question]:
     slots, budget, pool = server.max_num_seqs, server.max_num_batched_tokens, server.kv_tokens
     waiter = Trap(slots + 1, "off-by-one", "That counts the first request that had to wait.")
     yield Question(
-        "max_num_seqs",
+        "running_limit",
         Topic.CAPACITY,
         Level.BASE,
         "How many requests can run at once, when memory is no limit?",
@@ -73,7 +73,7 @@ def _limits(server: Server) -> Iterator[Question]:
     why = "A step's fixed cost buys no tokens. Take it out before you divide."
     stall = Trap(server.step_of(budget) / server.token_ms, "stall-for-tokens", why)
     yield Question(
-        "max_num_batched_tokens",
+        "budget_tokens",
         Topic.SCHEDULING,
         Level.SENIOR,
         "How many tokens can one step compute at most?",

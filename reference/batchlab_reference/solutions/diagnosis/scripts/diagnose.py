@@ -2,8 +2,8 @@
 
     OPENAI_API_KEY=... python diagnose.py http://127.0.0.1:8000
 
-A busy machine can only make a token late. So each figure is a minimum or a median of repeats, or a
-count that does not depend on the clock.
+A busy machine can only make a token late. So each figure is the best or the median of repeats, or
+a count that does not depend on the clock.
 """
 
 import asyncio
@@ -12,7 +12,7 @@ import os
 import re
 import sys
 import uuid
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from itertools import pairwise
@@ -26,9 +26,10 @@ Send = Callable[[str, int, list[float]], Coroutine[Any, Any, None]]
 """Takes a prompt and max_tokens, and appends the time of each token to the list."""
 Started = tuple[list[float], asyncio.Task[None]]
 
-CROWD = 256
 LONG_PROMPT = 16_000
 ENDLESS = 8000
+PATIENCE = 30
+"""A request that has not started after so many steps is waiting."""
 
 
 def now_ms() -> float:
@@ -48,6 +49,17 @@ async def stream(
         async for line in response.content:
             if line.startswith(b"data: {"):
                 times.append(now_ms())
+
+
+async def steps_pass(witness: list[float], steps: int, unless: Sequence[list[float]] = ()) -> None:
+    """Wait for at least so many of a stream's tokens, or until all of `unless` have started.
+
+    Tokens that come together count as one, so a stall of either process makes the wait longer.
+    """
+    while steps and not (unless and all(unless)):
+        seen = len(witness)
+        await asyncio.sleep(0.01)
+        steps -= len(witness) > seen
 
 
 class Diagnosis:
@@ -94,38 +106,36 @@ class Diagnosis:
         costs, stalls = [], []
         async with self.holding() as start:
             witness = start(fresh(4), ENDLESS)[0]
-            for _ in range(5):
-                await asyncio.sleep(0.3)
-                first = max(len(witness) - 1, 0)
+            await steps_pass(witness, 5)
+            for _ in range(7):
+                first = len(witness) - 1
                 await self.ttft_ms("beside a stream", fresh(LONG_PROMPT))
-                await asyncio.sleep(0.3)
+                last = len(witness)
+                await steps_pass(witness, 5)
                 gaps = [late - early for early, late in pairwise(witness[first:])]
                 costs.append((sum(gaps) - len(gaps) * decode_ms) / LONG_PROMPT)
                 # Every chunk of the prompt but its last fills a step.
-                stalls.append(median(gap for gap in gaps if gap > 1.8 * decode_ms))
-                self.note("beside a stream", LONG_PROMPT, "median_stall_ms", stalls[-1])
+                stalls += [gap for gap in gaps[: last - first] if gap > 1.8 * decode_ms]
+        self.note("beside a stream", LONG_PROMPT, "median_stall_ms", median(stalls))
         return median(costs), 1 + (median(stalls) - decode_ms) / median(costs)
 
     async def slots(self) -> int:
         """The prompts are so short that neither the pool nor the budget can be the limit."""
         async with self.holding() as start:
-            crowd = [start(fresh(1), ENDLESS)[0] for _ in range(CROWD)]
-            running, before = 0, -1
-            while running != before or not running:
-                await asyncio.sleep(1)
-                before, running = running, sum(map(bool, crowd))
-        self.note("a crowd", 1, "running", running)
+            crowd = [start(fresh(1), ENDLESS)[0]]
+            while all(crowd) or len(crowd) == 1:
+                crowd += [start(fresh(1), ENDLESS)[0] for _ in range(24)]
+                await steps_pass(crowd[0], PATIENCE, unless=crowd)
+        self.note("a crowd", 1, "running", running := sum(map(bool, crowd)))
         return running
 
-    async def kv_tokens(self, ms_per_prompt_token: float) -> int:
+    async def kv_tokens(self, budget: float) -> int:
         """Add long prompts until one has to wait, then ever shorter ones. Nobody finishes."""
-        held, size = [], 8192
         async with self.holding() as start:
+            held, size = [(1, start(fresh(1), ENDLESS)[0])], 8192
             while size >= 512:
                 times, task = start(fresh(size), ENDLESS)
-                deadline = now_ms() + 1.5 * size * ms_per_prompt_token + 500
-                while not times and now_ms() < deadline:
-                    await asyncio.sleep(0.02)
+                await steps_pass(held[0][1], int(size / budget) + PATIENCE, unless=[times])
                 if times:
                     held.append((size, times))
                     # What has been generated is in the pool too.
@@ -136,36 +146,47 @@ class Diagnosis:
                     size //= 2
         return total
 
-    async def burst(self, system: str, chat: dict[str, int]) -> list[float]:
-        """The TTFTs within the target. Service is in order, so one large burst shows them all."""
-        await self.ttft_ms("warming up", f"{system} {fresh(chat['question_tokens'])}")
+    async def burst(self, system: str, chat: dict[str, int], clients: int) -> int:
+        """How many get a token within the target. Service is in order, so the rest do no harm."""
+        question = chat["question_tokens"]
+        await self.ttft_ms("warming up", f"{system} {fresh(question)}")
         async with self.holding() as start:
             crowd, began = [], now_ms()
-            for _ in range(CROWD):
-                prompt = f"{system} {fresh(chat['question_tokens'])}"
-                crowd.append(start(prompt, chat["output_tokens"])[0])
+            for _ in range(clients):
+                crowd.append(start(f"{system} {fresh(question)}", chat["output_tokens"])[0])
                 # Or the first request would wait in this process until the last had been made.
                 await asyncio.sleep(0.001)
-            await asyncio.sleep((began + chat["p99_ttft_ms"] - now_ms()) / 1000)
-            ttfts = [times[0] - began for times in crowd if times]
-        self.note("a burst", len(prompt.split()), "within_target", len(ttfts))
-        return ttfts
+            deadline = began + chat["p99_ttft_ms"]
+            await asyncio.sleep((deadline - now_ms()) / 1000)
+        in_time = sum(times[0] <= deadline for times in crowd if times)
+        self.note(f"a burst of {clients}", chat["system_tokens"] + question, "in_time", in_time)
+        return in_time
 
     async def answers(self, chat: dict[str, int], job: dict[str, int]) -> dict[str, str]:
         decode_ms = await self.decode_step_ms()
         token_ms, budget = await self.token_ms_and_budget(decode_ms)
         slots = await self.slots()
-        kv_tokens = await self.kv_tokens(token_ms + decode_ms / budget)
+        kv_tokens = await self.kv_tokens(budget)
 
         system, question = fresh(chat["system_tokens"]), chat["question_tokens"]
         whole = chat["system_tokens"] + question
-        cold = min([await self.ttft_ms("a new prompt", fresh(whole)) for _ in range(7)])
-        prompts = (f"{system} {fresh(question)}" for _ in range(8))
+        cold = min([await self.ttft_ms("a new prompt", fresh(whole)) for _ in range(15)])
+        prompts = (f"{system} {fresh(question)}" for _ in range(25))
         warm = min([await self.ttft_ms("a known system prompt", one) for one in prompts])
+        caching = warm < 0.8 * cold
 
-        ttfts = sorted([await self.burst(system, chat) for _ in range(3)], key=len)[1]
-        # Only when prefill is the limit do first tokens keep coming until the time is up.
-        binds = "prefill" if max(ttfts) > 0.85 * chat["p99_ttft_ms"] else "kv"
+        own = question if caching else whole
+        limits = {
+            "slots": slots,
+            "kv": (kv_tokens - whole + own) / own,
+            "prefill": chat["p99_ttft_ms"] / (own * (token_ms + decode_ms / budget)),
+        }
+        # A disturbed burst serves fewer. One that falls short of the arithmetic is tried again.
+        clients, expected = 0, min(limits.values())
+        for _ in range(6):
+            clients = max(clients, await self.burst(system, chat, int(1.3 * expected)))
+            if clients >= 0.97 * expected:
+                break
 
         # Past either limit the target is missed outright, so both keep a margin for error.
         job_slots = 0.98 * kv_tokens / (job["prompt_tokens"] + job["output_tokens"])
@@ -173,14 +194,14 @@ class Diagnosis:
         return {
             "decode_step_ms": f"{decode_ms:.2f}",
             "prompt_token_ms": f"{token_ms:.4f}",
-            "max_num_seqs": f"{slots}",
-            "max_num_batched_tokens": f"{budget:.0f}",
+            "running_limit": f"{slots}",
+            "budget_tokens": f"{budget:.0f}",
             "kv_tokens": f"{kv_tokens}",
-            "prefix_caching": "yes" if warm < 0.8 * cold else "no",
+            "prefix_caching": "yes" if caching else "no",
             "cold_ttft_ms": f"{cold:.1f}",
             "warm_ttft_ms": f"{warm:.1f}",
-            "binds": "slots" if len(ttfts) >= slots else binds,
-            "most_clients": f"{len(ttfts)}",
+            "binds": min(limits, key=limits.__getitem__),
+            "most_clients": f"{clients}",
             "deploy": f"max_num_seqs={int(job_slots)}, max_num_batched_tokens={int(job_budget)}",
         }
 
