@@ -76,7 +76,7 @@ def main() -> None:
     print(f"The server said {warnings} times that it could not keep time.")
     for name, question in VARIANTS["s0"].questions.items():
         if isinstance(question.key, Measured):
-            true = (VARIANTS[student].questions[name].key.figure.value for student in found)
+            true = (VARIANTS[student].questions[name].key.value for student in found)
             errors = [float(own[name]) / v - 1 for own, v in zip(answers, true, strict=True)]
             print(f"{name:24}{min(errors):+7.1%} to {max(errors):+.1%}")
     copies = [score(student, found[other]) for student, other in permutations(found, 2)]

@@ -52,7 +52,7 @@ def command(
     chosen, taught = catalog.load(lab), load_course(course)
     settings = (
         taught.rubric(chosen, rubric, script_timeout),
-        None if variants else taught.workload(chosen, file=workload),
+        None if variants or taught.is_exam else taught.workload(chosen, file=workload),
     )
     check_folders(source, out)
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
@@ -67,6 +67,8 @@ def command(
         print("Stopped. Run the same command to go on from here.", file=sys.stderr)
         raise typer.Exit(130) from None
     print(*map(printable, summary.lines(out)), sep="\n")
+    if taught.is_exam:
+        print(f"For the interviewer: batchlab scorecard {out} --course {taught.folder}")
     raise typer.Exit(OUR_FAULT if summary.failures else 0)
 
 

@@ -17,7 +17,7 @@ MOST_CANDIDATES = 2000
 def api_key(course: Course, lab: Lab[Any], student: str | None) -> str:
     """Two spellings of an id that get the same variant get the same key."""
     whose = f"api key {course.variant_seed(lab, student or '')}"
-    return "sk-" + hmac.new(course.secret.encode(), whose.encode(), "sha256").hexdigest()[:32]
+    return "sk-" + hmac.new(course.key(lab).encode(), whose.encode(), "sha256").hexdigest()[:32]
 
 
 def read_roster(path: Path) -> list[str]:

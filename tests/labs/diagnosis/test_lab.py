@@ -11,7 +11,9 @@ import pytest
 from batchlab import catalog
 from batchlab.authoring import materials
 from batchlab.authoring.audit import audit
+from batchlab.core.grading import grade
 from batchlab.core.task import Sandbox
+from batchlab.course.self_check import Options, resolve
 from batchlab.labs.diagnosis.variants import binding_limit
 from batchlab.steps.audit import set_answer
 from batchlab_reference.errors import InputError
@@ -19,6 +21,7 @@ from batchlab_reference.server.app import hidden_servers
 from batchlab_reference.solutions.diagnosis import model
 from batchlab_reference.solutions.diagnosis.rehearsal import engine_of, rehearse
 from batchlab_reference.solutions.diagnosis.scripts.diagnose import diagnose
+from exams import exam_in, sealed
 from interview_labs import COURSE, result_of, solved, variant_for, without, workload_of
 from support import ALL_VARIANTS, conforms, lay_out
 from virtual_server import client_of, in_virtual_time
@@ -169,3 +172,17 @@ def test_an_instructors_case_is_refused_or_warned_of(tmp_path):
     path.write_text(text.replace("p99_itl_ms: 60", "p99_itl_ms: 20"))
     with pytest.raises(InputError, match="p99_itl_ms leaves no room"):
         LAB.read_workload(path)
+
+
+def test_a_sealed_folder_says_whether_an_answer_can_be_read_and_no_more(tmp_path):
+    lab, course = exam_in(tmp_path / "exam", NAME)
+    files = sealed(lab, course) | {"answers.yaml": solved(NAME)["answers.yaml"]}
+
+    def not_ready():
+        options = Options(lay_out(tmp_path / "work", files), sandbox="redirect")
+        return [step.step for step in grade(*resolve(options)).steps if step.status != "passed"]
+
+    assert not_ready() == []
+    set_answer("deploy", "35, 800", files)
+    set_answer("kv_tokens", "plenty", files)
+    assert not_ready() == [5, 8]

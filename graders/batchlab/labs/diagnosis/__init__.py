@@ -14,7 +14,7 @@ class Diagnosis(InterviewLab[DiagnosisCase]):
     name = "diagnosis"
     title = "A slow server, and no launch script"
     script = Path(model.__file__).parent / "scripts" / "diagnose.py"
-    at_a_desk_only = True
+    needs_a_server = True
 
     parse_case = staticmethod(DiagnosisCase.of)
     draw = staticmethod(variants.draw)

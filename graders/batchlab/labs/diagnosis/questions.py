@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from statistics import fmean
 
-from batchlab.kit import Figure, Level, Miss, Question, Topic, Trap, Unit, Word
-from batchlab.labs.diagnosis.keys import Deployment, Measured
+from batchlab.kit import Level, Miss, Question, Topic, Trap, Unit, Word
+from batchlab.labs.diagnosis.keys import SETTINGS, Deployment, Measured
 from batchlab.labs.diagnosis.variants import CONNECTION_POOL, binding_limit
 from batchlab_reference.solutions.diagnosis.model import (
     MAX_MODEL_LEN,
@@ -15,6 +15,7 @@ from batchlab_reference.solutions.diagnosis.model import (
 )
 
 CLIENT_MS = 5
+"""What a client and a network may add to a TTFT."""
 
 _OWN_POOL = Trap(
     CONNECTION_POOL, "client-pool", "That is how many connections many HTTP clients open at most."
@@ -34,8 +35,10 @@ def _costs(server: Server) -> Iterator[Question]:
         Level.BASE,
         "How long does a decode step take, with one stream running?",
         Measured(
-            Figure(step_ms, Unit.MILLISECONDS, (rate,)),
-            "Time the gaps of one long reply, and leave out its first token.",
+            step_ms,
+            Unit.MILLISECONDS,
+            (rate,),
+            hint="Time the gaps of one long reply, and leave out its first token.",
             tolerance_share=0.5,
         ),
         "Each step gives a running stream one token, so the gaps of a lone stream are the steps.",
@@ -48,8 +51,10 @@ def _costs(server: Server) -> Iterator[Question]:
         Level.BASE,
         "How much longer does a step take for each prompt token in it?",
         Measured(
-            Figure(server.token_ms, Unit.MILLISECONDS, (ttft,)),
-            "Take the steps' fixed cost out, and send no prompt that a cache may have seen.",
+            server.token_ms,
+            Unit.MILLISECONDS,
+            (ttft,),
+            hint="Take the steps' fixed cost out, and send no prompt that a cache may have seen.",
         ),
         "TTFT rises by this much for each token, and by a step's fixed cost for each new chunk.",
     )
@@ -64,8 +69,10 @@ def _limits(server: Server) -> Iterator[Question]:
         Level.BASE,
         "How many requests can run at once, when memory is no limit?",
         Measured(
-            Figure(slots, Unit.COUNT, (*[_OWN_POOL] * (slots > CONNECTION_POOL), waiter)),
-            "Count those that get a token before any ends, and keep the prompts short.",
+            slots,
+            Unit.COUNT,
+            (*[_OWN_POOL] * (slots > CONNECTION_POOL), waiter),
+            hint="Count those that get a token before any ends, and keep the prompts short.",
             tolerance_share=0,
         ),
         "With short prompts and long replies, only the slots keep a request waiting.",
@@ -78,8 +85,10 @@ def _limits(server: Server) -> Iterator[Question]:
         Level.SENIOR,
         "How many tokens can one step compute at most?",
         Measured(
-            Figure(budget, Unit.NUMBER, (stall,)),
-            "A stream that runs beside a long prompt shows every step of it.",
+            budget,
+            Unit.NUMBER,
+            (stall,),
+            hint="A stream that runs beside a long prompt shows every step of it.",
         ),
         "A long prompt fills steps, and a stream beside it shows their number and their length.",
     )
@@ -90,8 +99,10 @@ def _limits(server: Server) -> Iterator[Question]:
         Level.SENIOR,
         "How many tokens does the KV pool hold?",
         Measured(
-            Figure(pool, Unit.NUMBER, (context,)),
-            "Fill it with prompts that share nothing, and let none of them finish.",
+            pool,
+            Unit.NUMBER,
+            (context,),
+            hint="Fill it with prompts that share nothing, and let none of them finish.",
         ),
         "A request waits, with slots to spare, when its prompt does not fit in what is left.",
     )
@@ -126,9 +137,11 @@ def _cache(case: DiagnosisCase) -> Iterator[Question]:
             Level.SENIOR,
             f"What is the TTFT of one chat request, if the idle server {when} its system prompt?",
             Measured(
-                Figure(value, Unit.MILLISECONDS, tuple(traps)),
-                "Send one request at a time on an open connection, and take the fastest of a few.",
-                overhead_ms=CLIENT_MS,
+                value,
+                Unit.MILLISECONDS,
+                tuple(traps),
+                hint="Send one at a time on an open connection, and take the fastest of a few.",
+                also=tuple(value + ms for ms in range(1, CLIENT_MS + 1)),
             ),
             "A cache saves the system prompt's tokens, and the steps that they would fill.",
         )
@@ -170,8 +183,10 @@ def _loads(case: DiagnosisCase) -> Iterator[Question]:
         Level.SENIOR,
         "What is the most clients in such a burst with a p99 TTFT within the target?",
         Measured(
-            Figure(clients, Unit.NUMBER, traps),
-            "Let the server go idle between bursts, and let every reply run to its length.",
+            clients,
+            Unit.NUMBER,
+            traps,
+            hint="Let the server go idle between bursts, and let every reply run to its length.",
         ),
         "Requests start in order, so the p99 of a burst is about the TTFT of its last request.",
     )
@@ -181,6 +196,6 @@ def _loads(case: DiagnosisCase) -> Iterator[Question]:
         Level.STAFF,
         "You will restart this server for the job, with the same costs and the same pool. Which "
         "limit on running requests, and which token budget, do you give it?",
-        Deployment(case),
+        Deployment(SETTINGS, case),
         "The pool bounds the requests at their full length, and the ITL target bounds the budget.",
     )

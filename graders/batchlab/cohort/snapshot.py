@@ -1,0 +1,48 @@
+"""A graded cohort before any person's decision, from which the outputs can be written again."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+
+from batchlab.cohort import bindings
+from batchlab.cohort.grading import Graded
+from batchlab.cohort.journal import STATE, Journal
+from batchlab.core.storage import write_atomically
+from batchlab.marks import overrides
+from batchlab.marks.overrides import Overrides
+from batchlab.marks.report import Cohort, Report
+from batchlab_reference.errors import InputError, check_format
+
+FORMAT = 1
+PATH = Path(STATE, "graded.json")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    title: str
+    rules: dict[str, list[str]]
+    """Each step's rules, by its number."""
+    cohort: Cohort
+    graded: dict[str, Graded]
+
+    def save(self, out: Path) -> None:
+        graded = {id: replace(one, fingerprints="") for id, one in self.graded.items()}
+        stored = {"format": FORMAT, **vars(self), "graded": graded}
+        write_atomically(out / PATH, json.dumps(stored, default=vars).encode())
+
+    def decided(self, journal: Journal, decisions: Overrides) -> Report:
+        own = bindings.bound(journal, decisions, self.graded)
+        marks = [overrides.applied(one.entry, own.get(id, {})) for id, one in self.graded.items()]
+        return Report(marks, self.cohort)
+
+
+def load(out: Path) -> Snapshot:
+    try:
+        stored = json.loads((out / PATH).read_bytes())
+        check_format(out / PATH, stored["format"], FORMAT)
+        return msgspec.convert(stored, Snapshot)
+    except (OSError, ValueError, KeyError, TypeError, msgspec.ValidationError):
+        cause = "this holds no marks that can be reviewed, or an earlier batchlab wrote them."
+        raise InputError(out, f"{cause} Run `batchlab grade` with this folder as --out.") from None
