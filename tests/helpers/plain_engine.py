@@ -35,10 +35,8 @@ class PlainJob:
     def done(self):
         return len(self.times) == self.wanted
 
-    def name(self, position, life):
-        if position < len(self.names):
-            return self.names[position]
-        return ("own", self.index, life, position)
+    def name(self, position):
+        return self.names[position] if position < len(self.names) else (self.index, position)
 
 
 class PlainEngine:
@@ -95,6 +93,7 @@ class PlainEngine:
             if not self.settings.async_scheduling:
                 leaving = [job for job in self.running if job.done]
             for job in leaving:
+                self._publish(job, job.computed)
                 self._release(job)
         return self
 
@@ -122,7 +121,7 @@ class PlainEngine:
 
     def _schedule(self):
         settings, plan, ran_out = self.settings, {}, False
-        budget = settings.max_num_batched_tokens
+        budget, self.alone = settings.max_num_batched_tokens, len(self.running + self.waiting) < 2
         for job in list(self.running):
             if job.done or job not in self.running:
                 continue
@@ -140,8 +139,6 @@ class PlainEngine:
             if job in self.running:
                 self._compute(job, tokens)
                 plan[job], budget = tokens, budget - tokens
-        for job in plan:
-            self._publish(job)
 
         if not any(job.decoding for job in plan):
             self.since_look = 0
@@ -165,13 +162,12 @@ class PlainEngine:
             job.blocks, job.computed = hits, len(hits) * self.size
             plan[job] = self._chunk(job, budget)
             self._compute(job, plan[job])
-            self._publish(job)
             self.running.append(self.waiting.pop(0))
             budget, self.places = budget - plan[job], self.places - 1
 
     def _chunk(self, job, budget):
-        threshold = self.settings.long_prefill_token_threshold or budget
-        return min(job.tokens - job.computed, threshold, budget)
+        threshold = 0 if self.alone else self.settings.long_prefill_token_threshold
+        return min(job.tokens - job.computed, threshold or budget, budget)
 
     def _lacks(self, job, tokens):
         return math.ceil(tokens / self.size) - len(job.blocks)
@@ -179,9 +175,9 @@ class PlainEngine:
     def _hits(self, job):
         hits = []
         while (len(hits) + 1) * self.size < job.tokens:
-            if not (block := self.cached.get(job.name(len(hits), job.preemptions - 1))):
+            if not (copies := self.cached.get(job.name(len(hits)))):
                 break
-            hits.append(block)
+            hits.append(copies[0])
         return hits
 
     def _hold(self, block):
@@ -193,26 +189,23 @@ class PlainEngine:
         job.computed += tokens
         for _ in range(self._lacks(job, job.computed)):
             block = self.free.pop(0)
-            if self.cached.get(block.holds) is block:
-                del self.cached[block.holds]
+            if block.holds:
+                self.cached[block.holds].remove(block)
             block.holds, block.users = None, 1
             job.blocks.append(block)
+        # A decode that is planned ahead does not yet know the token that it takes.
+        self._publish(job, job.computed - (job.decoding and self.settings.async_scheduling))
 
-    def _publish(self, job):
-        for position in range(job.computed // self.size if self.settings.prefix_caching else 0):
-            name, block = job.name(position, job.preemptions), job.blocks[position]
-            first = self.cached.setdefault(name, block)
-            if first is block:
-                block.holds = name
-            else:
-                self._hold(first)
-                job.blocks[position], block.users = first, 0
-                self.free.insert(0, block)
+    def _publish(self, job, tokens):
+        for position in range(tokens // self.size if self.settings.prefix_caching else 0):
+            if not (block := job.blocks[position]).holds:
+                block.holds = job.name(position)
+                self.cached.setdefault(block.holds, []).append(block)
 
     def _release(self, job):
         self.running.remove(job)
         for block in reversed(job.blocks):
             block.users -= 1
             if not block.users:
-                self.free.append(block)
+                self.free.insert(len(self.free) if block.holds else 0, block)
         job.blocks = []

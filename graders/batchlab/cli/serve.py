@@ -18,7 +18,7 @@ from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.solutions.diagnosis.rehearsal import engine_of
 
 
-@shared.engine_options()
+@shared.engine_options(without=["data_parallel_size", "enable_expert_parallel"])
 def command(
     settings: Settings,
     host: Annotated[str, option("ADDRESS", "Listen on this address.")] = "127.0.0.1",

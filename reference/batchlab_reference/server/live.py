@@ -13,10 +13,10 @@ from statistics import median
 from typing import NamedTuple
 
 from batchlab_reference.simulator.cost import StepCost
-from batchlab_reference.simulator.engine import Engine, RepeatedStep
 from batchlab_reference.simulator.scheduler import Step
 from batchlab_reference.simulator.sequence import SequenceState
 from batchlab_reference.simulator.settings import Settings
+from batchlab_reference.simulator.stepping import Engine, RepeatedStep
 
 KV_TOKENS = 2**20
 """For settings without a limit. The prefix cache of a server that never stops needs one."""
@@ -72,7 +72,12 @@ class LiveEngine:
         size, settings = len(prompt), self.settings
         names = _block_names(prompt, settings.block_size) if settings.prefix_caching else ()
         seq = SequenceState(next(self._indices), size, size + output_tokens, size, names)
-        self.open[seq] = generation = Generation(seq, arrival_ms)
+        generation = Generation(seq, arrival_ms)
+        if len(self.open) >= (settings.max_num_queued_reqs or math.inf):
+            generation.started.set()
+            generation.ended.set()
+            return generation
+        self.open[seq] = generation
         self._arrived.append(generation)
         if not self._stepping:
             self._begin_step()

@@ -82,8 +82,9 @@ class KVCache:
                 self.free += 1
 
     def _keep(self, key: SharedBlock | int, blocks: int) -> None:
-        self._idle[key] = blocks
-        self._idle_blocks += blocks
+        if blocks:
+            self._idle[key] = blocks
+            self._idle_blocks += blocks
 
     def _reuse(self, key: SharedBlock | int) -> None:
         blocks = self._idle.pop(key, 0)

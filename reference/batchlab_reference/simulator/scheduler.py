@@ -75,7 +75,7 @@ class Scheduler:
 
     def repeats(self, step: Step) -> int:
         """How many steps in a row would be just like this one, if nobody arrived."""
-        if step.chunks or step.ran_out or self.leaving or not step.decodes:
+        if step.chunks or self.leaving or not step.decodes or (step.ran_out and self.waiting):
             return 1
         steps = self.decoding.steps_to_next_end()
         if step.deferred and (self.waiting or self.prefilling):

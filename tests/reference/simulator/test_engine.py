@@ -86,7 +86,8 @@ def test_tokens_are_conserved_and_no_limit_is_passed(seed):
     def watch(repeated, scheduler):
         step = repeated.step
         assert step.decodes + sum(step.chunks.values()) <= engine.max_num_batched_tokens
-        longest = engine.long_prefill_token_threshold or math.inf
+        others = len(scheduler.running) + len(scheduler.waiting) > 1
+        longest = engine.long_prefill_token_threshold * others or math.inf
         assert all(0 < tokens <= longest for tokens in step.chunks.values())
         assert len(scheduler.running) <= engine.max_num_seqs
         assert not (step.preempted and step.admitted)
