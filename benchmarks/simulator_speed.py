@@ -1,6 +1,7 @@
 """Requests a CPU second, against sched-sim on the same requests. It needs the `bench` extra.
 
 Each side is timed from its requests to its latency summary, by turns, and the best round counts.
+The last column is the ratio for the scheduler, which serves the runs that the short cut cannot.
 """
 
 import random
@@ -19,7 +20,7 @@ from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.simulator.watchers import GapCounts
 
 REQUESTS = 2000
-ROUNDS = 3
+ROUNDS = 5
 SLOTS, BUDGET = 128, 2048
 HARDWARE = get_hardware_profile("a100")
 CASES = (
@@ -47,10 +48,10 @@ def like_the_peer() -> tuple[Settings, StepCost]:
     return Settings(SLOTS, BUDGET, kv_tokens=blocks.total_gpu_blocks * blocks.block_size), cost
 
 
-def run_ours(requests: list[Request], arrivals_ms: list[float]) -> tuple[float, int]:
+def run_ours(requests: list[Request], arrivals_ms: list[float], *watchers) -> tuple[float, int]:
     settings, cost = like_the_peer()
     start, gaps = time.process_time(), GapCounts()
-    outcome = simulate(requests, arrivals_ms, settings, cost, watchers=[gaps])
+    outcome = simulate(requests, arrivals_ms, settings, cost, watchers=[gaps, *watchers])
     metrics = outcome.timings.metrics(gaps.gaps_ms)
     seconds = time.process_time() - start
     assert metrics.completed == len(requests)
@@ -72,8 +73,11 @@ def run_peer(requests: list[Request], arrivals_ms: list[float]) -> tuple[float, 
 
 
 def main() -> None:
-    print(f"{'':28}{'requests a CPU second':^24}{'':7}{'steps simulated':^22}")
-    print(f"{'':28}{'batchlab':>12}{'sched-sim':>12}{'ratio':>7}{'batchlab':>11}{'sched-sim':>11}")
+    print(f"{'':28}{'requests a CPU second':^24}{'':7}{'steps simulated':^24}")
+    print(
+        f"{'':28}{'batchlab':>12}{'sched-sim':>12}{'ratio':>7}{'batchlab':>11}{'sched-sim':>11}",
+        "scheduler",
+    )
     for name, prompt, output, rate in CASES:
         draw = random.Random(0)
         requests = [
@@ -81,10 +85,15 @@ def main() -> None:
             for _ in range(REQUESTS)
         ]
         times = poisson(REQUESTS, rate, seed=0)
-        rounds = [(run_ours(requests, times), run_peer(requests, times)) for _ in range(ROUNDS)]
-        (ours, our_steps), (peer, peer_steps) = map(min, zip(*rounds, strict=True))
+        work = requests, times
+        # Any watcher of steps keeps a run off the short cut.
+        rounds = [
+            (run_ours(*work), run_peer(*work), run_ours(*work, lambda step, scheduler: None))
+            for _ in range(ROUNDS)
+        ]
+        (ours, our_steps), (peer, peer_steps), (slow, _) = map(min, zip(*rounds, strict=True))
         rates = f"{REQUESTS / ours:12,.0f}{REQUESTS / peer:12,.0f}{peer / ours:7.1f}"
-        print(f"{name:28}{rates}{our_steps:11,}{peer_steps:11,}")
+        print(f"{name:28}{rates}{our_steps:12,}{peer_steps:12,}{peer / slow:10.1f}")
 
 
 if __name__ == "__main__":

@@ -41,6 +41,10 @@ def column(name, path="out.csv"):
         return [float(row[name] or "nan") for row in csv.DictReader(file)]
 
 
+def largest_error(printed):
+    return float(printed.split("Largest error: ")[1].split("%")[0])
+
+
 def fifteen(arrival, first, last, tokens):
     latencies = (first - arrival, (last - first) / (tokens - 1), last - arrival)
     return np.array([[one.mean(), *np.percentile(one, [50, 90, 95, 99])] for one in latencies])
@@ -86,6 +90,20 @@ def test_a_larger_budget_costs_itl_and_a_smaller_graph_costs_tpot(tmp_path):
     usual = saved()
     assert saved("--max-num-batched-tokens=16384").itl_ms.p99 > 1.5 * usual.itl_ms.p99
     assert saved("--graph-max-tokens=0").tpot_ms.mean > usual.tpot_ms.mean + 4
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ([], (256, 2048, 16)),
+        (["--defaults-for=H100"], (1024, 8192, 64)),
+        (["--max-num-seqs=256", "--defaults-for=b200"], (256, 16384, 64)),
+    ],
+)
+def test_a_gpus_defaults_yield_to_the_options_given(tmp_path, options, expected):
+    run("simulate", INVENTED / "azure.csv", "--out=out.csv", "--result=r.json", *options)
+    used = json.loads((tmp_path / "r.json").read_text())["batchlab"]["settings"]
+    assert (used["max_num_seqs"], used["max_num_batched_tokens"], used["block_size"]) == expected
 
 
 def test_the_result_is_read_back_and_refusals_are_failures(tmp_path):
@@ -227,6 +245,27 @@ def test_runs_that_cannot_be_fitted(arguments, message):
         run("calibrate", *arguments, "--out=p.yaml")
 
 
+def test_a_run_with_more_decodes_than_the_options_allow_is_named():
+    ranks = ["--max-num-seqs=3", "--data-parallel-size=2", "--enable-expert-parallel"]
+    with open("w.json", "w") as file:
+        json.dump([Request(40 + 30 * n, 9 + n)._asdict() for n in range(12)], file)
+    run("simulate", "w.json", "--out=out.csv", *ranks)
+    printed = run("calibrate", "out.csv", "--out=p.yaml", ranks[0])
+    assert "has 6 requests decoding at once, and these options allow 3." in printed
+    assert "Warning" not in run("calibrate", "out.csv", "--out=p.yaml", *ranks)
+
+
+def test_a_vllm_runs_ttft_counts_from_when_its_scheduler_saw_the_request(tmp_path):
+    draw, cost = random.Random(0), StepCost(40, 0.02)
+    requests = [Request(draw.randint(50, 900), draw.randint(20, 60)) for _ in range(60)]
+    made = simulate(requests, poisson(60, 5, 0), Settings(), cost)
+    times = np.array([made.queued_ms, made.first_token_ms, made.last_token_ms]).T / 1000
+    keys = ("input_toks", "output_toks", "queued_ts", "first_token_ts", "last_token_ts")
+    rows = (zip(keys, (*a, *b), strict=True) for a, b in zip(requests, times, strict=True))
+    (tmp_path / "r.jsonl").write_text("".join(json.dumps(dict(row)) + "\n" for row in rows))
+    assert largest_error(run("calibrate", "r.jsonl", "--out=p.yaml")) < 5
+
+
 def test_a_long_run_needs_until(tmp_path):
     rows = "".join(f"{1000 * second},10,3,20,60\n" for second in range(5001))
     (tmp_path / "r.csv").write_text(
@@ -258,3 +297,37 @@ def test_half_of_a_real_run_predicts_the_whole(tmp_path, gpu, option, limit):
     errors = abs(fifteen(0, ttft, e2e, outputs) / fifteen(arrival, first, last, outputs) - 1)
     assert errors[:, 0].max() <= 0.02
     assert errors.max() <= limit
+
+
+# Of the RTX 4090's prompts, those that begin like an earlier one: which, and for how many blocks of
+# 16 tokens. Counted in sharegpt-llama-3.1-8b-300-sps10.jsonl of LLMServingSim (MIT).
+SHARED_BLOCKS = {
+    47: (40, 28), 66: (35, 39), 68: (28, 22), 79: (17, 53), 88: (27, 20), 93: (82, 39),
+    117: (45, 24), 128: (63, 52), 139: (117, 62), 140: (76, 24), 152: (31, 2), 158: (107, 38),
+    173: (153, 28), 174: (38, 82), 177: (22, 30), 180: (61, 51), 183: (31, 19), 184: (151, 36),
+    188: (138, 45), 200: (109, 16), 209: (201, 37), 220: (146, 32), 223: (36, 50), 227: (226, 32),
+    235: (56, 52), 237: (207, 79), 265: (149, 37), 280: (147, 51), 281: (186, 51), 285: (165, 45),
+    287: (111, 28), 293: (163, 16),
+}  # fmt: skip
+
+
+@needs_real_files
+def test_with_its_prefixes_the_run_that_preempts_is_within_two_percent(tmp_path):
+    path, prompts = REAL / "vllm_runs" / "RTX4090_Llama-3.1-8B" / "requests.jsonl", []
+    for index, row in enumerate(map(json.loads, path.read_text().splitlines())):
+        earlier, blocks = SHARED_BLOCKS.get(index, (0, 0))
+        shared = prompts[earlier]["input_tok_ids"][: 16 * blocks] if blocks else []
+        ids = shared + [index] * (row["input_toks"] - len(shared))
+        prompts.append(row | {"input_tok_ids": ids})
+    (tmp_path / "ids.jsonl").write_text("".join(json.dumps(row) + "\n" for row in prompts))
+    options = ["--kv-tokens=41408", "--until=91.78", "--prefixes=ids.jsonl", "--out=p.yaml"]
+    assert largest_error(run("calibrate", path, *options)) <= 2
+
+
+TWO_RANKS = REAL / "vllm_runs" / "RTXPRO6000_Qwen3-30B-A3B-Instruct-2507" / "requests.jsonl"
+
+
+@pytest.mark.skipif(not TWO_RANKS.exists(), reason="this real run is not in ../shared/data")
+def test_half_of_a_real_run_on_two_ranks_predicts_the_whole():
+    ranks = ["--max-num-seqs=128", "--data-parallel-size=2", "--enable-expert-parallel"]
+    assert largest_error(run("calibrate", TWO_RANKS, *ranks, "--until=32.01", "--out=p.yaml")) <= 10

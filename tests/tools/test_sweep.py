@@ -144,7 +144,7 @@ def test_every_run_is_listed_and_can_be_repeated_from_its_file(tmp_path, load):
         saved = json.loads((tmp_path / entry.file).read_text())
         point = read_point(Source.open(tmp_path / entry.file))
         assert run_point(point) == saved
-        assert (entry.seed, entry.rate or math.inf, entry.concurrency) == point[-3:]
+        assert (entry.seed, entry.rate or math.inf, entry.concurrency) == point[-4:-1]
         assert Settings(**entry.settings) == point.settings
         ttfts.append(saved["median_ttft_ms"])
     assert conforms(saved, "simulation")

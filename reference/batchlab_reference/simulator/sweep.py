@@ -40,7 +40,7 @@ class Point(NamedTuple):
 
     @property
     def most_steps(self) -> int:
-        """The steps needed if every request had the longest lengths and ran alone, on every rank."""
+        """The steps of all ranks, if every request had the longest lengths and ran alone."""
         budget = self.settings.max_num_batched_tokens
         chunk = min(self.settings.long_prefill_token_threshold or budget, budget)
         steps = math.ceil(self.prompt_tokens[1] / chunk) + self.output_tokens[1]

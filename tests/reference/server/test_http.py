@@ -178,9 +178,10 @@ async def test_a_client_that_reads_nothing_is_dropped():
         assert not live.open
 
 
+@pytest.mark.parametrize("limit", [{"max_queue": 1}, {"max_num_queued_reqs": 2}])
 @in_virtual_time
-async def test_a_full_queue_answers_503():
-    async with server(max_num_seqs=1, max_queue=1) as client:
+async def test_a_full_queue_answers_503(limit):
+    async with server(max_num_seqs=1, **limit) as client:
         responses = await asyncio.gather(*(ask(client, max_tokens=5) for _ in range(4)))
     assert sorted(response.status for response in responses) == [200, 200, 503, 503]
 

@@ -1,5 +1,4 @@
 import math
-import random
 from collections import Counter
 from itertools import pairwise
 
@@ -9,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from batchlab.labs.batching.results import RESULTS
-from batchlab_reference.simulator import arrivals, metrics
+from batchlab_reference.simulator import arrivals, metrics, shortcut
 from batchlab_reference.simulator.arrivals import ClosedLoop
 from batchlab_reference.simulator.cost import Experts, StepCost
 from batchlab_reference.simulator.engine import NeverFits, simulate
@@ -18,38 +17,10 @@ from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.simulator.watchers import GapCounts, Occupancy, TokenTimes
 from batchlab_reference.solutions.batching.model import Model
 from batchlab_reference.solutions.batching.simulated import SimulatedModel
+from engine_cases import COST, random_case
 from plain_engine import PlainEngine
 
-# Powers of two keep the sums exact, so that both engines see the same ties.
-COST = StepCost(4, 0.25, 0.5, 1 / 64, 2, 3 / 4)
 PLAIN = Settings(async_scheduling=False)
-
-
-def random_case(seed):
-    """Small enough to be quick, and tight enough that every limit binds often."""
-    draw = random.Random(seed)
-    count, block_size = draw.randint(1, 24), draw.choice([1, 2, 4, 16])
-    longest = draw.choice([3, 25, 60])
-    requests = [Request(draw.randint(1, 50), draw.randint(1, longest)) for _ in range(count)]
-    fits = math.ceil((max(map(sum, requests)) - 1) / block_size) * block_size
-    engine = Settings(
-        max_num_seqs=draw.choice([1, 3, 8, 64]),
-        max_num_batched_tokens=draw.choice([2, 7, 32, 2048]),
-        long_prefill_token_threshold=draw.choice([0, 0, 1, 9]),
-        kv_tokens=draw.choice([None, fits, fits + 25, 2 * fits, 3 * fits]),
-        block_size=block_size,
-        prefix_caching=draw.random() < 0.7,
-        async_scheduling=draw.random() < 0.5,
-        max_queue=draw.choice([None, None, None, 0, 4]),
-        admit_every=draw.choice([1, 1, 3, 6]),
-        graph_max_tokens=draw.choice([0, 4, 512]),
-        static=draw.random() < 0.2,
-    )
-    span = draw.choice([0, 200, 3000])
-    times = [draw.randint(0, span) for _ in requests]
-    sent = ClosedLoop(draw.randint(1, 10)) if draw.random() < 0.25 else times
-    ids = [[draw.choice("aab") for _ in range(draw.randint(0, 8))] for _ in requests]
-    return requests, sent, engine, Prefixes(ids, draw.choice([3, 8])) if seed % 2 else None
 
 
 @pytest.mark.parametrize("first", range(0, 500, 250))
@@ -139,6 +110,30 @@ def test_the_newest_request_is_preempted_and_recomputed(caching, recomputed):
     assert list(outcome.last_token_ms) == [8, 11]
 
 
+def test_the_threshold_is_lifted_for_a_lone_request():
+    engine = PLAIN._replace(long_prefill_token_threshold=100)
+    alone = simulate([Request(8000, 1)], [0], engine, COST)
+    together = simulate([Request(8000, 1)] * 2, [0, 0], engine, COST)
+    assert (alone.steps, together.steps) == (4, 80)
+
+
+def test_the_prefill_interval_defers_the_chunks_of_an_admitted_prompt():
+    tokens = TokenTimes()
+    engine = PLAIN._replace(max_num_batched_tokens=11, prefill_schedule_interval=3)
+    simulate([Request(1, 9), Request(20, 1)], [0, 0.5], engine, StepCost(1), None, [tokens])
+    assert list(tokens.times_ms[0]) == list(range(1, 10))
+    assert list(tokens.times_ms[1]) == [7]
+
+
+def test_a_decode_goes_before_a_deferred_prompt_that_is_ahead_of_it():
+    """Here vLLM would give the whole budget to the prompt, and skip the last request's token."""
+    tokens = TokenTimes()
+    engine = PLAIN._replace(max_num_batched_tokens=4, prefill_schedule_interval=2)
+    requests = [Request(1, 9), Request(9, 1), Request(1, 4)]
+    simulate(requests, [0, 0, 1], engine, StepCost(1), None, [tokens])
+    assert list(tokens.times_ms[2]) == [2, 3, 4, 5]
+
+
 def test_prefix_hits_are_whole_blocks_and_leave_a_token():
     same = Prefixes([[1], [1], [1]], 512)
     requests = [Request(64, 1), Request(64, 1), Request(70, 1)]
@@ -173,6 +168,25 @@ def test_the_work_follows_events_and_not_tokens():
     occupancy = Occupancy()
     outcome = simulate([Request(5, 5_000_000)] * 3, [0] * 3, PLAIN, COST, None, [occupancy])
     assert (outcome.steps, len(occupancy.moments)) == (5_000_000, 2)
+
+
+@pytest.mark.parametrize("cost", [COST, StepCost(11.3, 0.041, 0.037, 7.7e-4, 5.1, 0.3)])
+def test_the_short_cut_gives_the_schedulers_outcome_to_the_last_bit(cost):
+    taken = Counter()
+    for seed in range(400):
+        requests, sent, engine, _ = random_case(seed)
+        engine = engine._replace(
+            long_prefill_token_threshold=0, max_queue=None, admit_every=1, static=False
+        )
+        quick_gaps, gaps = GapCounts(), GapCounts()
+        quick = shortcut.run(requests, sent, engine, cost, [quick_gaps])
+        taken[bool(quick), bool(engine.kv_tokens)] += 1
+        if quick:
+            scheduled = simulate(requests, sent, engine, cost, None, [gaps, Occupancy()])
+            assert vars(quick) == vars(scheduled), seed
+        assert quick_gaps.counts == gaps.counts, seed
+    assert taken.keys() == {(True, True), (True, False), (False, True)}
+    assert min(taken.values()) >= 50
 
 
 def test_arrival_patterns():
