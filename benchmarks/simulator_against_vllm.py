@@ -1,7 +1,7 @@
 """Drive vLLM's scheduler and the simulator with random workloads, and compare every step.
 
-It needs a Python that has vLLM, but no GPU and no model. `--record FILE` saves some of the smaller
-workloads with vLLM's steps, for the tests.
+It needs a Python that has vLLM, but no GPU and no model. `--record FILE` saves the smallest
+workloads that preempt, with vLLM's steps, for the tests.
 """
 
 import argparse
@@ -21,7 +21,7 @@ import vllm_engine  # noqa: E402
 from batchlab_reference.simulator.settings import Settings  # noqa: E402
 from scheduled_steps import COST, first_difference, simulated_steps  # noqa: E402
 
-RECORDED, MOST_RECORDED_STEPS = 40, 70
+RECORDED = 50
 
 
 def random_workload(seed):
@@ -98,7 +98,7 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--record", type=Path, metavar="FILE")
     options = parser.parse_args()
-    counts, lines = Counter(), []
+    counts, lines = Counter({"agree at every step": 0, "steps in those": 0, "differ": 0}), []
     for seed in range(options.first_seed, options.first_seed + options.workloads):
         workload = random_workload(seed)
         ours, theirs = simulated_steps(workload), vllm_steps(workload)
@@ -106,7 +106,7 @@ def main():
         counts.update({f"with {name}": int(has) for name, has in found.items()})
         if at is None:
             counts.update({"agree at every step": 1, "steps in those": len(theirs)})
-            if len(theirs) <= MOST_RECORDED_STEPS and sum(found.values()) >= 2:
+            if found["preemption"]:
                 record = {"vllm": version("vllm"), "seed": seed, **workload, "steps": theirs}
                 lines.append(json.dumps(record, separators=(",", ":")) + "\n")
         elif at < min(len(ours), len(theirs)) and skips_a_decode(workload, ours[at], theirs[at]):
@@ -116,10 +116,10 @@ def main():
             print(f"Seed {seed}, step {at}, {workload['settings']}")
             print(f"  batchlab {ours[at : at + 1]}\n  vLLM     {theirs[at : at + 1]}")
     print(f"{options.workloads:,} workloads, against vLLM {version('vllm')}:")
-    for name, count in sorted(counts.items()):
+    for name, count in counts.items():
         print(f"{count:10,} {name}")
     if options.record:
-        options.record.write_text("".join(lines[:RECORDED]))
+        options.record.write_text("".join(sorted(lines, key=len)[:RECORDED]))
     sys.exit(bool(counts["differ"]))
 
 

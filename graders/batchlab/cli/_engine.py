@@ -95,7 +95,7 @@ def _engine_option(name: str) -> inspect.Parameter:
     text, default = _ENGINE_OPTIONS[name], Settings._field_defaults[name]
     flag = f"--{name.replace('_', '-')}"
     if name in _BY_GPU:
-        info = typer.Option(metavar="N", callback=check, help=text, show_default=str(default))
+        info = typer.Option(metavar="N", callback=check, help=f"{text}  [default: {default}]")
         return _keyword(name, None, Annotated[int | None, info])
     if name in BOUNDS:
         info = typer.Option(metavar="N", callback=check, help=text)
