@@ -43,5 +43,5 @@ def read_source(source: Source) -> Contents:
     raise source.error(
         "this kind of file is unknown. batchlab reads workloads and Azure, Mooncake and Vidur "
         "traces; results of vLLM, SGLang, GuideLLM and AIPerf; vLLM, SGLang and pulsar "
-        "logs; and nvidia-smi's CSV."
+        "logs; and nvidia-smi's CSV and dmon."
     )

@@ -23,6 +23,12 @@ _OPENS_AS_JSON = re.compile(
 )
 _LINE = re.compile(r"^.*$", re.MULTILINE)
 _FENCE = re.compile(r"^```\w* *$", re.MULTILINE)
+_NO_OBJECT = re.compile(r'^(?![ \t]*+(?:\{ ?"|$)).++', re.MULTILINE)
+_OPEN_OBJECT = re.compile(r'^[ \t]*+\{ ?"(?!.*\}[ \t]*+$).*+\s++\S', re.MULTILINE)
+_PART_OF_JSON = re.compile(r'[{}]|" ?:|^[\s\[\],]*+$')
+_LABELS_AN_OBJECT = 4
+_ESCAPE = re.compile(r'(?:\\u001b\[[\d;]*+[A-Za-z])|\\u([\da-fA-F]{4})|\\([nrt])|(\\?")')
+_GROUPED_DECIMAL = re.compile(r"(\d{1,3}([,. '\u2019\u202f])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
 _GROUPED = re.compile(r"\d{1,3}(?:([,. '\u2019\u202f])\d{3})(?:\1\d{3})*")
 
 
@@ -39,12 +45,13 @@ class Source:
         # Text that was pasted through a chat or a web page gains fences and no-break spaces.
         self.text = _FENCE.sub("", text) if "```" in text else text
         self.text, self.name = self.text.replace("\u00a0", " "), name
-        opening = _OPENS_AS_JSON.match(self.text)
+        self._json, self._labels = _without_labels(self.text)
+        opening = _OPENS_AS_JSON.match(self._json)
         self.is_json = bool(opening)
         if opening:
             # Comments above JSON become blank lines, so that line numbers hold.
-            self.text = "\n" * opening["notes"].count("\n") + self.text[opening.end("notes") :]
-            limits.check_json(self.text, name)
+            self._json = "\n" * opening["notes"].count("\n") + self._json[opening.end("notes") :]
+            limits.check_json(self._json, name)
 
     @classmethod
     def open(cls, path: Path) -> "Source":
@@ -54,6 +61,17 @@ class Source:
     def of(cls, data: bytes, name: str) -> "Source":
         limits.check_size(len(data), name)
         return cls(decode(data, name), name)
+
+    def unescaped(self) -> "Source":
+        """The text in its strings, as notebooks and job runners store a program's output."""
+
+        def plain(found: re.Match[str]) -> str:
+            if found[1]:
+                return code if (code := chr(int(found[1], 16))).isprintable() else " "
+            return " " if found[2] == "t" else "\n" if found[2] or found[3] else ""
+
+        text = _ESCAPE.sub(plain, self.text).translate(str.maketrans("{}", "  "))
+        return Source(text.lstrip("[ \n") + "\n", f"{self.name} (the text in its strings)")
 
     def error(self, cause: str, line: int | None = None) -> InputError:
         return InputError(self.name, cause, line)
@@ -66,7 +84,7 @@ class Source:
         if not again:
             yield from ((None, item) for item in (head if isinstance(head, list) else [head]))
             return
-        for line, value in json_values(self.text, self.name):
+        for line, value in json_values(self._json, self.name):
             yield from ((line, item) for item in (value if isinstance(value, list) else [value]))
 
     def runs(self) -> list[tuple[int | None, Any]]:
@@ -74,6 +92,13 @@ class Source:
         found = list(islice(self.records(), limits.MAX_RUNS + 1))
         limits.check_runs(len(found), self.name)
         return found
+
+    @property
+    def label_warnings(self) -> list[str]:
+        if not self._labels:
+            return []
+        first = shown(self._labels[0])
+        return [f"Lines that are not JSON were skipped: {len(self._labels):,}, from {first}."]
 
     @property
     def end_warnings(self) -> list[str]:
@@ -122,7 +147,7 @@ class Source:
     @cached_property
     def _head(self) -> tuple[Any, bool]:
         """The first JSON value, and whether more follow. A lone value is parsed only once."""
-        first, second = islice(chain(json_values(self.text, self.name), [None, None]), 2)
+        first, second = islice(chain(json_values(self._json, self.name), [None, None]), 2)
         return first and first[1], second is not None
 
 
@@ -137,6 +162,12 @@ def cell_number(cell: str, delimiter: str, *, whole: bool = False) -> float:
         if grouped[1] == "." if delimiter == "," else cell.endswith((".000", ",000")):
             return math.nan
         cell = cell.replace(grouped[1], "")
+    elif cell.replace(".", "", 1).isdecimal():
+        return float(cell)
+    elif (grouped := _GROUPED_DECIMAL.fullmatch(cell)) and (
+        grouped[3] or grouped[2] not in ".," or cell.count(grouped[2]) > 1
+    ):
+        cell = f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or 0}"
     elif delimiter != ",":
         cell = cell.replace(",", ".")
     try:
@@ -148,6 +179,19 @@ def cell_number(cell: str, delimiter: str, *, whole: bool = False) -> float:
 def shown(value: Any) -> str:
     """A value from a file, fit for a message."""
     return json.dumps(value)[:40]
+
+
+def _without_labels(text: str) -> tuple[str, list[str]]:
+    """JSON lines, without the labels that a script echoed between them. Line numbers hold."""
+    most = _LABELS_AN_OBJECT * (text.count('\n{"') + text.count('\n{ "') + text.startswith("{"))
+    labels = []
+    for found in _NO_OBJECT.finditer(text) if most else ():
+        labels.append(found[0].strip())
+        if len(labels) > most or _PART_OF_JSON.search(found[0]):
+            return text, []
+    if not labels or _OPEN_OBJECT.search(text):
+        return text, []
+    return _NO_OBJECT.sub("", text), [one for one in labels if not one.startswith(("#", "//"))]
 
 
 def _is_comment(cells: list[str]) -> bool:
