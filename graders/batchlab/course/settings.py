@@ -30,6 +30,7 @@ _KEY = "key for the lab"
 _USUAL: dict[str, Any] = {
     "rubric": "lab",
     "unverified": "award",
+    "no_script": "award",
     "tolerances": {"answer": 0.02, "script": 0.001},
     "limits": {"seconds": 60, "memory_mb": 1024, "output_mb": 16, "disk_mb": 64, "processes": 64},
 }
@@ -86,6 +87,7 @@ class Course(NamedTuple):
             tolerances=settings["tolerances"],
             withhold_unverified=settings["unverified"] == "withhold",
             limits=Limits(**settings["limits"]),
+            review_no_script=settings["no_script"] == "review",
         )
 
     def workload(

@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from batchlab.kit import (
-    RECOMPUTED,
     REPLAYED,
     SHELL_SCRIPT,
     Blocked,
@@ -17,11 +16,11 @@ from batchlab.kit import (
     Values,
     printable,
 )
-from batchlab.labs.batching.diagnosis import continuous, scripts
+from batchlab.labs.batching.diagnosis import continuous, own_labels, scripts
 from batchlab.labs.batching.diagnosis.files import shown
 from batchlab.labs.batching.mistakes import Mistake, failure
 from batchlab.labs.batching.results import COMPARE, Output, ResultFile
-from batchlab.labs.batching.work import BatchingWork
+from batchlab.labs.batching.work import BatchingWork, NoResult
 from batchlab_reference.errors import InputError
 from batchlab_reference.solutions.batching.model import Model
 
@@ -34,19 +33,20 @@ class Expectation(NamedTuple):
     result: ResultFile
     confirmed: Callable[[Model, Values], bool]
     """Whether a named model gives these values."""
-    replayable: Callable[[Model, Values], bool]
-    """Whether they count as right when a script gives them on both workloads."""
+    examine: Callable[[Output], bool]
+    """Whether replays show a script to be right. It raises if they show it to be wrong."""
     follows_workload: bool = True
-    is_this_experiment: Callable[[Values], bool] = lambda values: True
+    is_this_experiment: Callable[[Output], bool] = lambda output: True
 
 
 def writers(work: BatchingWork, expectation: Expectation) -> list[Output]:
     """The scripts that give this result on the hidden workload."""
     handed_in = work.handed_in(expectation.result)
+    outputs = work.on_hidden.outputs(expectation.result)
     return [
         output
-        for output in work.on_hidden.outputs(expectation.result)
-        if output.values and expectation.is_this_experiment(output.values)
+        for output in outputs or work.once(own_labels.writers, expectation.result)
+        if output.values and expectation.is_this_experiment(output)
         # A script that only displays the file that it was lent has not made it.
         if not (output.borrowed and not output.written and output.values == handed_in)
     ]
@@ -76,35 +76,58 @@ def judge(work: BatchingWork, expectation: Expectation) -> Finding:
     if work.strict:
         raise _not_replayed(work, result, outputs)
 
-    confirmed = expectation.confirmed(work.visible, values)
     writer = reproduced_by(work, expectation)
-    if writer and writer.values and writer in outputs:
-        if expectation.replayable(work.visible, values) and expectation.replayable(
-            work.hidden, writer.values
-        ):
+    if writer and writer in outputs:
+        if is_right(expectation, writer):
             return REPLAYED
-        doubt = f"{_name(writer)} reproduces it, but no model that we know confirms the numbers."
-        return _finding(confirmed, doubt)
+        doubt = f"{_name(writer)} reproduces it, but other workloads do not confirm its model."
+        return Finding(Evidence.UNVERIFIED, doubt)
+    return _without_a_writer(work, expectation, outputs)
 
-    doubt = f"No script reproduces {result.name}, and no model that we know confirms the numbers."
-    for output in [] if confirmed else outputs:
+
+def _without_a_writer(
+    work: BatchingWork, expectation: Expectation, outputs: list[Output]
+) -> Finding:
+    """No script gives the file that was handed in, though some may give other numbers."""
+    result, unseeded = expectation.result, None
+    confirmed = expectation.confirmed(work.visible, work.handed_in(result))
+    for output in outputs:
         if again := work.rerun(output):
-            if not _varies(work, output, again):
+            if _varies(work, output, again):
+                is_right(expectation, output)  # It may be shown wrong, but not vouch for the file.
+                unseeded = output
+            elif not confirmed:
                 raise scripts.differs(work, again, _differing(work, again, work.tolerance)[:2])
-            doubt = f"{_name(output)} gives other numbers on each run. Seed its random numbers."
     if work.statuses[3] is Status.ERROR:
         raise GraderError("step 3, which this one rests on, could not be judged.")
     if not work.passed(3):
         raise Blocked(
             f"No working script reproduces {result.name}, so it counts only once step 3 passes."
         )
-    if confirmed and not outputs:
-        return Finding(Evidence.RECOMPUTED, _broken_scripts(work, result))
-    return _finding(confirmed, f"{doubt} {_broken_scripts(work, result)}".strip())
+    if unseeded:
+        doubt = f"{_name(unseeded)} gives other numbers on each run. Seed its random numbers."
+        return Finding(Evidence.UNVERIFIED, doubt)
+    broken, review = _broken_scripts(work, result), work.task.rubric.review_no_script
+    if confirmed and not outputs and not review:
+        return Finding(Evidence.RECOMPUTED, broken)
+    fit = "fit a model that we know" if confirmed else "meet the lab's rules"
+    doubt = f"The numbers {fit}, but no script reproduces {result.name}. {broken}"
+    return Finding(Evidence.UNVERIFIED, doubt.strip(), withhold=review)
 
 
-def _finding(confirmed: bool, doubt: str) -> Finding:
-    return RECOMPUTED if confirmed else Finding(Evidence.UNVERIFIED, doubt)
+def confirmed_on_both(
+    work: BatchingWork, confirmed: Callable[[Model, Values], bool], writer: Output
+) -> bool:
+    again = work.rerun(writer)
+    pairs = ((work.visible, again and again.values), (work.hidden, writer.values))
+    return all(values and confirmed(model, values) for model, values in pairs)
+
+
+def is_right(expectation: Expectation, writer: Output) -> bool:
+    try:
+        return expectation.examine(writer)
+    except NoResult:
+        return False
 
 
 def _name(output: Output) -> str:
