@@ -95,8 +95,9 @@ def test_the_cases_own_errors_are_named(lab, name, typed, mistake):
     assert (miss and miss.mistake) == mistake
 
 
+# The lab never has a lone request, for which vLLM would lift the threshold.
 @given(
-    st.integers(8, 300), st.lists(st.integers(1, 700), min_size=1, max_size=6), st.integers(0, 200)
+    st.integers(8, 300), st.lists(st.integers(1, 700), min_size=2, max_size=6), st.integers(0, 200)
 )
 def test_the_planner_agrees_with_the_simulator(budget, prompts, threshold):
     scenario = {"budget": budget, "streams": 0, "prompts": prompts, "threshold": threshold}
