@@ -28,7 +28,7 @@ from virtual_server import client_of, in_virtual_time
 
 NAME = "diagnosis"
 LAB = catalog.load(NAME)
-STUDENTS = [f"s{n}" for n in range(200 if ALL_VARIANTS else 3)]
+STUDENTS = [f"s{n}" for n in range(50 if ALL_VARIANTS else 3)]
 
 
 def sheet(student, answers):

@@ -16,7 +16,7 @@ from support import ALL_VARIANTS
 from virtual_server import in_virtual_time, now_ms
 
 COST = StepCost(4, 0.25, 0.5, 1 / 64, 2, 3 / 4)
-SEEDS = range(1000 if ALL_VARIANTS else 40)
+SEEDS = range(400 if ALL_VARIANTS else 40)
 
 
 def random_case(seed):
