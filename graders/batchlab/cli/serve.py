@@ -1,4 +1,4 @@
-"""Run the simulator as a server with vLLM's HTTP interface, or serve the lab `diagnosis`."""
+"""Run the simulator as an HTTP server that acts like vLLM."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,7 +25,7 @@ def command(
     port: Annotated[int, shared.count("Listen here. 0 takes any free port.", 0, 65535)] = 8000,
     profile: shared.Profile = None,
     diagnosis: Annotated[
-        bool, flag("Serve that lab's case. The next three options imply it.", "--diagnosis")
+        bool, flag("Serve the lab of this name, as the next three options do.", "--diagnosis")
     ] = False,
     course: CourseFolder = None,
     student: Student = None,
