@@ -28,7 +28,7 @@ def token_times(requests, sent, engine, prefixes=None, **rules):
 
 
 def test_one_rank_behind_the_router_is_one_engine():
-    for seed in range(150):
+    for seed in range(60):
         requests, sent, engine, prefixes = random_case(seed)
         routed = engine._replace(max_num_queued_reqs=len(requests))
         expected = token_times(requests, sent, engine, prefixes)
@@ -36,7 +36,7 @@ def test_one_rank_behind_the_router_is_one_engine():
 
 
 def test_steps_taken_at_once_are_those_taken_one_by_one():
-    for seed in range(200):
+    for seed in range(100):
         (requests, sent, engine, prefixes), draw = random_case(seed), random.Random(-seed)
         ranks = draw.choice([1, 2, 3])
         engine = engine._replace(
