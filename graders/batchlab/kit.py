@@ -17,6 +17,7 @@ from batchlab.steps.choices import Choice, Option, Selection, Word
 from batchlab.steps.design import Asks, Builds, Design, Measures, interview_lab
 from batchlab.steps.figures import Figure, Trap
 from batchlab.steps.interview_lab import InterviewLab
+from batchlab.steps.labelled import Labelled
 from batchlab.steps.questions import Claim, Level, Miss, Question, Topic
 from batchlab.steps.scenarios import ExamRule, Scenario, Scenarios, Variation
 from batchlab.steps.units import Unit
@@ -46,6 +47,7 @@ __all__ = [
     "InterviewLab",
     "Kind",
     "Lab",
+    "Labelled",
     "Level",
     "Measures",
     "Miss",
