@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import jsonschema
+import pytest
 
 from batchlab import catalog
 from batchlab.core.grading import grade
@@ -46,6 +47,12 @@ def graded_files(lab, files, workload, standard=Standard.LAB, student=None, repl
         assignment = Assignment(lab.name, course, rubric, workload, Sandbox.REDIRECT)
         task = assignment.task("test", lay_out(Path(folder), files), student)
         return grade(lab, replace(task, replayer=replayer or task.replayer))
+
+
+def slow_except(quick, cases):
+    """The values of one parameter, of which the default run takes only the quick ones."""
+    assert set(quick) <= set(cases)
+    return [pytest.param(case, marks=() if case in quick else pytest.mark.slow) for case in cases]
 
 
 def lost(steps):

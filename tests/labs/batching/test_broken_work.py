@@ -67,6 +67,7 @@ def test_faulty_script_costs_its_own_steps(chained, fault, sandbox):
     assert FAULTS[fault] in steps[1].message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["1 / 0", "while True: pass"])
 def test_fault_does_not_stop_run_sh(tmp_path, fault, sandbox):
     work = copy_of("honest-needs-arguments", tmp_path / "work")

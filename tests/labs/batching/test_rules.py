@@ -3,7 +3,7 @@
 import pytest
 
 from batchlab.core.task import Standard
-from support import BATCHING, batchlab, copy_of, edit, graded, lost, prepend
+from support import BATCHING, batchlab, copy_of, edit, graded, lost, prepend, slow_except
 
 CRASH = ("from lab", "1 / 0\nfrom lab")
 QUEUE = "rps,avg_queue,p99_wait_ms\n"
@@ -114,12 +114,13 @@ def test_expected_number_is_shown_only_when_asked(work):
         ("queue.csv", "1.136", "1.1", True),
     ],
 )
-@pytest.mark.parametrize("standard", Standard)
+@pytest.mark.parametrize("standard", slow_except([Standard.LAB], Standard))
 def test_tolerance_and_typed_rounding(work, file, old, new, passes, standard):
     edit(work / file, old, new)
     assert len(lost(graded(work, rubric=standard))) == (0 if passes else 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("clients", "throughput", "outcome"),
     [
@@ -194,6 +195,7 @@ def test_speedup_multiplied_in_is_a_constant(work):
     assert graded(work)[3].mistake == "constants"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cost", ["0.3 * r.output_tokens", "0.4 * r.prompt_tokens"])
 def test_own_cost_model_passes(work, cost):
     edit(

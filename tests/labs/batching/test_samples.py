@@ -5,7 +5,7 @@ import json
 import pytest
 
 from batchlab.core.task import Standard
-from support import SUBMISSIONS, contents, graded, lost
+from support import SUBMISSIONS, contents, graded, lost, slow_except
 
 LABELS = {
     name: label
@@ -21,13 +21,17 @@ CONFIRMED = {
     "honest-prefill": (5, 6, 8),
     "honest-runsh": (5, 6, 8),
 }
+# The reference's model, one of the student's own, no script at all, and a slip that replays show.
+SAMPLES = slow_except(
+    ["honest-event-driven", "honest-prefill", "honest-beginner-prose", "wrong-pow2"], LABELS
+)
 
 
 def test_every_sample_has_a_label():
     assert {path.name for path in SUBMISSIONS.iterdir() if path.is_dir()} == set(LABELS)
 
 
-@pytest.mark.parametrize("name", LABELS)
+@pytest.mark.parametrize("name", SAMPLES)
 def test_sample_is_graded_as_labelled(name, sandbox):
     label, before = LABELS[name], contents(SUBMISSIONS / name)
     steps = graded(SUBMISSIONS / name, sandbox=sandbox)
@@ -40,7 +44,7 @@ def test_sample_is_graded_as_labelled(name, sandbox):
     assert contents(SUBMISSIONS / name) == before
 
 
-@pytest.mark.parametrize("name", LABELS)
+@pytest.mark.parametrize("name", SAMPLES)
 def test_strict_passes_the_reference_model_only(name):
     steps = graded(SUBMISSIONS / name, rubric=Standard.STRICT)
     if LABELS[name].get("passes_strict"):

@@ -19,7 +19,7 @@ from batchlab.labs.batching import workloads
 from batchlab_reference.formats.workload import dump_rows
 from batchlab_reference.simulator import slots
 from batchlab_reference.simulator.metrics import interpolated, nearest_rank
-from support import ALL_VARIANTS, BATCHING, EXAMPLE, WORKLOAD, conforms, graded_files
+from support import ALL_VARIANTS, BATCHING, EXAMPLE, WORKLOAD, conforms, graded_files, slow_except
 
 COURSE = load_course(None)
 DEFAULT = Workload(BATCHING.read_workload(WORKLOAD), "the default")
@@ -44,9 +44,9 @@ def test_reference_gives_the_published_values():
     assert conforms(json.loads((EXAMPLE.parent / "expected.json").read_text()), "expected")
 
 
-@pytest.mark.parametrize("first", range(0, 200 if ALL_VARIANTS else 20, 20))
+@pytest.mark.parametrize("first", slow_except([0], range(0, 200 if ALL_VARIANTS else 20, 4)))
 def test_reference_passes_strict_on_variants(first):
-    for student in map(str, range(first, first + 20)):
+    for student in map(str, range(first, first + 4)):
         workload = variant(student)
         assert not BATCHING.workload_warnings(workload.data)
         files = materials.solution(BATCHING, workload.data)
@@ -54,7 +54,7 @@ def test_reference_passes_strict_on_variants(first):
         assert [step.message for step in result.steps if step.points < step.max_points] == []
 
 
-@pytest.mark.parametrize("standard", Standard)
+@pytest.mark.parametrize("standard", slow_except([Standard.LAB], Standard))
 def test_another_students_files_fail(standard):
     for owner, copier in combinations(["ada", "bo", "chen"], 2):
         files = materials.solution(BATCHING, variant(owner).data)
@@ -62,6 +62,7 @@ def test_another_students_files_fail(standard):
         assert {step.step for step in result.steps if not step.points} == {2, 4, 6, 7, 8}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("student", ["s11", *[None] * ALL_VARIANTS])
 def test_audit_is_sound(student):
     workload = variant(student) if student else DEFAULT
