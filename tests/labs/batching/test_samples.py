@@ -23,7 +23,7 @@ CONFIRMED = {
 }
 # The reference's model, one of the student's own, no script at all, and a slip that replays show.
 SAMPLES = slow_except(
-    ["honest-event-driven", "honest-prefill", "honest-beginner-prose", "wrong-pow2"], LABELS
+    ["honest-event-driven", "honest-prefill", "honest-beginner-prose", "wrong-stored"], LABELS
 )
 
 
