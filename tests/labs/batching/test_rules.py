@@ -209,6 +209,7 @@ def test_own_cost_model_passes(work, cost):
     assert steps[4].evidence == "replayed"
 
 
+@pytest.mark.slow
 def test_unknown_timing_near_a_reading_is_unverified(work):
     edit(work / "continuous.py", "BATCH_SIZE).steps * STEP_MS", "BATCH_SIZE).steps * 7.68")
     rerun(work, "continuous.py")
@@ -221,6 +222,7 @@ def test_printing_many_numbers_is_no_answer(work):
     assert graded(work)[1].mistake == "constants"
 
 
+@pytest.mark.slow
 def test_own_labels_do_not_excuse_a_mistyped_throughput(tmp_path):
     work = copy_of("honest-own-labels", tmp_path / "work")
     edit(work / "static.txt", "585.67", "658.67")

@@ -54,7 +54,8 @@ def test_reference_passes_strict_on_variants(first):
         assert [step.message for step in result.steps if step.points < step.max_points] == []
 
 
-@pytest.mark.parametrize("standard", slow_except([Standard.LAB], Standard))
+@pytest.mark.slow
+@pytest.mark.parametrize("standard", Standard)
 def test_another_students_files_fail(standard):
     for owner, copier in combinations(["ada", "bo", "chen"], 2):
         files = materials.solution(BATCHING, variant(owner).data)
