@@ -1,0 +1,34 @@
+"""A Llama model from its Hugging Face `config.json` and its tensors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from batchlab_reference.engine.model import MLP, Array, Config, Layer, Model
+
+
+def llama(settings: Mapping[str, Any], tensors: Mapping[str, Array]) -> Model:
+    """For the plain architecture: no biases, and no scaling of the rotary positions."""
+    config = Config(
+        vocab=settings["vocab_size"],
+        width=settings["hidden_size"],
+        layers=settings["num_hidden_layers"],
+        heads=settings["num_attention_heads"],
+        kv_heads=settings["num_key_value_heads"],
+        head_dim=settings["hidden_size"] // settings["num_attention_heads"],
+        rope_theta=settings["rope_theta"],
+        norm_eps=settings["rms_norm_eps"],
+    )
+
+    def layer(number: int) -> Layer:
+        def weight(name: str) -> Array:
+            return tensors[f"model.layers.{number}.{name}.weight"].T
+
+        q, k, v, out = (weight(f"self_attn.{name}_proj") for name in "qkvo")
+        mlp = MLP(*(weight(f"mlp.{name}_proj") for name in MLP._fields))
+        before, after = weight("input_layernorm"), weight("post_attention_layernorm")
+        return Layer(before, q, k, v, out, after, [mlp])
+
+    embedding = tensors["model.embed_tokens.weight"]
+    head = embedding if settings["tie_word_embeddings"] else tensors["lm_head.weight"]
+    layers = [layer(number) for number in range(config.layers)]
+    return Model(config, embedding, layers, tensors["model.norm.weight"], head.T)
