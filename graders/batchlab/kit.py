@@ -12,6 +12,7 @@ from batchlab.readers.numbers import Kind, Number, numbers_in
 from batchlab.readers.pairs import Values, labelled_numbers, read_pairs
 from batchlab.readers.table import read_table
 from batchlab.steps import markdown
+from batchlab.steps.calls import call
 from batchlab.steps.choices import Choice, Option, Selection, Word
 from batchlab.steps.design import Asks, Builds, Design, Measures, interview_lab
 from batchlab.steps.figures import Figure, Trap
@@ -25,6 +26,6 @@ __all__ = [
     "Choice", "Claim", "Design", "Draw", "Edit", "Evidence", "Failed", "Figure", "Files", "Finding",
     "GraderError", "InterviewLab", "Kind", "Lab", "Level", "Measures", "Miss", "Number", "Option",
     "Question", "Rule", "Scenario", "Scenarios", "ScriptRun", "Selection", "Status", "Submission",
-    "Topic", "Trap", "Unit", "Values", "Variation", "Word", "Work", "interview_lab",
+    "Topic", "Trap", "Unit", "Values", "Variation", "Word", "Work", "call", "interview_lab",
     "labelled_numbers", "markdown", "numbers_in", "printable", "read_pairs", "read_table",
 ]  # fmt: skip

@@ -136,7 +136,7 @@ def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtestloop(session: pytest.Session) -> Generator[None, object, object]:
-    """The table and the report cover the whole lab, even under `-k` or `-x`."""
+    """The report covers the whole lab, even under `-k` or `-x`. So does the table of most labs."""
     try:
         outcome = yield
     except Exception:
@@ -173,7 +173,8 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> Genera
 def _finish(config: pytest.Config) -> None:
     if (grading := config.stash.get(_GRADING, None)) and _RESULT not in config.stash:
         with _plain_errors():
-            result = config.stash[_RESULT] = grading.result()
+            whole = config.option.report or not config.option.keyword
+            result = config.stash[_RESULT] = grading.result() if whole else grading.result_so_far()
             if config.option.report:
                 from batchlab.marks.report import write_result
 

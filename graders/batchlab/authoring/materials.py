@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from batchlab.core.lab import Edit, Lab
-from batchlab.core.storage import files_in, write_atomically, write_folder
+from batchlab.core.storage import write_atomically, write_folder
 from batchlab.core.task import Sandbox
 from batchlab.course import settings as courses
 from batchlab.sandbox.replay import replay
@@ -19,12 +19,12 @@ HANDOUT = "handout.md"
 
 def starter(lab: Lab[Any], workload: bytes) -> dict[str, bytes]:
     handout = {HANDOUT: (lab.folder / HANDOUT).read_bytes()}
-    return {**handout, **files_in(lab.folder / "starter"), **lab.inputs(workload)}
+    return {**handout, **lab.starter(workload), **lab.inputs(workload)}
 
 
 def solution(lab: Lab[Any], workload: bytes, edits: Iterable[Edit] = ()) -> dict[str, bytes]:
     """The reference's scripts, and the results of running them on the workload."""
-    scripts = files_in(lab.solution)
+    scripts = lab.scripts(workload)
     for edit in edits:
         scripts[edit.file] = edit.applied_to(scripts[edit.file].decode()).encode()
     results = lab.solve(workload, scripts, partial(replay, sandbox=Sandbox.REDIRECT))

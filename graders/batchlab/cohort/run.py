@@ -139,10 +139,11 @@ def _cohort(
         warnings.append(f"More than one upload, of which you must keep one: {', '.join(doubled)}")
     if download.ignored:
         warnings.append(f"Not taken for uploads: {', '.join(download.ignored[:20])}")
+    usual = lab.read_workload(lab.folder / lab.input_name)
     similar = similarity.clusters(
         {id: one.fingerprints for id, one in graded.items()},
-        starter=similarity.fingerprints(files_in(lab.folder / "starter")),
-        reference=similarity.fingerprints(files_in(lab.solution)),
+        starter=similarity.fingerprints(lab.starter(usual)),
+        reference=similarity.fingerprints(lab.scripts(usual)),
         teams={upload.id: upload.variant for upload in download.uploads},
     )
     return Cohort(lab.name, course.name, download.layout, isolated, not workload, warnings, similar)

@@ -20,8 +20,9 @@ class Grading:
 
     def step(self, number: int) -> StepResult:
         """A step may rest on earlier ones, so those are judged first."""
+        first = number if self.lab.independent_steps else 0
         for step in self.lab.steps:
-            if step.number <= number and step.number not in self._judged:
+            if first <= step.number <= number and step.number not in self._judged:
                 self._judged[step.number] = judged = self._judge(step)
                 self.work.statuses[step.number] = judged.status
         return self._judged[number]
@@ -29,6 +30,13 @@ class Grading:
     def result(self) -> Result:
         steps = [self.step(step.number) for step in self.lab.steps]
         return _result(self.lab, self.task, steps, *self.lab.notes(self.work))
+
+    def result_so_far(self) -> Result:
+        """Of the steps that have been asked for, where a lab lets the others go unjudged."""
+        if not (self.lab.independent_steps and 0 < len(self._judged) < len(self.lab.steps)):
+            return self.result()
+        steps = [self._judged[number] for number in sorted(self._judged)]
+        return _result(self.lab, self.task, steps, "The other steps were not judged.")
 
     def charts(self) -> list[Chart]:
         """Work that is broken has none. Its steps say what is wrong."""

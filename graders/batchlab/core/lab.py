@@ -13,7 +13,7 @@ from batchlab.core.errors import GraderError
 from batchlab.core.job import Job, Replayer
 from batchlab.core.rules import Rule, Step, rules_in
 from batchlab.core.script_run import Limits
-from batchlab.core.storage import FIXTURES
+from batchlab.core.storage import FIXTURES, files_in
 from batchlab.core.work import Files, W, Work
 from batchlab_reference.formats.text import MIB, parse_json, read_bytes
 
@@ -69,6 +69,8 @@ class Lab(Generic[W]):
     files: tuple[str, ...]
     """The scripts and result files at the top of a finished submission."""
     input_name = "workload.json"
+    independent_steps = False
+    """Whether no step asks how an earlier one went. Then `-k` judges only those that it selects."""
     work_dir = "/root/lb2"
     work_class: type[Work[Any]] = Work
     steps: tuple[Step, ...] = ()
@@ -135,6 +137,14 @@ class Lab(Generic[W]):
     def inputs(self, workload: bytes) -> Files:
         """The files that a student gets of a workload."""
         return {self.input_name: workload}
+
+    def starter(self, workload: bytes, /) -> Files:
+        """The code that a student begins with."""
+        return files_in(self.folder / "starter")
+
+    def scripts(self, workload: bytes, /) -> Files:
+        """The reference's code."""
+        return files_in(self.solution)
 
     def solve(self, workload: bytes, scripts: Files, replayer: Replayer) -> Files:
         """The rest of a right submission: the files that the reference's scripts write."""

@@ -26,6 +26,7 @@ class TimedRunner(Runner):
         super().__init__(model, settings, mix)
         self.now_ms = 0.0
         self.steps: list[list[Chunk]] = []
+        self.ends_ms: list[float] = []
         self.next_tokens: list[list[int]] = []
 
     def run(self, chunks: list[Chunk]) -> list[int]:
@@ -37,6 +38,7 @@ class TimedRunner(Runner):
             return []
         self.steps.append(chunks)
         self.now_ms += STEP_MS + TOKEN_MS * sum(len(chunk.tokens) for chunk in chunks)
+        self.ends_ms.append(self.now_ms)
         self.next_tokens.append(super().run(chunks))
         return list(self.next_tokens[-1])
 
@@ -53,7 +55,9 @@ def serve(
         while coming and coming[0].arrival_ms <= runner.now_ms:
             inside.add(coming[0].id)
             engine.add(coming.popleft())
-        ended = engine.step()
+        if not isinstance(ended := engine.step(), dict):
+            raise TypeError("`step` must return a dict, which is empty if no request ended")
         tries = 0 if inside & ended.keys() else tries + 1
         inside -= ended.keys()
-        yield from ended.items()
+        for id, output in ended.items():
+            yield int(id), [*map(int, output)]

@@ -1,0 +1,288 @@
+"""The steps that an engine gave its runner, run again on a pool that holds names and no numbers.
+
+A slot's name stands for a token and all the tokens before it. If every chunk finds its own names
+in its blocks, the engine computed what the slow way does. If not, the names say whose keys it read.
+All counts of work are taken here, so none rests on the engine's word.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from batchlab_reference.engine.clock import STEP_MS, TOKEN_MS
+from batchlab_reference.engine.request import Chunk, Request
+from batchlab_reference.solutions.engine.cases import VOCAB, Case
+
+
+class Fault(Exception):
+    """`mistake` and `hint` name the likely cause of what was seen."""
+
+    def __init__(self, seen: str, mistake: str | None = None, hint: str = "") -> None:
+        super().__init__(seen)
+        self.seen, self.mistake, self.hint = seen, mistake, hint
+
+
+@dataclass
+class Reply:
+    """What the harness sends back for one case."""
+
+    steps: list[list[Chunk]] = field(default_factory=list)
+    next_tokens: list[list[int]] = field(default_factory=list)
+    outputs: list[tuple[int, list[int]]] = field(default_factory=list)
+    out: list[float] = field(default_factory=list)
+    pool: list[float] = field(default_factory=list)
+    calls: list[tuple[int, int]] = field(default_factory=list)
+    error: str = ""
+
+
+class Progress:
+    def __init__(self, request: Request) -> None:
+        self.request, self.tokens = request, list(request.prompt)
+        self.names: list[int] = []
+        self.computed = self.furthest = 0
+        self.table: list[int] = []
+        self.kept_table = False
+        """Whether it has started again in the blocks that it had before."""
+        self.cached = 0
+        self.unused_token: int | None = None
+        self.token_ms: list[float] = []
+        self.ended = False
+
+    @property
+    def output(self) -> list[int]:
+        return self.tokens[len(self.request.prompt) :]
+
+
+class Step(NamedTuple):
+    """As things stood when the step began. The lists hold the ids of requests."""
+
+    number: int
+    chunks: list[Chunk]
+    waiting: list[int]
+    """Have arrived, and have not yet run."""
+    begun: list[int]
+    """Have run, and have not ended."""
+    decoding: list[int]
+    """Those of `begun` that have a first token."""
+    blocks_needed: int
+    """For all the tokens of `begun`."""
+    made: list[int]
+    """Got a token in this step."""
+
+    @property
+    def tokens(self) -> int:
+        return sum(len(chunk.tokens) for chunk in self.chunks)
+
+    @property
+    def ids(self) -> set[int]:
+        return {chunk.request_id for chunk in self.chunks}
+
+    @property
+    def starting(self) -> set[int]:
+        return self.ids.intersection(self.waiting)
+
+
+class Trace:
+    """Making one raises a `Fault` unless every request ended with its own tokens."""
+
+    def __init__(self, case: Case, reply: Reply) -> None:
+        self.case, self.settings = case, case.settings
+        self.requests = {request.id: Progress(request) for request in case.requests}
+        self.steps: list[Step] = []
+        self.recomputed = self.prefilled = 0
+        self._now_ms = 0.0
+        self._names: dict[tuple[int, int], int] = {}
+        self._token_of: list[int] = []
+        size = self.settings.block_size
+        self._pool = [[-1] * size for _ in range(self.settings.num_blocks)]
+        self._writer: dict[int, Progress] = {}
+        self._given_again = False
+        for number, chunks in enumerate(reply.steps):
+            tokens = reply.next_tokens[number] if number < len(reply.next_tokens) else []
+            self._step(chunks, tokens)
+        self._check_end(reply)
+
+    def _step(self, chunks: list[Chunk], next_tokens: Sequence[int]) -> None:
+        left = [one for one in self.requests.values() if not one.ended]
+        self._now_ms = max(self._now_ms, min((one.request.arrival_ms for one in left), default=0))
+        here = [one for one in left if one.request.arrival_ms <= self._now_ms]
+        begun = [one for one in here if one.furthest]
+        step = Step(
+            len(self.steps) + 1,
+            chunks,
+            waiting=[one.request.id for one in here if not one.furthest],
+            begun=[one.request.id for one in begun],
+            decoding=[one.request.id for one in begun if one.token_ms],
+            blocks_needed=sum(self.settings.blocks_for(len(one.tokens)) for one in begun),
+            made=[],
+        )
+        self.steps.append(step)
+        self._now_ms += STEP_MS + TOKEN_MS * step.tokens
+        for index, chunk in enumerate(chunks):
+            try:
+                one = self._owner(chunk, step)
+                self._check_tokens(one, chunk)
+                self._compute(one, chunk)
+            except Fault as fault:
+                seen = f"in step {step.number}, request {chunk.request_id} {fault.seen}"
+                raise Fault(seen, fault.mistake, fault.hint) from None
+            if len(next_tokens) == len(chunks) and 0 <= next_tokens[index] < VOCAB:
+                self._take(one, next_tokens[index], step)
+
+    def _owner(self, chunk: Chunk, step: Step) -> Progress:
+        one = self.requests.get(chunk.request_id)
+        if one and one.ended:
+            if one.tokens[-1] in one.request.stop_tokens:
+                hint = "A request also ends at one of its `stop_tokens`."
+                raise Fault("runs on after its stop token", "stop-token-ignored", hint)
+            hint = "It has its `max_new_tokens`. `Request.ends_with` says when to stop."
+            raise Fault("runs on after its end", "runs-past-the-end", hint)
+        if not one or chunk.request_id not in (*step.waiting, *step.begun):
+            raise Fault("is not a request that has arrived")
+        if not chunk.tokens:
+            if not one.furthest and chunk.start >= len(one.tokens):
+                hint = "Even if a whole prompt is cached, its last token must run, for its logits."
+                raise Fault("has a chunk of no tokens", "whole-prompt-cached", hint)
+            raise Fault("has a chunk of no tokens", "empty-chunk", "Leave it out of this step.")
+        return one
+
+    def _check_tokens(self, one: Progress, chunk: Chunk) -> None:
+        start, count = chunk.start, len(chunk.tokens)
+        if start >= 0 and chunk.tokens == one.tokens[start : start + count]:
+            return
+        seen = f"has tokens at position {start} that are not its own there"
+        if chunk.tokens == one.tokens[one.computed : one.computed + count]:
+            seen = f"has the tokens of position {one.computed}, with start={start}"
+            if start == 0:
+                hint = "`start` counts from the beginning of the request, and not of the chunk."
+                raise Fault(seen, "position-restarts", hint)
+            if abs(start - one.computed) == 1:
+                hint = "`start` is the number of the request's tokens that are in the cache."
+                raise Fault(seen, "position-off-by-one", hint)
+        if one.unused_token in chunk.tokens and not one.token_ms:
+            hint = "Only the chunk that ends a prompt makes a token. Drop what the others return."
+            raise Fault(seen, "token-from-mid-prompt", hint)
+        if count == 1 and one.token_ms and start == len(one.tokens) - 1 and len(self.requests) > 1:
+            hint = "The runner returns one token for each chunk, in the order of the chunks."
+            raise Fault(seen, "tokens-mixed-up", hint)
+        raise Fault(seen)
+
+    def _compute(self, one: Progress, chunk: Chunk) -> None:
+        size, start, end = self.settings.block_size, chunk.start, chunk.start + len(chunk.tokens)
+        table = chunk.block_table[: self.settings.blocks_for(end)]
+        if len(table) * size < end:
+            hint = "Give it blocks for all its positions, this chunk's too, before the step."
+            seen = f"needs {end} slots, and its table has {len(table)} blocks of {size}"
+            raise Fault(seen, "table-too-short", hint)
+        if wrong := [block for block in table if not 0 <= block < len(self._pool)]:
+            raise Fault(f"has block {wrong[0]}, and the pool has only {len(self._pool)} blocks")
+        if not one.furthest:
+            one.cached = start
+            if start % size and (start // size + 1) * size > len(one.tokens):
+                seen = f"takes block {table[start // size]} from the cache, and it is not full"
+                hint = "Its owner writes to the rest of it. Share only whole blocks."
+                raise Fault(seen, "partial-block-shared", hint)
+        one.kept_table |= bool(one.table) and not start and chunk.block_table[: len(one.table)] == one.table
+
+        for token in one.tokens[len(one.names) : end]:
+            key = (one.names[-1] if one.names else -1, token)
+            if key not in self._names:
+                self._names[key] = len(self._token_of)
+                self._token_of.append(token)
+            one.names.append(self._names[key])
+        for position in range(start, end):
+            block = table[position // size]
+            self._given_again |= self._writer.get(block, one) is not one
+            self._pool[block][position % size], self._writer[block] = one.names[position], one
+        found = [name for block in table for name in self._pool[block]][:end]
+        if found != one.names[:end]:
+            position = next(n for n, name in enumerate(found) if name != one.names[n])
+            raise self._misread(one, table, position, found[position])
+
+        self.recomputed += max(0, min(end, one.furthest) - start)
+        self.prefilled += max(0, min(end, len(one.request.prompt)) - start)
+        one.computed, one.furthest, one.table = end, max(end, one.furthest), table
+
+    def _misread(self, one: Progress, table: list[int], position: int, name: int) -> Fault:
+        index = position // (size := self.settings.block_size)
+        block, writer = table[index], self._writer.get(table[index])
+        holds = "nothing was written there"
+        if name >= 0 and writer:
+            whose = "other keys of its own" if writer is one else f"request {writer.request.id}'s keys"
+            holds = f"that slot holds {whose}"
+        seen = f"reads position {position} from block {block}, but {holds}"
+        if not one.furthest and position < one.cached:
+            tokens = [self._token_of[n] for n in self._pool[block] if n >= 0]
+            if tokens == one.tokens[index * size : (index + 1) * size]:
+                seen += ", for the same tokens after different ones"
+                hint = "A key depends on all the tokens before it, so a block's hash must too."
+                return Fault(seen, "hash-without-parent", hint)
+            if name < 0:
+                hint = "A block can be shared only once it has been computed."
+                return Fault(seen, "shared-before-computed", hint)
+            hint = "When a block is taken for something else, forget its hash."
+            return Fault(seen, "stale-hash", hint)
+        if any(other.kept_table for other in self.requests.values()):
+            hint = "A preempted request gives its blocks back, so its table must be emptied."
+            return Fault(seen, "block-kept-after-preemption", hint)
+        if position >= one.computed and name < 0:
+            return Fault(seen, "tokens-skipped", "`computed` moves on by the tokens that ran.")
+        if one.table[index : index + 1] not in ([block], []):
+            hint = "A request that loses its blocks starts again from position 0."
+            return Fault(seen, "resumed-without-recomputing", hint)
+        if any(other.cached for other in self.requests.values()):
+            hint = "Count each block's users, and free it only when the last has left."
+            return Fault(seen, "shared-block-freed", hint)
+        return Fault(seen, "block-given-twice", "A block belongs to one request until it is freed.")
+
+    def _take(self, one: Progress, token: int, step: Step) -> None:
+        if one.computed < len(one.tokens):
+            one.unused_token = token
+            return
+        one.tokens.append(token)
+        one.token_ms.append(self._now_ms)
+        one.ended = one.request.ends_with(one.output)
+        step.made.append(one.request.id)
+
+    def _check_end(self, reply: Reply) -> None:
+        outputs = dict(reply.outputs)
+        for id, output in reply.outputs:
+            if (one := self.requests.get(id)) and one.ended and output == one.output:
+                continue
+            seen = f"the output returned for request {id} is not what its steps made"
+            if one and output == one.tokens:
+                raise Fault(seen, "prompt-in-output", "Return only the new tokens.")
+            if one and one.furthest and not one.ended:
+                raise Fault(f"request {id} was returned before its end", "ended-early")
+            if not one or not one.furthest:
+                hint = "Every token must come from `runner.run`, and the check counts those steps."
+                raise Fault(seen, "not-computed", hint)
+            raise Fault(seen)
+        left = [one for id, one in self.requests.items() if id not in outputs]
+        if not left and not reply.error:
+            return
+        seen = f"the engine {reply.error}" if reply.error else f"request {left[0].request.id} "
+        if not reply.error and left[0].ended:
+            raise Fault(f"{seen}ended, and `step` never returned it", "never-returned")
+        seen += "" if reply.error else "never ends"
+        seen += f", after {len(self.steps)} steps" * bool(self.steps)
+        raise Fault(seen, *self._why_stuck(left, reply.error))
+
+    def _why_stuck(self, left: list[Progress], error: str) -> tuple[str | None, str]:
+        blocks_for, blocks = self.settings.blocks_for, len(self._pool)
+        # Other exceptions say more by themselves than a guess would.
+        out_of_blocks = not error or "empty" in error or "StopIteration" in error
+        if not left or not self.steps or not out_of_blocks:
+            return None, ""
+        needs = [blocks_for(len(one.tokens)) for one in left if one.furthest]
+        if len(left) == 1 and blocks_for(len(left[0].tokens)) == blocks:
+            hint = "It is alone and needs the whole pool. Has every block been given back?"
+            return "block-leaked", hint
+        if len(needs) > 1 and sum(needs) > blocks and not self.recomputed:
+            return "no-preemption", "The pool is full, so a request must give up its blocks."
+        some_ended = len(left) < len(self.requests)
+        if some_ended and not self._given_again and len(self._writer) > blocks // 2:
+            return "blocks-never-freed", "A request that ends gives its blocks back."
+        if not error and self.recomputed > 4 * sum(len(one.tokens) for one in left):
+            return "preempted-for-ever", "Let one request, such as the oldest, reach its end."
+        return None, ""

@@ -1,0 +1,1 @@
+from batching import Engine as ChunkedEngine

@@ -1,0 +1,5 @@
+from batching import Engine
+
+
+class PrefixEngine(Engine):
+    sharing = True

@@ -1,0 +1,5 @@
+from core import Core
+
+
+class PolicyEngine(Core):
+    step_tokens = 56
