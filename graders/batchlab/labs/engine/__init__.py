@@ -38,6 +38,9 @@ class EngineLab(kit.Lab[Workload]):
         rules = self.parse(data).rules
         return [f"Step {n}: {words}" for n, words in rules.in_words().items()] if rules else []
 
+    def example(self, data: bytes, step: int, /) -> kit.Example:
+        return kit.Example(self._examples(data, [step]), {}, "demo.py", f"/opt/fixtures/{EXAMPLES}")
+
     def read_workload(self, path: Path) -> bytes:
         return workload.read(path)
 
