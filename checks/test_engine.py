@@ -120,7 +120,9 @@ class TestPrefix:
     def test_prefill(self, work: Work) -> Finding:
         """a common system prompt cuts prefill 8 times"""
         trace = work.largest(6)
-        assert measures.prompt_tokens(trace) >= 8 * trace.prefilled, why.too_much_prefill(work, trace)
+        assert measures.prompt_tokens(trace) >= 8 * trace.prefilled, why.too_much_prefill(
+            work, trace
+        )
         return work.finding(6)
 
 

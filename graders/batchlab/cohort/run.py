@@ -11,7 +11,7 @@ from batchlab.cohort import outputs, remote, similarity
 from batchlab.cohort.grading import Graded, grade_upload, settings_digest, unanswered
 from batchlab.cohort.journal import Journal, open_journal
 from batchlab.cohort.summary import Summary
-from batchlab.core.storage import digest, files_in
+from batchlab.core.storage import digest
 from batchlab.core.task import Sandbox
 from batchlab.course.assignment import Assignment
 from batchlab.intake import archives

@@ -32,10 +32,9 @@ class Config(NamedTuple):
     top_k: int = 2
 
 
-class MLP(NamedTuple):
-    gate: Array
-    up: Array
-    down: Array
+class MLP:
+    def __init__(self, gate: Array, up: Array, down: Array) -> None:
+        self.gate, self.up, self.down = gate, up, down
 
     def __call__(self, x: Array) -> Array:
         gate = x @ self.gate

@@ -24,7 +24,7 @@ def llama(settings: Mapping[str, Any], tensors: Mapping[str, Array]) -> Model:
             return tensors[f"model.layers.{number}.{name}.weight"].T
 
         q, k, v, out = (weight(f"self_attn.{name}_proj") for name in "qkvo")
-        mlp = MLP(*(weight(f"mlp.{name}_proj") for name in MLP._fields))
+        mlp = MLP(*(weight(f"mlp.{name}_proj") for name in ("gate", "up", "down")))
         before, after = weight("input_layernorm"), weight("post_attention_layernorm")
         return Layer(before, q, k, v, out, after, [mlp])
 

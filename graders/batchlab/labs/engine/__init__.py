@@ -29,7 +29,7 @@ class EngineLab(kit.Lab[Workload]):
     work_class = EngineWork
 
     def draw(self, draw: kit.Draw, /) -> dict[str, Any]:
-        return {"format": 1, "seed": draw.whole(0, 2**52)}
+        return {"format": 1, "seed": draw.seed()}
 
     def exam_workload(self, draw: kit.Draw, /) -> dict[str, Any]:
         return self.draw(draw) | {"rules": Rules.drawn(draw)}

@@ -14,7 +14,9 @@ Search = Callable[[Trace], list[Step]]
 
 def first(work: Work, step: int, search: Search) -> tuple[Trace, Step] | None:
     """The first step that the search finds, in the smallest case that has one."""
-    return next(((trace, found[0]) for trace in work.traces(step) if (found := search(trace))), None)
+    return next(
+        ((trace, found[0]) for trace in work.traces(step) if (found := search(trace))), None
+    )
 
 
 def _at(work: Work, number: int, found: tuple[Trace, Step], text: str, name: str) -> kit.Failed:
@@ -107,7 +109,9 @@ def too_much_prefill(work: Work, trace: Trace) -> kit.Failed:
     if not hits:
         hint = "No request took a block from the cache. A freed block keeps its hash until reuse."
         return work.failed(6, text + hint, "nothing-cached")
-    hint = f"{len(hits)} requests took up to {max(hits)} tokens from the cache. Take all that match."
+    hint = (
+        f"{len(hits)} requests took up to {max(hits)} tokens from the cache. Take all that match."
+    )
     return work.failed(6, text + hint, "cache-underused")
 
 
@@ -121,7 +125,7 @@ def expert_calls(work: Work) -> kit.Failed | None:
             return work.failed(7, f"On {call.title}: {text}", "expert-per-token")
         text = (
             f"the experts ran on {sum(rows for _, rows in reply.calls)} rows, and the router chose "
-            f"{sum(rows for _, rows in call.calls or ())}. Call each on just the rows that chose it."
+            f"{sum(rows for _, rows in call.calls or ())}. Call each on just its own rows."
         )
         return work.failed(7, f"On {call.title}: {text}", "every-expert-runs")
     return None

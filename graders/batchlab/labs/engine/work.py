@@ -63,7 +63,7 @@ class EngineWork(kit.Work[Workload]):
         return f"An earlier step does not pass, so this one ran on the reference's {files}."
 
     def _choose(self, step: int) -> bool:
-        """Our files stand in only for a step that has lost its own points, or a fault could hide."""
+        """Our files stand in only where a step has lost its points, or a fault could hide."""
         if step not in self._on_ours:
             self._on_ours[step] = False
             if step in _BUILDS_ON and (own := self._complaint(step)):
@@ -71,7 +71,8 @@ class EngineWork(kit.Work[Workload]):
                 # The same fault on both is this step's own, whatever the earlier ones do.
                 same = (self._complaint(step) or "").startswith(own)
                 self._on_ours[step] = not same and any(
-                    self._choose(earlier) or self._complaint(earlier) for earlier in _BUILDS_ON[step]
+                    self._choose(earlier) or self._complaint(earlier)
+                    for earlier in _BUILDS_ON[step]
                 )
         return self._on_ours[step]
 

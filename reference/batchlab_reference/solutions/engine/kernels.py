@@ -30,11 +30,13 @@ class Call(NamedTuple):
     """Each expert that is used, with its number of tokens."""
 
 
-def wrong_at(got: list[float], right: Array) -> tuple[int, ...] | None:
+def wrong_at(
+    got: list[float], right: Array, tolerance: float = TOLERANCE
+) -> tuple[int, ...] | None:
     """The index of the first value that is off. Where `right` holds NaN, so must `got`."""
     if len(got) != right.size:
         return (0,) * right.ndim
-    off = ~np.isclose(np.reshape(got, right.shape), right, 0, TOLERANCE, equal_nan=True)
+    off = ~np.isclose(np.reshape(got, right.shape), right, 0, tolerance, equal_nan=True)
     return tuple(map(int, np.argwhere(off)[0])) if off.any() else None
 
 
@@ -99,7 +101,9 @@ def paged_calls(modules: Modules, model: Model, draw: Draw) -> Iterator[Call]:
         given = {"q": q[start:].tolist(), "k": k[start:].tolist(), "v": v[start:].tolist()}
         given |= {"pool": pool.tolist(), "table": table, "start": start, "dtype": dtype}
         store(model.config, q[start:], k[start:], v[start:], pool, table, start)
-        title = f"{count} new token(s) at start={start}, with the table {table} and blocks of {size}"
+        title = (
+            f"{count} new token(s) at start={start}, with the table {table} and blocks of {size}"
+        )
         yield Call(title, given, out[start:], pool)
 
 
@@ -108,7 +112,7 @@ def mixture_calls(modules: Modules, model: Model, draw: Draw) -> Iterator[Call]:
     for count, dtype in zip((1, 2, 5, 40, 40), cycle(_DTYPES)):
         x = clear_rows(model, draw, count)
         out = modules["slow"].mix(x, layer.router, layer.mlps, top_k)
-        used, tokens = np.unique(np.argsort(-x @ layer.router)[:, :top_k], return_counts=True)
+        used, tokens = np.unique(np.argsort(-_scores(model, x))[:, :top_k], return_counts=True)
         calls = list(zip(used.tolist(), tokens.tolist(), strict=True))
         yield Call(f"{count} token(s)", {"x": x.tolist(), "dtype": dtype}, out, calls=calls)
 
@@ -117,8 +121,12 @@ def clear_rows(model: Model, draw: Draw, count: int) -> Array:
     """Hidden states whose choice of experts has a margin, so that rounding cannot change it."""
     random = np.random.RandomState(draw.whole(0, 2**31))
     x = random.normal(size=(2 * count + 20, model.config.width))
-    scores, top_k = -np.sort(-x @ model.layers[-1].router), model.config.top_k
+    scores, top_k = -np.sort(-_scores(model, x)), model.config.top_k
     return np.asarray(x[scores[:, top_k - 1] - scores[:, top_k] > 0.01][:count])
+
+
+def _scores(model: Model, x: Array) -> Array:
+    return np.asarray(x @ np.asarray(model.layers[-1].router))
 
 
 def _attention_of(modules: Modules, model: Model, draw: Draw, count: int) -> list[list[Array]]:

@@ -100,7 +100,11 @@ class Rules(NamedTuple):
                 "min(seq.pending, budget, "
                 f"self.settings.max_num_batched_tokens * {self.chunk_eighths} // 8)",
             ),
-            ("preemption.py", "return wanted", f"return {self.reserve} * bool(self.running) + wanted"),
+            (
+                "preemption.py",
+                "return wanted",
+                f"return {self.reserve} * bool(self.running) + wanted",
+            ),
             (
                 "prefix.py",
                 "return blocks\n",

@@ -15,12 +15,12 @@ from batchlab_reference.solutions.engine.trace import Fault, Reply, Trace
 
 _CALLS = {1: kernels.cache_calls, 2: kernels.paged_calls, 7: kernels.mixture_calls}
 
-_NO_SLOW_WAY = b'''def _refuse(*arguments, **keywords):
+_NO_SLOW_WAY = b"""def _refuse(*arguments, **keywords):
     raise RuntimeError("slow.py is there to compare with, and cannot be called in a check")
 
 
 attention = mix = logits = generate = _refuse
-'''
+"""
 
 
 class Suite:
@@ -53,7 +53,11 @@ class Suite:
         else:
             given = [case.as_json() for case in self.cases(step)]
         model = {"config": self.config(step), "seed": self.seed}
-        return model | {"subject": subject or PARTS[step].subject, "use": PARTS[step].use, "cases": given}
+        return model | {
+            "subject": subject or PARTS[step].subject,
+            "use": PARTS[step].use,
+            "cases": given,
+        }
 
     def check_calls(self, step: int, replies: list[Reply]) -> None:
         for call, reply in zip(self.calls(step), _padded(replies, self.calls(step)), strict=False):
@@ -85,7 +89,7 @@ def in_process(modules: sources.Modules, job: dict[str, Any]) -> list[Reply]:
 
 
 def without_a_model(kind: Any, case: cases.Case) -> Trace:
-    """An engine's schedule alone. Without stop tokens, it does not depend on what the tokens are."""
+    """An engine's schedule alone. Without stop tokens, the model has no say in it."""
     runner = _ZerosRunner(random_model(Config(1, 1, 1, 1, 1, 2), 0), case.settings)
     outputs = list(serve(kind(runner, case.settings), runner, case.requests))
     return Trace(case, Reply(runner.steps, runner.next_tokens, outputs))

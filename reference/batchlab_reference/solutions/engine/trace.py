@@ -182,7 +182,9 @@ class Trace:
                 seen = f"takes block {table[start // size]} from the cache, and it is not full"
                 hint = "Its owner writes to the rest of it. Share only whole blocks."
                 raise Fault(seen, "partial-block-shared", hint)
-        one.kept_table |= bool(one.table) and not start and chunk.block_table[: len(one.table)] == one.table
+        one.kept_table |= (
+            bool(one.table) and not start and chunk.block_table[: len(one.table)] == one.table
+        )
 
         for token in one.tokens[len(one.names) : end]:
             key = (one.names[-1] if one.names else -1, token)
@@ -208,7 +210,9 @@ class Trace:
         block, writer = table[index], self._writer.get(table[index])
         holds = "nothing was written there"
         if name >= 0 and writer:
-            whose = "other keys of its own" if writer is one else f"request {writer.request.id}'s keys"
+            whose = (
+                "other keys of its own" if writer is one else f"request {writer.request.id}'s keys"
+            )
             holds = f"that slot holds {whose}"
         seen = f"reads position {position} from block {block}, but {holds}"
         if not one.furthest and position < one.cached:

@@ -42,7 +42,9 @@ def try_logits(step: str, model: Model) -> bool:
             return attend
 
         pieces = [(0, 5), (5, 6), (6, 7), (7, 19), (19, 20)]
-        hidden = np.concatenate([model.forward(TOKENS[a:b], attend_from(a), mix) for a, b in pieces])
+        hidden = np.concatenate(
+            [model.forward(TOKENS[a:b], attend_from(a), mix) for a, b in pieces]
+        )
     off = np.abs(model.logits(hidden) - logits(model, TOKENS)).max(axis=1)
     wrong = np.flatnonzero(~(off < 1e-3))
     print(f"  The logits are off by at most {off.max():.1e}.")
