@@ -53,8 +53,9 @@ class TestBatching:
         """a request starts as soon as there is a place"""
         found = why.first(work, 3, measures.with_a_free_place)
         assert not found, why.free_place(work, found)
-        why.against_the_exam(work, 3)
         return work.finding(3)
+
+    test_drawn_rule = why.drawn_rule(3)
 
 
 @LAB.step(4, "Chunked prefill")
@@ -67,7 +68,6 @@ class TestChunked:
         """no step is over the token budget or max_num_seqs"""
         found = why.first(work, 4, measures.over_limits)
         assert not found, why.over_limits(work, 4, found)
-        why.against_the_exam(work, 4)
 
     def test_decodes(self, work: Work) -> None:
         """every decoding request is in every step"""
@@ -80,6 +80,8 @@ class TestChunked:
         assert not found, why.half_empty(work, found)
         return work.finding(4)
 
+    test_drawn_rule = why.drawn_rule(4)
+
 
 @LAB.step(5, "Preemption")
 class TestPreemption:
@@ -91,7 +93,6 @@ class TestPreemption:
         """no step is over the token budget or max_num_seqs"""
         found = why.first(work, 5, measures.over_limits)
         assert not found, why.over_limits(work, 5, found)
-        why.against_the_exam(work, 5)
 
     def test_pool_is_used(self, work: Work) -> None:
         """no request waits for blocks while half the pool would stay free"""
@@ -104,6 +105,8 @@ class TestPreemption:
         assert trace.recomputed <= measures.needed_tokens(trace), why.wasteful(work, trace)
         return work.finding(5)
 
+    test_drawn_rule = why.drawn_rule(5)
+
 
 @LAB.step(6, "Prefix caching")
 class TestPrefix:
@@ -115,7 +118,6 @@ class TestPrefix:
         """no step is over the token budget or max_num_seqs"""
         found = why.first(work, 6, measures.over_limits)
         assert not found, why.over_limits(work, 6, found)
-        why.against_the_exam(work, 6)
 
     def test_prefill(self, work: Work) -> Finding:
         """a common system prompt cuts prefill 8 times"""
@@ -124,6 +126,8 @@ class TestPrefix:
             work, trace
         )
         return work.finding(6)
+
+    test_drawn_rule = why.drawn_rule(6)
 
 
 @LAB.step(7, "A mixture of experts")
@@ -148,7 +152,6 @@ class TestPolicy:
         """no step is over the token budget or max_num_seqs"""
         found = why.first(work, 8, measures.over_limits)
         assert not found, why.over_limits(work, 8, found)
-        why.against_the_exam(work, 8)
 
     def test_targets(self, work: Work) -> Finding:
         """75% of requests meet both targets, and more than under first come, first served"""
@@ -156,3 +159,5 @@ class TestPolicy:
         assert met >= 0.75 * len(trace.requests), why.off_target(work)
         assert met > work.once(why.first_come), why.off_target(work)
         return work.finding(8, why.on_target(work))
+
+    test_drawn_rule = why.drawn_rule(8)

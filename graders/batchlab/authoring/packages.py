@@ -20,8 +20,10 @@ from batchlab.reports.platforms import FAILED
 from batchlab_reference.errors import InputError
 
 _TEMPLATES = FIXTURES / "platforms"
-# Students' scripts may import NumPy. The command line, cohorts and probes need the rest.
-_FOR_GRADING = re.compile(r"(charset-normalizer|jsonschema|msgspec|numpy|pyyaml|threadpoolctl)\b")
+# Students' scripts may import NumPy and pytest. The command line, cohorts and probes need the rest.
+_FOR_GRADING = re.compile(
+    r"(charset-normalizer|jsonschema|msgspec|numpy|pytest(?!-)|pyyaml|threadpoolctl)\b"
+)
 _OURS = re.compile(r"batchlab(?![\w.-])|.*extra ==")
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 
 from batchlab import kit
 from batchlab.labs.engine.work import EngineWork as Work
@@ -160,9 +161,11 @@ def off_target(work: Work) -> kit.Failed:
     return work.failed(8, text + "What do the short prompts wait for?", "head-of-line-blocking")
 
 
-def against_the_exam(work: Work, number: int) -> None:
-    """Outside an exam there are no such rules."""
-    rules = work.workload.rules
-    if rules and (found := first(work, number, lambda t: measures.against(rules, number, t))):
-        text = f"this rule does not hold: {rules.in_words()[number]}"
-        raise _at(work, number, found, text, "exam-rule")
+def drawn_rule(number: int) -> kit.Rule[Work]:
+    def check(work: Work) -> None:
+        rules = work.workload.rules
+        if rules and (found := first(work, number, partial(measures.against, rules, number))):
+            text = f"this rule does not hold: {rules.in_words()[number]}"
+            raise _at(work, number, found, text, "drawn-rule")
+
+    return kit.Rule("in an exam, the rule that was drawn for you holds", check)

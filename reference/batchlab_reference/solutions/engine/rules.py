@@ -36,6 +36,8 @@ class Rules(NamedTuple):
     least_shared: int
     routed_quarters: int
     prompts_per_step: int
+    lane_tokens: int
+    """Only `repair` has a CPU lane."""
 
     @classmethod
     def drawn(cls, draw: Draw) -> "Rules":
@@ -49,6 +51,7 @@ class Rules(NamedTuple):
             least_shared=draw.whole(2, 3),
             routed_quarters=draw.whole(5, 10),
             prompts_per_step=draw.whole(2, 3),
+            lane_tokens=draw.whole(4, 6),
         )
 
     def rank(self, prompt: list[int]) -> int:
@@ -112,5 +115,6 @@ class Rules(NamedTuple):
             ),
             ("slow.py", "out[row] += odds", f"out[row] += {scale} * odds"),
             ("experts.py", "rows, weights[rows,", f"rows, {scale} * weights[rows,"),
+            ("offload.py", "LANE_TOKENS = 2", f"LANE_TOKENS = {self.lane_tokens}"),
             ("policy.py", "for seq in prompts:", f"for seq in prompts[:{self.prompts_per_step}]:"),
         ]

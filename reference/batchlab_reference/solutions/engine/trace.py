@@ -32,6 +32,7 @@ class Reply:
     out: list[float] = field(default_factory=list)
     pool: list[float] = field(default_factory=list)
     calls: list[tuple[int, int]] = field(default_factory=list)
+    events: list[tuple[str, int]] = field(default_factory=list)
     error: str = ""
 
 

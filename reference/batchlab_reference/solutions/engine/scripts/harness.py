@@ -32,6 +32,10 @@ def run(job: Json) -> list[Json]:
     return replies
 
 
+def run_each(jobs: list[Json]) -> list[list[Json]]:
+    return [run(job) for job in jobs]
+
+
 def cache(kind: Any, model: Model, case: Json, reply: Json) -> None:
     layers = [[np.array(x, case["dtype"]) for x in layer] for layer in case["layers"]]
     caches, outs, start = [kind(model.config) for _ in layers], [], 0
@@ -62,6 +66,16 @@ def mixture(function: Any, model: Model, case: Json, reply: Json) -> None:
     experts = [counted(number) for number in range(len(layer.mlps))]
     out = function(x, layer.router, experts, model.config.top_k)
     reply |= {"out": _like(x, out).ravel().tolist(), "calls": calls}
+
+
+def offloaded(kind: Any, model: Model, case: Json, reply: Json) -> None:
+    from batchlab_reference.solutions.repair.scripts.device import Device, quantized
+
+    layer = quantized(model).layers[-1]
+    mix = kind(device := Device(layer.mlps))
+    steps = (np.array(x, case["dtype"]) for x in case["steps"])
+    outs = [_like(x, mix(x, layer.router, layer.mlps, model.config.top_k)) for x in steps]
+    reply |= {"out": np.concatenate(outs).ravel().round(4).tolist(), "events": device.events}
 
 
 def traffic(kind: Any, model: Model, case: Json, reply: Json) -> None:

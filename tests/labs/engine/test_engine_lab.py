@@ -8,6 +8,7 @@ from batchlab import catalog
 from batchlab.authoring import materials
 from batchlab.core.storage import files_in
 from batchlab.labs.engine.mistakes import MISTAKES
+from batchlab_reference.errors import InputError
 from batchlab_reference.solutions.engine.parts import PARTS
 from engine_labs import exam_variant, failures, judged, variant
 from support import ALL_VARIANTS, batchlab, lay_out
@@ -115,5 +116,5 @@ def test_k_judges_only_the_steps_that_it_selects(tmp_path):
 )
 def test_a_bad_workload_is_refused(tmp_path, text, cause):
     (path := tmp_path / "workload.json").write_text(text)
-    with pytest.raises(Exception, match=f"workload.json: .*{cause}"):
+    with pytest.raises(InputError, match=f"workload.json: .*{cause}"):
         LAB.read_workload(path)

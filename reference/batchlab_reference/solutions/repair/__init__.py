@@ -1,0 +1,1 @@
+"""The lab `repair`: its defects, and the complaints that they cause."""

@@ -1,0 +1,138 @@
+"""The lab `repair`: each defect shows, is caught, and cannot be hidden."""
+
+import json
+import re
+from itertools import permutations
+
+import pytest
+
+from batchlab import catalog, kit
+from batchlab.authoring import materials
+from batchlab.labs.repair.work import TESTS, complaints
+from batchlab_reference.errors import InputError
+from batchlab_reference.solutions.repair import defects
+from batchlab_reference.solutions.repair.defects import DEFECTS, ENGINE
+from engine_labs import exam_variant, failures, judged, variant
+from support import ALL_VARIANTS
+
+LAB = catalog.load("repair")
+STUDENTS = [f"s{n}" for n in range(50)]
+slow = pytest.mark.skipif(not ALL_VARIANTS, reason="set ALL_VARIANTS=1")
+
+
+def planted(*names, drift=False):
+    return json.dumps({"format": 1, "seed": 1, "defects": names, "drift": drift}).encode()
+
+
+WORKLOAD = planted("hash-without-parent")
+
+
+@slow
+@pytest.mark.parametrize("student", STUDENTS)
+def test_the_reference_earns_all_and_the_starter_nothing(student):
+    workload = variant(LAB, student)
+    assert not failures(judged(LAB, workload, materials.solution(LAB, workload), student=student))
+    started = judged(LAB, workload, materials.starter(LAB, workload), student=student)
+    assert list(failures(started)) == [1, 2]
+
+
+@pytest.mark.parametrize("name", DEFECTS if ALL_VARIANTS else ["wrong-lane-table"])
+def test_hiding_a_symptom_mends_nothing(name):
+    edits = [kit.Edit(*DEFECTS[name].change), kit.Edit(*DEFECTS[name].hidden_by)]
+    [step] = judged(LAB, WORKLOAD, materials.solution(LAB, WORKLOAD, edits), [1]).values()
+    assert step.mistake == "not-mended"
+
+
+@slow
+@pytest.mark.parametrize("name", DEFECTS)
+def test_a_defect_is_caught_by_the_hidden_cases_and_by_its_complaints_test(name):
+    workload = planted(name)
+    files = materials.solution(LAB, workload, [kit.Edit(*DEFECTS[name].change)])
+    assert list(failures(judged(LAB, workload, files))) == [1]
+
+
+@slow
+@pytest.mark.parametrize(
+    "names",
+    [pair for pair in permutations(DEFECTS, 2) if defects.can_pair(*pair) and pair[0] < pair[1]],
+)
+def test_two_defects_each_show_in_a_complaint(names):
+    page = LAB.inputs(planted(*names))["complaints.md"].decode().replace("\n", " ")
+    assert all(DEFECTS[name].story in page for name in names)
+
+
+def test_every_defect_is_drawn():
+    drawn = {name for n in range(200) for name in LAB.draw(kit.Draw(n))["defects"]}
+    assert drawn == set(DEFECTS)
+
+
+def test_drift_is_a_complaint_about_the_right_engine():
+    made = complaints(planted("one-place-unused", drift=True))
+    [drift] = [one.traffic for one in made.all if one.traffic["lanes"] == [True, False]]
+    on, off = (made.right["reproduce"].run(drift, lane).outputs for lane in (True, False))
+    assert on != off
+
+
+@pytest.mark.parametrize("name", DEFECTS)
+def test_no_comment_or_docstring_gives_a_defect_away(name):
+    def prose(files):
+        return [re.findall(rb'(?s)""".*?"""|#[^\n]*', text) for text in files.values()]
+
+    given, right = defects.engine([], [name]), defects.engine([])
+    assert given != right
+    assert prose(given) == prose(right)
+
+
+def test_no_file_that_is_handed_out_names_the_defect():
+    assert not [
+        f for f, data in materials.starter(LAB, WORKLOAD).items() if b"without-parent" in data
+    ]
+
+
+@pytest.mark.parametrize(
+    ("body", "mistake"),
+    [
+        ("assert 1 + 1 == 2", "test-misses-the-defect"),
+        ("assert 'parent +' in open('prefix.py').read()", "test-fails-a-right-engine"),
+        *[
+            pytest.param(body, mistake, marks=slow)
+            for body, mistake in [
+                ("assert False", "test-fails-a-right-engine"),
+                ("assert 'parent +' in inspect.getsource(prefix)", "test-fails-a-right-engine"),
+                ("pytest.skip()", "no-test"),
+            ]
+        ],
+    ],
+)
+def test_a_test_that_tests_nothing_earns_nothing(body, mistake):
+    text = f"import inspect, prefix, pytest\n\ndef test_it():\n    {body}\n"
+    assert judged(LAB, WORKLOAD, {TESTS: text.encode()})[2].mistake == mistake
+
+
+def test_a_unit_test_of_the_defect_earns_its_step_alone():
+    text = b"""
+from prefix import PrefixEngine
+from request import Settings
+
+def test_history_counts():
+    hashes = PrefixEngine(None, Settings(8, 2, 1, 8)).hashes
+    assert hashes([1, 2, 5, 6])[1] != hashes([3, 4, 5, 6])[1]
+"""
+    assert list(failures(judged(LAB, WORKLOAD, {TESTS: text}))) == [1]
+
+
+@slow
+@pytest.mark.parametrize("student", STUDENTS[:6])
+def test_in_an_exam_no_public_file_can_be_copied_in(student):
+    workload, public = exam_variant(LAB, student), defects.engine([])
+    right = materials.solution(LAB, workload)
+    assert not failures(judged(LAB, workload, right, student=student))
+    for name in ENGINE:
+        assert failures(judged(LAB, workload, right | {name: public[name]}, [1], student)), name
+
+
+@pytest.mark.parametrize("names", [[], ["typo"], ["stale-hash", "hash-without-parent"]])
+def test_a_workload_with_bad_defects_is_refused(tmp_path, names):
+    (path := tmp_path / "workload.json").write_bytes(planted(*names))
+    with pytest.raises(InputError, match="defects"):
+        LAB.read_workload(path)
