@@ -33,12 +33,9 @@ class TestMending:
         assert not measures.with_a_half_empty_pool(work.traces(PREEMPTION)[-1]), waits
 
     def test_small_pool(self, work: Work) -> None:
-        """a small pool takes at most 20% more steps than in the last release"""
-        steps, before = (
-            work.traces(PREEMPTION)[-1].steps,
-            work.steps_of_the_right_engine(PREEMPTION),
-        )
-        assert len(steps) <= 1.2 * before, not_mended(f"{len(steps)} steps do the work of {before}")
+        """a request that runs alone is never preempted"""
+        lone = any(map(measures.after_a_lone_preemption, work.traces(PREEMPTION)))
+        assert not lone, not_mended("a request that runs alone has to start again")
 
     def test_tokens(self, work: Work) -> None:
         """no token runs twice in a large pool, and a common system prompt cuts prefill 8 times"""

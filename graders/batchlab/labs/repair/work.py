@@ -68,12 +68,6 @@ class RepairWork(kit.Work[Workload]):
     def traces(self, kind: int) -> list[Trace]:
         return self.once(RepairWork._traces, kind)
 
-    def steps_of_the_right_engine(self, kind: int) -> int:
-        from batchlab_reference.solutions.engine.suite import without_a_model
-
-        engine = self.suite.right["prefix"].PrefixEngine
-        return len(without_a_model(engine, self.suite.cases(kind)[-1]).steps)
-
     def gpu_traffic(self) -> "Traffic":
         from batchlab_reference.solutions.repair.offloading import Traffic
 

@@ -71,6 +71,17 @@ def with_a_half_empty_pool(trace: Trace) -> list[Step]:
     ]
 
 
+def after_a_lone_preemption(trace: Trace) -> list[Step]:
+    """A request that had the pool to itself starts again, so blocks have gone missing."""
+    return [
+        step
+        for before, step in pairwise(trace.steps)
+        if len(before.chunks) == 1
+        for chunk in step.chunks
+        if chunk.request_id in before.ids and chunk.start <= before.chunks[0].start
+    ]
+
+
 def late_first_token(one: Progress) -> bool:
     return one.token_ms[0] - one.request.arrival_ms > TTFT_MS
 

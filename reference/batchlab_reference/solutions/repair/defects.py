@@ -25,9 +25,8 @@ class Defect(NamedTuple):
     hidden_by: Change
 
 
-_ONE_AT_A_TIME = ("batching.py", "if not self.waiting or", "if self.running or not self.waiting or")
 _NO_CACHE = ("prefix.py", "self.hashes(seq.tokens[:-1])", "[]")
-_NO_CHUNKS = ("chunked.py", "= self.settings.max_num_batched_tokens\n", "= 10**9\n")
+_BUDGET = "= self.settings.max_num_batched_tokens\n"
 _LANE = "LANE_TOKENS if lane else 0"
 _ON_LANE = "on_lane = [expert for expert in groups if expert in few and expert not in self.slot_of]"
 _HASHES = """size, parent, found = self.settings.block_size, b"", []
@@ -42,21 +41,22 @@ DEFECTS = {
         ("paged.py", "np.array(block_table)", "np.unique(block_table)"),
         "wrong", (cases.batching, -1),
         "Just after a restart the replies are fine. Once it is busy, some turn to nonsense.",
-        ("batching.py", "self.take_block())", "self.take_block())\n                "
-         "self.free = deque(sorted(self.free))"),
+        ("batching.py", "seq.block_table.append(self.take_block())",
+         "most = self.settings.blocks_for(len(seq.tokens) + seq.request.max_new_tokens - 1)\n"
+         "                seq.block_table += sorted(self.take_block() for _ in range(most))"),
     ),
     "mask-ignores-cache": Defect(
         ("attention.py", "np.arange(total - new, total)[:, None]",
          "(np.arange(new)[:, None] if new > 1 else total - 1)"),
         "wrong", (cases.chunked, -1),
         "Short questions mostly get good answers. With a long document, the answer ignores it.",
-        _NO_CHUNKS,
+        ("chunked.py", _BUDGET, "= 10**9\n"),
     ),
     "weights-normalised-over-the-batch": Defect(
         ("experts.py", "weights.sum(axis=1, keepdims=True)", "weights.sum()"),
-        "wrong", (cases.chunked, -1),
-        "The replies have got worse, and the more people use the server, the worse they are.",
-        _ONE_AT_A_TIME,
+        "wrong", (cases.chunked, 1),
+        "The replies have got worse, most of all in their first token, or on a busy server.",
+        ("chunked.py", _BUDGET, "= 1\n"),
     ),
     "expert-added-twice": Defect(
         ("offload.py", f"self.land_prefetch()\n        {_ON_LANE}",
@@ -123,7 +123,7 @@ DEFECTS = {
         ("chunked.py", "seq.pending > 1", "-seq.pending"),
         "longest_gap_ms", (cases.chunked, -1),
         "The replies are right, but they freeze in the middle of a sentence, and then go on.",
-        _NO_CHUNKS,
+        ("batching.py", "if not self.waiting or", "if self.running or not self.waiting or"),
     ),
     "one-place-unused": Defect(
         ("batching.py", "len(self.running) >=", "len(self.running) + 1 >="),
@@ -138,7 +138,7 @@ DEFECTS = {
          "            for other in [*self.running, seq]\n        )"),
         "steps", (cases.preemption, -1),
         "The replies are right, but the queue is much longer than it was, on the same hardware.",
-        ("preemption.py", "<= len(self.free)", "<= len(self.free) + 4"),
+        ("batching.py", "ends_with(seq.output):", "ends_with(seq.output) or len(seq.output) > 15:"),
     ),
 }
 # fmt: on

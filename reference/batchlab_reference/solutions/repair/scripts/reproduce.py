@@ -56,13 +56,14 @@ def run(traffic: dict[str, Any], lane: bool = True) -> Run:
 def log(traffic: dict[str, Any]) -> Iterator[str]:
     for lane in traffic["lanes"]:
         served = run(traffic, lane)
+        ends_ms = served.runner.ends_ms
         yield f"start: {Settings(**traffic['settings'])}, CPU lane {'on' if lane else 'off'}"
-        for number, chunks in enumerate(served.runner.steps):
+        for number, chunks in enumerate(served.runner.steps, 1):
             shown = (f"#{id} [{at}:{at + len(new)}] in {table}" for id, new, at, table in chunks)
-            yield f"step {number + 1} ends at {served.runner.ends_ms[number]} ms: {', '.join(shown)}"
-        for request in served.requests:
-            reply = served.outputs.get(request.id, "no reply")
-            yield f"request {request.id} came at {request.arrival_ms} ms: {request.prompt} -> {reply}"
+            yield f"step {number} ends at {ends_ms[number - 1]} ms: {', '.join(shown)}"
+        for id, prompt, _, _, arrival_ms in served.requests:
+            reply = served.outputs.get(id, "no reply")
+            yield f"request {id} came at {arrival_ms} ms: {prompt} -> {reply}"
         kinds = [kind for kind, _ in served.device.events]
         yield "gpu: " + ", ".join(f"{k}={kinds.count(k)}" for k in ("launch", "upload", "prefetch"))
         yield "total: " + ", ".join(f"{name}={value:g}" for name, value in served.figures().items())
