@@ -20,7 +20,9 @@ with open({_CALL!r}) as file:
     module, name, arguments = json.load(file)
 os.remove({_CALL!r})
 value = getattr(importlib.import_module(module), name)(*arguments)
-text = json.dumps(value, separators=(",", ":"), default=lambda array: array.tolist())
+def plain(array):
+    return array.tolist() if hasattr(array, "tolist") else json.JSONEncoder().default(array)
+text = json.dumps(value, separators=(",", ":"), default=plain)
 with open(os.path.join(folder, {_REPLY!r}), "wb") as file:
     file.write(zlib.compress(text.encode()))
 """.encode()

@@ -1,5 +1,6 @@
 """The lab `engine`: honest engines pass, and each known mistake costs its own step."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from batchlab.labs.engine.mistakes import MISTAKES
 from batchlab_reference.errors import InputError
 from batchlab_reference.solutions.engine.parts import PARTS
 from engine_labs import exam_variant, failures, judged, variant
-from support import ALL_VARIANTS, batchlab, lay_out
+from support import ALL_VARIANTS, batchlab, conforms, lay_out
 
 LAB = catalog.load("engine")
 WORKLOAD = variant(LAB, "ada")
@@ -95,6 +96,11 @@ def test_the_input_of_an_exam_holds_none_of_its_rules():
     without = with_rules[: with_rules.index(b', "rules"')] + b"}"
     assert LAB.inputs(with_rules) == LAB.inputs(without)
     assert len(LAB.exam_rules(with_rules)) == 8
+
+
+def test_the_files_fit_their_schemas():
+    assert conforms(json.loads(WORKLOAD), "engine_workload")
+    assert conforms(json.loads(LAB.inputs(WORKLOAD)["examples.json"]), "engine_traffic")
 
 
 def test_k_judges_only_the_steps_that_it_selects(tmp_path):

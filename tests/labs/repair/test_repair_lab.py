@@ -13,7 +13,7 @@ from batchlab_reference.errors import InputError
 from batchlab_reference.solutions.repair import defects
 from batchlab_reference.solutions.repair.defects import DEFECTS, ENGINE
 from engine_labs import exam_variant, failures, judged, variant
-from support import ALL_VARIANTS
+from support import ALL_VARIANTS, conforms
 
 LAB = catalog.load("repair")
 STUDENTS = [f"s{n}" for n in range(50)]
@@ -59,6 +59,11 @@ def test_a_defect_is_caught_by_the_hidden_cases_and_by_its_complaints_test(name)
 def test_two_defects_each_show_in_a_complaint(names):
     page = LAB.inputs(planted(*names))["complaints.md"].decode().replace("\n", " ")
     assert all(DEFECTS[name].story in page for name in names)
+
+
+def test_the_files_fit_their_schemas():
+    assert conforms(json.loads(WORKLOAD), "engine_workload")
+    assert conforms(json.loads(LAB.inputs(WORKLOAD)["complaint-1.json"]), "engine_traffic")
 
 
 def test_every_defect_is_drawn():

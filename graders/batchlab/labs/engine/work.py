@@ -50,7 +50,8 @@ class EngineWork(kit.Work[Workload]):
         return self.traces(step)[-1]
 
     def failed(self, step: int, message: str, mistake: str | None = None) -> kit.Failed:
-        message = f"{PARTS[step].file}: {kit.printable(message.strip())} {self._borrowed(step)}"
+        borrowed = "" if mistake == "not-written" else self._borrowed(step)
+        message = f"{PARTS[step].file}: {kit.printable(message.strip())} {borrowed}"
         return kit.Failed(message.strip(), mistake, evidence=kit.Evidence.REPLAYED)
 
     def finding(self, step: int, note: str = "") -> kit.Finding:
