@@ -81,6 +81,6 @@ class TestTheirTest:
             "test-misses-the-defect",
         )
         # The public solution's test is general enough to catch any defect.
-        if work.workload.rules and not work.passed(1):
+        if work.workload.rules and not work.is_mended():
             raise kit.Blocked("In an exam, the test counts once the engine is mended.")
         return kit.REPLAYED

@@ -79,6 +79,7 @@ def test_readme(clone):
         ("students", "Score: 100/100"),
         ("interview-labs", "To go on, run the same command"),
         ("simulator", "profile.yaml"),
+        ("engine", "Score: 10/10"),
         ("exams", "Mean 100.0 of 100"),
     ],
 )
@@ -121,7 +122,10 @@ def test_a_new_lab_changes_no_existing_file(tmp_path, name, words):
 
 def test_every_page_with_commands_is_run():
     run = ("README", "students", "interview-labs", "simulator", "instructors", "cohorts")
-    run += ("exams",)
+    run += (
+        "engine",
+        "exams",
+    )
     run += ("platforms", "probes", "writing-a-lab", "writing-an-interview-lab")
     assert {page.stem for page in PAGES if SHELL.search(page.read_text())} == set(run)
 

@@ -152,7 +152,7 @@ def _cohort(assignment: Assignment, download: Download, graded: Mapping[str, Gra
         warnings.append(f"More than one upload, of which you must keep one: {', '.join(doubled)}")
     if download.ignored:
         warnings.append(f"Not taken for uploads: {', '.join(download.ignored[:20])}")
-    usual = lab.read_workload(lab.folder / lab.input_name)
+    usual = workload.data if workload else lab.draw_variant("anyone")
     similar = similarity.clusters(
         {id: one.fingerprints for id, one in graded.items()},
         starter=similarity.fingerprints(lab.starter(usual)),

@@ -53,6 +53,29 @@ def test_a_known_mistake_costs_its_own_step_and_is_named(mistake):
     assert results[mistake.step].mistake == mistake.name
 
 
+_WHOLE = "def schedule(self): return {s: s.pending for s in super().schedule()}"
+_AGAIN = "super().advance(s, n, t); s.computed -= bool(s.output)"
+_IN_GROUPS = "if self.running and len(self.waiting) < 4: return None"
+
+
+@slow
+@pytest.mark.parametrize(
+    ("step", "method", "rule"),
+    [
+        (3, f"def admit(self):\n  {_IN_GROUPS}\n  return super().admit()", "a request starts"),
+        (4, f"def advance(self, s, n, t): {_AGAIN}", "each request gets"),
+        (5, _WHOLE, "no step is over"),
+        (6, _WHOLE, "no step is over"),
+        (8, _WHOLE, "no step is over"),
+        (8, "def admit(self): return None", "every request ends"),
+    ],
+)
+def test_the_rules_that_no_known_mistake_breaks(step, method, rule):
+    file, name = PARTS[step].file, PARTS[step].subject.split(".")[1]
+    files = solved() | {file: solved()[file] + f"class {name}({name}):\n {method}".encode()}
+    assert judged(LAB, WORKLOAD, files, [step])[step].rule.startswith(rule)
+
+
 def test_a_later_step_runs_on_the_references_earlier_one():
     files = solved() | {"batching.py": materials.starter(LAB, WORKLOAD)["batching.py"]}
     [step] = judged(LAB, WORKLOAD, files, [4]).values()

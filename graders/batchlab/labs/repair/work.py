@@ -4,6 +4,7 @@ from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from batchlab import kit
+from batchlab_reference.errors import InputError
 from batchlab_reference.solutions.engine import sources, workload
 from batchlab_reference.solutions.engine.trace import Fault, Reply, Trace
 from batchlab_reference.solutions.engine.workload import Workload
@@ -72,6 +73,15 @@ class RepairWork(kit.Work[Workload]):
         from batchlab_reference.solutions.repair.offloading import Traffic
 
         return Traffic.of(self.once(RepairWork._replies)[_OFFLOADED][0])
+
+    def is_mended(self) -> bool:
+        """Whether step 1 passes. Under `-k`, it may not have been judged."""
+        try:
+            for rule in self.lab.steps[0].rules:
+                rule.check(self)
+        except (kit.Failed, InputError):
+            return False
+        return True
 
     def tested(self, *, mended: bool) -> Tested:
         """The student's tests, on our engine. Their own engine plays no part."""

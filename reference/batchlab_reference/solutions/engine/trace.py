@@ -13,6 +13,9 @@ from batchlab_reference.engine.clock import STEP_MS, TOKEN_MS
 from batchlab_reference.engine.request import Chunk, Request
 from batchlab_reference.solutions.engine.cases import VOCAB, Case
 
+MAX_STEPS = 10_000
+"""No case has even half as many tokens."""
+
 
 class Fault(Exception):
     """`mistake` and `hint` name the likely cause of what was seen."""
@@ -98,6 +101,8 @@ class Trace:
         self._pool = [[-1] * size for _ in range(self.settings.num_blocks)]
         self._writer: dict[int, Progress] = {}
         self._given_again = False
+        if len(reply.steps) > MAX_STEPS:
+            raise Fault(f"the engine takes more than {MAX_STEPS:,} steps")
         for number, chunks in enumerate(reply.steps):
             tokens = reply.next_tokens[number] if number < len(reply.next_tokens) else []
             self._step(chunks, tokens)
