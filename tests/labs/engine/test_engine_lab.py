@@ -33,6 +33,11 @@ def test_an_engine_of_another_design_earns_full_marks(folder, student):
     assert not failures(judged(LAB, variant(LAB, student), files_in(folder), student=student))
 
 
+def test_a_request_may_wait_for_another_to_be_computed_again():
+    """On these cases that engine has a half-empty pool while it ends a preempted prompt."""
+    assert not failures(judged(LAB, WORKLOAD, files_in(HONEST[2]), [5], "s14"))
+
+
 @slow
 @pytest.mark.parametrize("student", STUDENTS)
 def test_the_reference_earns_all_and_the_starter_nothing(student):

@@ -53,22 +53,27 @@ def half_empty(trace: Trace) -> list[Step]:
         for step in trace.steps
         if (step.waiting and len(step.begun) < trace.settings.max_num_seqs)
         or len(step.begun) > len(step.decoding)
-        if _has_spare_budget(trace, step) and set(step.made) <= set(step.decoding)
+        if 2 * step.tokens < trace.settings.max_num_batched_tokens
+        if set(step.made) <= set(step.decoding)
     ]
 
 
 def with_a_half_empty_pool(trace: Trace) -> list[Step]:
-    """Any waiting request would fit in half of the pool beside the others, and none starts."""
+    """Any waiting request would fit in half of the pool beside the others, and none starts.
+
+    An engine may take its prompts one at a time, so it counts only over two steps of mere decodes.
+    """
 
     def blocks(step: Step) -> int:
         longest = max(len(trace.requests[id].request.prompt) for id in step.waiting)
         return step.blocks_needed + trace.settings.blocks_for(longest)
 
-    return [
+    idle = [
         step
         for step in with_a_free_place(trace)
-        if 2 * blocks(step) <= trace.settings.num_blocks and _has_spare_budget(trace, step)
+        if 2 * blocks(step) <= trace.settings.num_blocks and step.tokens == len(step.chunks)
     ]
+    return [step for step, following in pairwise(idle) if following.number == step.number + 1]
 
 
 def after_a_lone_preemption(trace: Trace) -> list[Step]:
@@ -114,7 +119,3 @@ def against(rules: Rules, lab_step: int, trace: Trace) -> list[Step]:
         return sum(size > 1 for size in sizes) > rules.prompts_per_step
 
     return list(filter(breaks, trace.steps))
-
-
-def _has_spare_budget(trace: Trace, step: Step) -> bool:
-    return 2 * step.tokens < trace.settings.max_num_batched_tokens
