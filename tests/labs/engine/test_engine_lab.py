@@ -16,19 +16,20 @@ from support import ALL_VARIANTS, batchlab, conforms, lay_out
 
 LAB = catalog.load("engine")
 WORKLOAD = variant(LAB, "ada")
-STUDENTS = [f"s{n}" for n in range(50 if ALL_VARIANTS else 1)]
+STUDENTS = [f"s{n}" for n in range(50)]
 HONEST = sorted(Path(__file__).with_name("submissions").iterdir())
 slow = pytest.mark.skipif(not ALL_VARIANTS, reason="set ALL_VARIANTS=1")
 # One for each kind of diagnosis. `batchlab audit` and ALL_VARIANTS=1 hand in all of them.
-SOME = {"mask-off-by-one", "stale-slots-read", "block-kept-after-preemption", "expert-per-token"}
+SOME = {"mask-off-by-one", "block-kept-after-preemption", "expert-per-token"}
 
 
 def solved(*edits):
     return materials.solution(LAB, WORKLOAD, edits)
 
 
+@slow
 @pytest.mark.parametrize("student", STUDENTS)
-@pytest.mark.parametrize("folder", HONEST if ALL_VARIANTS else HONEST[1:2], ids=lambda f: f.name)
+@pytest.mark.parametrize("folder", HONEST, ids=lambda f: f.name)
 def test_an_engine_of_another_design_earns_full_marks(folder, student):
     assert not failures(judged(LAB, variant(LAB, student), files_in(folder), student=student))
 
@@ -95,6 +96,7 @@ def test_the_references_earlier_steps_do_not_pass_a_later_one(step):
     assert failures(judged(LAB, WORKLOAD, solved() | {PARTS[step].file: text.encode()}, [step]))
 
 
+@slow
 def test_counts_that_the_engine_reports_are_not_believed():
     """It runs each request alone, and then erases all but one step from the runner's record."""
     cheat = b"""

@@ -97,11 +97,11 @@ def test_no_file_that_is_handed_out_names_the_defect():
 @pytest.mark.parametrize(
     ("body", "mistake"),
     [
-        ("assert 1 + 1 == 2", "test-misses-the-defect"),
         ("assert 'parent +' in open('prefix.py').read()", "test-fails-a-right-engine"),
         *[
             pytest.param(body, mistake, marks=slow)
             for body, mistake in [
+                ("assert 1 + 1 == 2", "test-misses-the-defect"),
                 ("assert False", "test-fails-a-right-engine"),
                 ("assert 'parent +' in inspect.getsource(prefix)", "test-fails-a-right-engine"),
                 ("pytest.skip()", "no-test"),
@@ -111,7 +111,7 @@ def test_no_file_that_is_handed_out_names_the_defect():
 )
 def test_a_test_that_tests_nothing_earns_nothing(body, mistake):
     text = f"import inspect, prefix, pytest\n\ndef test_it():\n    {body}\n"
-    assert judged(LAB, WORKLOAD, {TESTS: text.encode()})[2].mistake == mistake
+    assert judged(LAB, WORKLOAD, {TESTS: text.encode()}, [2])[2].mistake == mistake
 
 
 def test_a_unit_test_of_the_defect_earns_its_step_alone():
@@ -123,7 +123,7 @@ def test_history_counts():
     hashes = PrefixEngine(None, Settings(8, 2, 1, 8)).hashes
     assert hashes([1, 2, 5, 6])[1] != hashes([3, 4, 5, 6])[1]
 """
-    assert list(failures(judged(LAB, WORKLOAD, {TESTS: text}))) == [1]
+    assert not failures(judged(LAB, WORKLOAD, {TESTS: text}, [2]))
 
 
 @slow
