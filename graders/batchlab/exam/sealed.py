@@ -13,6 +13,7 @@ from batchlab.core.task import Task
 from batchlab.readers.numbers import Kind
 from batchlab.steps.choices import Choice, Option, Selection, Word
 from batchlab.steps.figures import Figure
+from batchlab.steps.labelled import Labelled
 from batchlab.steps.questions import Key, Miss
 from batchlab.steps.units import Unit
 from batchlab_reference.errors import InputError, check_format
@@ -29,6 +30,7 @@ class Form(msgspec.Struct, omit_defaults=True):
     words: Mapping[str, Sequence[str]] = {}
     """Each word, and its other spellings."""
     size: int = 0
+    labels: Mapping[str, Sequence[str]] = {}
 
     @classmethod
     def of(cls, key: Key) -> "Form":
@@ -41,6 +43,8 @@ class Form(msgspec.Struct, omit_defaults=True):
                 return cls(words={w: (key.synonyms or {}).get(w, ()) for w in sorted(key.words)})
             case Selection():
                 return cls(size=key.size)
+            case Labelled():
+                return cls(labels=key.labels)
         return cls()
 
     def reader(self) -> Key | None:
@@ -51,6 +55,8 @@ class Form(msgspec.Struct, omit_defaults=True):
             return Choice(tuple(map(Option, self.options)))
         if self.words:
             return Word(min(self.words), dict.fromkeys(self.words, Miss("")), self.words)
+        if self.labels:
+            return Labelled(self.labels)
         return Selection(frozenset(), self.size, Miss(""), Miss("")) if self.size else None
 
 

@@ -16,7 +16,6 @@ from batchlab.steps.answer_rules import claim_rule, question_rule, read_answers
 from batchlab.steps.audit import audit_cases
 from batchlab.steps.questions import Claim, Question
 from batchlab.steps.scenarios import (
-    SCENARIOS,
     ExamRule,
     Scenarios,
     Variation,
@@ -39,6 +38,8 @@ class InterviewLab(Lab[W]):
     """The reference's script, alone in its folder. Its `solve` takes a scenario."""
     data_faults: Sequence[AuditCase] = ()
     """For `batchlab audit`: ways to spoil the reference's data."""
+    needs_a_server = False
+    """Its answers must be measured, so `batchlab interview` asks for them only under `--lab`."""
 
     def __init__(self) -> None:
         self.files, self.solution = (self.script.name, answers.NAME), self.script.parent
@@ -131,7 +132,7 @@ class InterviewLab(Lab[W]):
         return variant.reference_data | {
             name: variant.script.following_the_rules(scripts[name].decode()).encode(),
             answers.NAME: variant.answer_sheet(self.expected(workload)[answers.NAME]),
-            SCENARIOS: dump_scenarios(variant.scenarios),
+            **variant.scenario_file(self.steps),
         }
 
     def expected(self, workload: bytes) -> Mapping[str, Mapping[str, str]]:
