@@ -56,8 +56,10 @@ def test_a_defect_is_caught_by_the_hidden_cases_and_by_its_complaints_test(name)
     "names",
     [pair for pair in permutations(DEFECTS, 2) if defects.can_pair(*pair) and pair[0] < pair[1]],
 )
-def test_two_defects_each_show_in_a_complaint(names):
-    page = LAB.inputs(planted(*names))["complaints.md"].decode().replace("\n", " ")
+@pytest.mark.parametrize("exam", [False, True])
+def test_two_defects_each_show_in_a_complaint(names, exam):
+    drawn = json.loads(exam_variant(LAB, repr(names)) if exam else WORKLOAD) | {"defects": names}
+    page = LAB.inputs(json.dumps(drawn).encode())["complaints.md"].decode().replace("\n", " ")
     assert all(DEFECTS[name].story in page for name in names)
 
 

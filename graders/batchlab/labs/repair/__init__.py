@@ -51,9 +51,7 @@ class RepairLab(kit.Lab[Workload]):
         if not planted or set(planted) - set(DEFECTS):
             raise InputError(path, f"`defects` must list one or two of: {', '.join(DEFECTS)}.")
         if planted[1:] and not defects.can_pair(*planted):
-            cause = (
-                "two defects must lie in different files, and just one may change only the cost."
-            )
+            cause = "these two defects cannot be told apart, or one would hide the other."
             raise InputError(path, cause)
         return data
 

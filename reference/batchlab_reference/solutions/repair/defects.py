@@ -151,6 +151,8 @@ def drawn(draw: Draw) -> list[str]:
 
 def can_pair(first: str, second: str) -> bool:
     """Two that both spoil the output could not be told apart in their complaints."""
+    if {first, second} == {"blocks-set-aside", "shared-block-freed"}:
+        return False  # With blocks set aside, one that is freed too soon is seldom taken again.
     one, other = DEFECTS[first], DEFECTS[second]
     spoil = [defect.symptom in ("wrong", "stuck") for defect in (one, other)]
     return one.change[0] != other.change[0] and spoil[0] != spoil[1]
