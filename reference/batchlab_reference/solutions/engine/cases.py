@@ -87,7 +87,7 @@ def prefix(draw: Draw) -> list[Case]:
         return _case(title, Settings(40, 4, 4, 64), _spaced(requests, 1000))
 
     a, b, c, d = (_tokens(draw, 12) for _ in range(4))
-    tail = _tokens(draw, 2)
+    e, tail = d[:4], _tokens(draw, 2)
     outlived = [
         Request(0, a + tail, 10),
         Request(0, a + b[:2], 1, (), 20),
@@ -104,7 +104,7 @@ def prefix(draw: Draw) -> list[Case]:
     return [
         in_turn("prompts that begin alike", a + tail, a + b[:3], a[:4] + d[:3]),
         in_turn("the same prompt again", a, a, b + tail, b + tail),
-        in_turn("the same blocks after different ones", a + b + tail, c + d + tail, a + d + tail),
+        in_turn("the same blocks after different ones", a + b + tail, c + e + tail, a + e + tail),
         in_turn("a prompt whose blocks have been reused", a + tail, _tokens(draw, 157), a + tail),
         _case("a shared block whose first user ends", Settings(10, 4, 4, 64), outlived),
         _ending_full(draw, "four beginnings in a small pool", Settings(22, 4, 4, 32), crowd, 25),
