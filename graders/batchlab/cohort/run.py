@@ -12,7 +12,7 @@ from batchlab.cohort.grading import Graded, grade_upload, settings_digest, unans
 from batchlab.cohort.journal import Journal, open_journal
 from batchlab.cohort.snapshot import Snapshot
 from batchlab.cohort.summary import Summary
-from batchlab.core.storage import digest, files_in
+from batchlab.core.storage import digest
 from batchlab.core.task import Sandbox
 from batchlab.course.assignment import Assignment
 from batchlab.intake import archives
@@ -152,10 +152,11 @@ def _cohort(assignment: Assignment, download: Download, graded: Mapping[str, Gra
         warnings.append(f"More than one upload, of which you must keep one: {', '.join(doubled)}")
     if download.ignored:
         warnings.append(f"Not taken for uploads: {', '.join(download.ignored[:20])}")
+    usual = workload.data if workload else lab.draw_variant("anyone")
     similar = similarity.clusters(
         {id: one.fingerprints for id, one in graded.items()},
-        starter=similarity.fingerprints(files_in(lab.folder / "starter")),
-        reference=similarity.fingerprints(files_in(lab.solution)),
+        starter=similarity.fingerprints(lab.starter(usual)),
+        reference=similarity.fingerprints(lab.scripts(usual)),
         teams={upload.id: upload.variant for upload in download.uploads},
     )
     return Cohort(lab.name, course.name, download.layout, isolated, not workload, warnings, similar)

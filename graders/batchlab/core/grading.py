@@ -29,8 +29,9 @@ class Grading:
 
     def step(self, number: int) -> StepResult:
         """A step may rest on earlier ones, so those are judged first."""
+        first = number if self.lab.independent_steps else 0
         for step in self.steps:
-            if step.number <= number and step.number not in self._judged:
+            if first <= step.number <= number and step.number not in self._judged:
                 self._judged[step.number] = judged = self._discreet(self._judge(step))
                 self.work.statuses[step.number] = judged.status
         return self._judged[number]
@@ -39,6 +40,13 @@ class Grading:
         steps = [self.step(step.number) for step in self.steps]
         notes = *left_out_notes(self.work.folder.left_out), *self.lab.notes(self.work)
         return _result(self.lab, self.task, steps, *notes)
+
+    def result_so_far(self) -> Result:
+        """Of the steps that have been asked for, where a lab lets the others go unjudged."""
+        if not (self.lab.independent_steps and 0 < len(self._judged) < len(self.steps)):
+            return self.result()
+        steps = [self._judged[number] for number in sorted(self._judged)]
+        return _result(self.lab, self.task, steps, "The other steps were not judged.")
 
     def charts(self) -> list[Chart]:
         """Work that is broken has none. Its steps say what is wrong."""
