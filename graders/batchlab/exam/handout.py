@@ -42,8 +42,8 @@ def _about_the_exam(lab: Lab[Any], workload: bytes, points: Mapping[int, int]) -
         parts += [
             "### Your own rules",
             "These rules were drawn for you, and your code must follow them. Where the rest of "
-            "this handout differs, they win. Its small worked examples do not use them, but those "
-            "in `examples/` do.",
+            "this handout differs, they win. Its worked examples do not use them. Those in "
+            "`examples/` do, but may not try every one.",
             "\n".join(textwrap.fill(f"- {rule}", 100, subsequent_indent="  ") for rule in rules),
         ]
     return markdown.page(*parts)
