@@ -1,22 +1,22 @@
-"""Graders for course platforms. Each carries batchlab itself and the course, with one lab's key."""
+"""Graders for course platforms. Each carries batchlab and the public part of the course."""
 
-import io
 import json
 import re
 import uuid
-import zipfile
 from importlib.metadata import requires
 from pathlib import Path
 from typing import Any
 
 import batchlab_reference
 from batchlab import catalog
+from batchlab.authoring.handouts import public_course
 from batchlab.core import storage
 from batchlab.core.lab import Lab
 from batchlab.core.storage import FIXTURES, files_in
 from batchlab.core.task import Standard
 from batchlab.course import settings as courses
 from batchlab.reports.platforms import FAILED
+from batchlab.reports.zips import zipped
 from batchlab_reference.errors import InputError
 
 _TEMPLATES = FIXTURES / "platforms"
@@ -26,16 +26,25 @@ _OURS = re.compile(r"batchlab(?![\w.-])|.*extra ==")
 
 
 def gradescope(lab: Lab[Any], course: courses.Course, standard: Standard, variants: bool) -> bytes:
-    files = _grader("gradescope", lab, course, standard, variants) | files_in(
-        _TEMPLATES / "gradescope"
-    )
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
-        for name, data in sorted(files.items()):
-            info = zipfile.ZipInfo(name)
-            info.external_attr = (0o100755 if data.startswith(b"#!") else 0o100644) << 16
-            archive.writestr(info, data, zipfile.ZIP_DEFLATED)
-    return packed.getvalue()
+    grader = _grader("gradescope", lab, course, standard, variants)
+    return zipped(grader | files_in(_TEMPLATES / "gradescope"))
+
+
+def github(
+    lab: Lab[Any], course: courses.Course, standard: Standard, variants: bool
+) -> dict[str, bytes]:
+    """Files for a template repository, and for Classroom 50. Anyone can read either."""
+    if course.is_exam:
+        cause = "whatever runs on GitHub is public, so it cannot hold an exam's key."
+        raise InputError(course.folder, cause)
+    name, ours = f"batchlab-{lab.name}", files_in(_TEMPLATES / "github")
+    grader = _grader("github", lab, course._replace(secret=""), standard, variants)
+    files = {"autograder.py": ours["autograder.py"], "grader.zip": zipped(grader)}
+    places = (f"template/.github/{name}", f"classroom50/autograders/{lab.name}")
+    workflow = ours["workflow.yml"].replace(b"@NAME@", name.encode())
+    return {f"template/.github/workflows/{name}.yml": workflow} | {
+        f"{place}/{file}": data for place in places for file, data in files.items()
+    }
 
 
 def prairielearn(
@@ -92,11 +101,9 @@ def _grader(
     }
     files = {
         "settings.json": json.dumps(settings).encode(),
-        "failed.json": json.dumps(FAILED[platform]).encode(),
+        "failed.json": json.dumps(FAILED.get(platform)).encode(),
         "requirements.txt": "".join(f"{line}\n" for line in needed).encode(),
-        f"course/{courses.SETTINGS}": (course.folder / courses.SETTINGS).read_bytes(),
-        f"course/{lab.name}/{courses.RUBRIC}": course.file(lab, courses.RUBRIC).read_bytes(),
-        f"course/{lab.name}/{lab.input_name}": lab.read_workload(course.file(lab, lab.input_name)),
+        **{f"course/{path}": data for path, data in public_course(lab, course).items()},
     }
     if course.secret:
         files[f"course/{courses.SECRET}"] = course.key(lab).encode()

@@ -6,13 +6,14 @@ from itertools import count
 from pathlib import PurePosixPath
 from typing import Any
 
-from batchlab.authoring import materials
+from batchlab.authoring import handouts, materials
 from batchlab.core.lab import Example, Lab
 from batchlab.core.rules import Step
 from batchlab.core.storage import SEALED, digest
 from batchlab.core.task import Rubric
 from batchlab.core.work import Files
 from batchlab.course.settings import Course
+from batchlab.course.term import Deadline
 from batchlab.exam import sealed
 from batchlab.exam.handout import exam_handout
 from batchlab.exam.plan import plan_of
@@ -29,10 +30,25 @@ _FOR_PYTEST = {
 }
 
 
-def handed_out(lab: Lab[Any], course: Course, workload: bytes) -> Files:
-    if course.is_exam:
-        return _sealed_folder(lab, workload, course.rubric(lab))
-    return materials.starter(lab, workload)
+def handed_out(
+    lab: Lab[Any],
+    course: Course,
+    workload: bytes,
+    deadline: Deadline | None = None,
+    *,
+    with_copy: bool = False,
+) -> Files:
+    """`with_copy` says that the folder will hold the public part of the course."""
+    rubric = course.rubric(lab)
+    files = (
+        _sealed_folder(lab, workload, rubric)
+        if course.is_exam
+        else materials.starter(lab, workload)
+    )
+    text = handouts.with_tolerances(files[materials.HANDOUT].decode(), rubric)
+    if not course.is_bundled:
+        text = handouts.with_course(text, lab, course, rubric, deadline, with_copy=with_copy)
+    return files | {materials.HANDOUT: text.encode()}
 
 
 def _sealed_folder(lab: Lab[Any], workload: bytes, rubric: Rubric) -> Files:

@@ -27,6 +27,9 @@ CourseFolder = Annotated[
 ]
 SandboxMode = Annotated[str | None, option("MODE", "Choose auto, bubblewrap or redirect.")]
 Force = Annotated[bool, flag("Overwrite files that differ.", "--force")]
+Provisional = Annotated[
+    bool, flag("Take marks as they stand, even if points await review.", "--provisional")
+]
 RubricName = Annotated[Standard | None, typer.Option(help="Use this rubric, and not the course's.")]
 ScriptTimeout = Annotated[float | None, option("SECONDS", "Give each script this long.")]
 Variants = Annotated[bool, flag("Check each student against their own variant.", "--variants")]

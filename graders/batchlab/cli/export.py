@@ -1,5 +1,7 @@
 """Write a grader or a gradebook for a course platform."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -8,20 +10,31 @@ import typer
 
 from batchlab import catalog
 from batchlab.authoring import packages
-from batchlab.cli._options import CourseFolder, Force, RubricName, Variants, flag, option
-from batchlab.core.storage import write_folder
+from batchlab.cli._options import (
+    CourseFolder,
+    Force,
+    Provisional,
+    RubricName,
+    Variants,
+    option,
+)
+from batchlab.core.result import tidy
+from batchlab.core.storage import write_files, write_folder
 from batchlab.core.text import printable
 from batchlab.course.settings import load_course
-from batchlab.marks import overrides, queue
-from batchlab.marks.report import read_report
-from batchlab.reports import gradebooks, moodle
+from batchlab.marks import final, overrides, queue
+from batchlab.marks.mark import Mark
+from batchlab.marks.report import Report
+from batchlab.reports import canvas, feedback_zips, moodle
 
 _REPORT = "For Canvas or Moodle, export this report.json, or the one in this folder."
+_OUT_OF = "Scale the scores to what the assignment is worth in Canvas."
 
 
 class Platform(StrEnum):
     GRADESCOPE = "gradescope"
     PRAIRIELEARN = "prairielearn"
+    GITHUB = "github"
     CANVAS = "canvas"
     MOODLE = "moodle"
 
@@ -36,13 +49,17 @@ def command(
     variants: Variants = False,
     image: Annotated[str, option("NAME", "Have PrairieLearn use this image.")] = "batchlab-grader",
     title: Annotated[str | None, option("TEXT", "Give Canvas's column this heading.")] = None,
+    out_of: Annotated[
+        float | None, typer.Option(min=0.01, max=1e6, metavar="N", help=_OUT_OF)
+    ] = None,
     worksheet: Annotated[Path | None, option("FILE", "Fill in this worksheet of Moodle's.")] = None,
     grade_column: Annotated[
         str | None, option("TEXT", "Put the grades under this heading of the worksheet.")
     ] = None,
-    provisional: Annotated[
-        bool, flag("Export marks as they stand, even if points await review.", "--provisional")
-    ] = False,
+    feedback: Annotated[
+        Path | None, option("FILE.zip", "Write the feedback pages too, for Canvas or Moodle.")
+    ] = None,
+    provisional: Provisional = False,
     force: Force = False,
 ) -> None:
     if platform in (Platform.CANVAS, Platform.MOODLE):
@@ -50,15 +67,35 @@ def command(
             raise typer.BadParameter(f"{platform} needs the report that `batchlab grade` wrote.")
         if platform is Platform.MOODLE and not worksheet:
             raise typer.BadParameter("moodle needs --worksheet, as downloaded from the assignment.")
-        sheet = worksheet if platform is Platform.MOODLE else None
-        data = _gradebook(report, title, sheet, grade_column, provisional)
-        write_folder(out.parent, {out.name: data}, replace=force)
-        print(f"Wrote {out}.")
+        whole, folder = (
+            overrides.current_report(report),
+            report if report.is_dir() else report.parent,
+        )
+        marks, warnings = final.exportable(whole.submissions, provisional=provisional)
+        ready, pages = replace(whole, submissions=marks), b""
+        if platform is Platform.MOODLE and worksheet:
+            data, unplaced, participants = moodle.filled(ready, worksheet, grade_column)
+            pages = feedback_zips.for_moodle(participants, folder) if feedback else b""
+        else:
+            data, unplaced = _for_canvas(whole, marks, title, out_of)
+            pages, unsent = feedback_zips.for_canvas(marks, folder) if feedback else (b"", [])
+            unplaced += unsent
+        files = [(out, data), *([(feedback, pages)] if feedback else [])]
+        write_files(files, replace=force)
+        for warning in (*warnings, *unplaced, *_left_to_do(whole, provisional)):
+            print(printable(f"Warning: {warning}"))
+        print(f"Wrote {' and '.join(str(path) for path, _ in files)}.")
         return
     if not lab:
         raise typer.BadParameter(f"{platform} needs --lab.")
     chosen, taught = catalog.load(lab), load_course(course)
-    settings = (chosen, taught, taught.rubric(chosen, rubric).standard, variants)
+    settings = (chosen, taught, taught.rubric(chosen, rubric).standard, variants or taught.variants)
+    if platform is Platform.GITHUB:
+        write_folder(out, packages.github(*settings), replace=force)
+        print(f"Wrote {out}. It may be public: it holds no secret, key, roster or extension.")
+        if lab not in catalog.bundled():
+            print(f"Warning: It holds all of the lab {lab}, with its solution.")
+        return
     if platform is Platform.GRADESCOPE:
         write_folder(out.parent, {out.name: packages.gradescope(*settings)}, replace=force)
     else:
@@ -71,25 +108,37 @@ def command(
     print(f"Wrote {out}. {secrecy}")
 
 
-def _gradebook(
-    path: Path, title: str | None, worksheet: Path | None, column: str | None, provisional: bool
-) -> bytes:
-    path = path / "report.json" if path.is_dir() else path
-    report = read_report(path)
-    everyone, layout = report.submissions, report.cohort and report.cohort.layout
-    if layout:
-        overrides.check_applied(path.parent, everyone)
-    marks, warnings = gradebooks.exportable(everyone, provisional=provisional)
-    if not provisional and any(mark.awaiting_points for mark in everyone):
-        warnings.append("With --provisional, marks that await review are exported as they stand.")
+def _for_canvas(
+    report: Report, marks: Sequence[Mark], title: str | None, out_of: float | None
+) -> tuple[bytes, list[str]]:
+    title = title or report.submissions[0].lab
+    most, warnings = max(mark.max_score for mark in report.submissions), []
+    known = canvas.known_column(title, report.cohort.canvas_points if report.cohort else {})
+    column = known or canvas.Column(title, most)
+    if out_of:
+        column = column._replace(out_of=tidy(out_of))
+    elif not known:
+        warnings.append(
+            f"The scores are out of {most}, and Canvas does not rescale them. If {title!r} is "
+            "worth other points there, pass --out-of."
+        )
+    if lowered := sum(mark.score < mark.before_penalty for mark in marks):
+        warnings.append(
+            f"Scores that include a late penalty: {lowered}. If Canvas deducts its own, set "
+            "`platform_deducts: true` under `late` in course.yaml, and grade again."
+        )
+    rows = [
+        canvas.Row(m.id, m.name, report.ids_of(m), [column.scaled(m.score, m.max_score)])
+        for m in marks
+    ]
+    data, unknown = canvas.gradebook([column], rows)
+    return data, [*unknown, *warnings]
+
+
+def _left_to_do(report: Report, provisional: bool) -> Iterator[str]:
+    if missing := [one.id for one in report.cohort.missing] if report.cohort else []:
+        yield f"These handed in nothing, and are left out: {', '.join(missing)}"
+    if not provisional and any(mark.awaiting_points for mark in report.submissions):
+        yield "With --provisional, marks that await review are exported as they stand."
     if waiting := len(queue.waiting(report)):
-        warnings.append(f"Need attention: {waiting}. `batchlab review` shows them.")
-    if worksheet:
-        data, unplaced = moodle.filled(marks, worksheet, column, from_moodle=layout == "moodle")
-        warnings += unplaced
-    else:
-        title, most = title or everyone[0].lab, max(mark.max_score for mark in everyone)
-        data = gradebooks.canvas(marks, title, most, from_canvas=layout == "canvas")
-    for warning in warnings:
-        print(printable(f"Warning: {warning}"))
-    return data
+        yield f"Need attention: {waiting}. `batchlab review` shows them."

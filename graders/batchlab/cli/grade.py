@@ -14,6 +14,7 @@ from batchlab.cli import OUR_FAULT
 from batchlab.cli import _options as shared
 from batchlab.cli._options import flag, option
 from batchlab.cohort import remote
+from batchlab.cohort.collection import Collection
 from batchlab.cohort.run import Workers, check_folders, grade_cohort
 from batchlab.core.task import Sandbox
 from batchlab.core.text import printable
@@ -36,6 +37,12 @@ def command(
     tx: Annotated[list[str] | None, option("SPEC", "Add a worker: ssh=HOST//python=PATH.")] = None,
     variants: shared.Variants = False,
     course: shared.CourseFolder = None,
+    worksheet: Annotated[
+        Path | None, option("FILE", "Take students, groups and times from Moodle's worksheet.")
+    ] = None,
+    times: Annotated[
+        Path | None, option("FILE", "Take the times of handing in from this table of id and time.")
+    ] = None,
     rubric: shared.RubricName = None,
     workload: shared.WorkloadFile = None,
     script_timeout: shared.ScriptTimeout = None,
@@ -52,9 +59,12 @@ def command(
     chosen, taught = catalog.load(lab), load_course(course)
     settings = (
         taught.rubric(chosen, rubric, script_timeout),
-        None if variants or taught.is_exam else taught.workload(chosen, file=workload),
+        None
+        if variants or taught.is_exam or (taught.variants and not workload)
+        else taught.workload(chosen, file=workload),
     )
     check_folders(source, out)
+    collection = Collection.of(chosen, taught, worksheet, times)
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     workers = Workers(jobs if jobs is not None else 0 if tx else cores, tx or [])
     obstacles = remote.obstacles(workers.remotes, source.resolve())
@@ -62,7 +72,7 @@ def command(
     mode = choose_sandbox(sandbox, fallback, obstacles, local=bool(workers.jobs))
     assignment = Assignment(lab, taught, *settings, mode)
     try:
-        summary = grade_cohort(source, out, assignment, workers, redo or [], _progress)
+        summary = grade_cohort(source, out, assignment, collection, workers, redo or [], _progress)
     except KeyboardInterrupt:
         print("Stopped. Run the same command to go on from here.", file=sys.stderr)
         raise typer.Exit(130) from None

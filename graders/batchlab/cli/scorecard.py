@@ -9,13 +9,11 @@ from batchlab import catalog
 from batchlab.cli._options import CourseFolder
 from batchlab.cohort import kept_work, snapshot
 from batchlab.cohort.journal import STATE
-from batchlab.cohort.outputs import REPORT
 from batchlab.core.storage import write_atomically
 from batchlab.course.settings import load_course
 from batchlab.interview.exam_scorecard import exam_scorecard
 from batchlab.interview.follow_up import Candidate
 from batchlab.marks import overrides
-from batchlab.marks.report import read_report
 from batchlab.reports.pages import feedback_path
 from batchlab.steps.interview_lab import InterviewLab
 from batchlab.steps.variant import variant_of
@@ -29,9 +27,8 @@ def command(
     graded, exam = snapshot.load(marks), load_course(course)
     if not exam.is_exam or exam.name != graded.cohort.course:
         raise InputError(marks, "pass the exam that these were graded for, as --course.")
-    lab, everyone = catalog.load(graded.cohort.lab), read_report(marks / REPORT).submissions
-    overrides.check_applied(marks, everyone)
-    for mark in everyone:
+    lab, report = catalog.load(graded.cohort.lab), overrides.current_report(marks)
+    for mark in report.submissions:
         own, variant = graded.graded[mark.id], None
         if isinstance(lab, InterviewLab):
             variant = variant_of(lab, exam.workload(lab, own.student or mark.id).data)

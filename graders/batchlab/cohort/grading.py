@@ -6,21 +6,24 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import batchlab_reference
 from batchlab import catalog
-from batchlab.cohort import similarity
+from batchlab.cohort import similarity, variants
 from batchlab.cohort.replayed import Recorder, Replayed
 from batchlab.core.errors import GraderError
 from batchlab.core.grading import Grading, ungraded
-from batchlab.core.lab import Chart, Lab
+from batchlab.core.lab import Chart
+from batchlab.core.result import Points
+from batchlab.core.rules import Failed
 from batchlab.core.storage import CHECKS, FIXTURES, PACKAGE, digest, source_digest
 from batchlab.core.task import Task
 from batchlab.course.assignment import Assignment
+from batchlab.course.roster import Student
 from batchlab.course.settings import EXPECTED
 from batchlab.exam import sealed
 from batchlab.intake.expected_files import ExpectedFiles
+from batchlab.intake.receipt import VARIANT
 from batchlab.intake.uploads import Upload, opened
 from batchlab.marks import queue
 from batchlab.marks.mark import UNREADABLE_ANSWER, Mark
@@ -79,20 +82,32 @@ def grade_upload(assignment: Assignment, upload: Upload) -> Graded:
     task = _task(assignment, upload)
     try:
         with opened(upload, expected_files(assignment.lab_name)) as (folder, notes):
-            task = replace(task, folder=folder, notes=tuple(notes))
-            graded = _graded(assignment.lab, task, upload.name)
+            return _graded(assignment, upload, replace(task, folder=folder, notes=tuple(notes)))
     except Exception as stop:
-        graded = Graded(Mark.of(ungraded(assignment.lab, task, stop), upload.name))
-    return replace(graded, student=None if assignment.workload else upload.variant)
+        mark = Mark.of(ungraded(assignment.lab, task, stop), upload.name)
+        return Graded(mark, student=variants.student_for(assignment, upload, None))
 
 
-def _graded(lab: Lab[Any], task: Task, name: str) -> Graded:
+def _graded(assignment: Assignment, upload: Upload, task: Task) -> Graded:
+    def task_for(student: str | None) -> Task:
+        return assignment.task(upload.id, task.folder, student, task.notes)
+
+    def score_as(student: str | None) -> Points:
+        return Grading(lab, task_for(student)).result().score
+
+    lab, record = assignment.lab, variants.record_in(task.folder)
+    if (student := variants.student_for(assignment, upload, record)) not in (None, upload.variant):
+        task = task_for(student)
     grading = Grading(lab, replace(task, replayer=(recorder := Recorder(task))))
-    mark = Mark.of(grading.result(), name)
-    mark = replace(mark, notes=(*mark.notes, *sealed.mismatches(task)))
-    mark = replace(mark, to_read=mark.notes[len(task.notes) :])
+    mark = Mark.of(grading.result(), upload.name)
+    causes = [
+        *sealed.mismatches(task),
+        variants.mismatch(assignment, upload, record, mark, score_as),
+    ]
+    doubts = {VARIANT: " ".join(causes).strip()} if any(causes) else None
+    mark = replace(mark, to_read=mark.notes[len(task.notes) :], doubts=doubts)
     prints = similarity.pack(similarity.fingerprints(grading.work.files))
-    graded = Graded(mark, tuple(grading.charts()), prints)
+    graded = Graded(mark, tuple(grading.charts()), prints, student=student)
     if not any(queue.items_of(mark)):
         return graded
     with_key: tuple[tuple[int, str], ...] = ()
@@ -109,6 +124,15 @@ def unanswered(assignment: Assignment, upload: Upload, cause: str) -> Graded:
     return Graded(Mark.of(result, upload.name))
 
 
+def absent(assignment: Assignment, student: Student) -> Graded:
+    """For a student who handed in nothing, to whom the instructor may still give points."""
+    task = assignment.task(student.id, Path(), student.id)
+    result = ungraded(assignment.lab, task, Failed("Nothing was handed in."))
+    mark = Mark.of(result, student.name)
+    steps = tuple(replace(step, mistake=None) for step in mark.steps)
+    return Graded(replace(mark, steps=steps, ids=student.ids, missing=True, upload="none"))
+
+
 def _task(assignment: Assignment, upload: Upload) -> Task:
-    student = None if assignment.workload else upload.variant
+    student = variants.student_for(assignment, upload, None)
     return assignment.task(upload.id, Path(), student, upload.notes)

@@ -12,42 +12,49 @@ from batchlab.core.storage import write_atomically
 from batchlab.core.task import Sandbox, Standard
 from batchlab.course.assignment import Assignment
 from batchlab.course.settings import load_course
-from batchlab.intake.downloads import gradescope_id
+from batchlab.intake.downloads import gradescope_id, gradescope_ids
 from batchlab.intake.uploads import Upload
 from batchlab.reports import platforms
 from batchlab.sandbox.choice import choose_sandbox
 
 
-def main(platform: str, package: Path, root: Path) -> None:
-    """The calling script has already written a result that says grading failed."""
+def exported(package: Path, fallback: Sandbox | None, *private: Path) -> Assignment:
+    """The lab as `batchlab export` packed it."""
     settings = json.loads((package / "settings.json").read_bytes())
     os.environ[catalog.VARIABLE] = str(package / "labs") if (package / "labs").is_dir() else ""
     lab, course = catalog.load(settings["lab"]), load_course(package / "course")
-    student = _student(platform, root) if settings["variants"] else "submission"
-    assignment = Assignment(
+    return Assignment(
         lab_name=lab.name,
         course=course,
         rubric=course.rubric(lab, Standard(settings["rubric"])),
         workload=None if settings["variants"] else course.own_workload(lab),
-        # Without bubblewrap or another user, students' code could rewrite its grade.
-        sandbox=choose_sandbox("auto", Sandbox.OTHER_USER if os.geteuid() == 0 else None),
-        private=(package, root / "results"),
+        sandbox=choose_sandbox("auto", fallback),
+        private=private,
     )
+
+
+def main(platform: str, package: Path, root: Path) -> None:
+    """The calling script has already written a result that says grading failed."""
+    # Without bubblewrap or another user, students' code could rewrite its grade.
+    fallback = Sandbox.OTHER_USER if os.geteuid() == 0 else None
+    assignment = exported(package, fallback, package, root / "results")
+    student, *others = ["submission"] if assignment.workload else _ids(platform, root)
     work = root / ("submission" if platform == "gradescope" else "student")
-    mark = grade_upload(assignment, Upload(student, ((work.name, work),), student)).entry
+    upload = Upload(student, ((work.name, work),), student, other_ids=tuple(others))
+    mark = grade_upload(assignment, upload).entry
     view = platforms.gradescope if platform == "gradescope" else platforms.prairielearn
     # A candidate who saw each upload's marks could try one option after another.
-    results = platforms.until_published(view(mark)) if course.is_exam else view(mark)
+    results = platforms.until_published(view(mark)) if assignment.course.is_exam else view(mark)
     write_atomically(root / "results" / "results.json", json.dumps(results).encode())
 
 
-def _student(platform: str, root: Path) -> str:
+def _ids(platform: str, root: Path) -> list[str]:
     """The platform's word for who this is, whatever the upload claims."""
     if platform == "gradescope":
         users: list[Any] = json.loads((root / "submission_metadata.json").read_bytes())["users"]
         # An instructor's test run has no user.
-        return min(map(gradescope_id, users), default="") or "test"
-    return str(json.loads((root / "data" / "data.json").read_bytes())["variant_seed"])
+        return [min(map(gradescope_id, users), default="") or "test", *gradescope_ids(users)]
+    return [str(json.loads((root / "data" / "data.json").read_bytes())["variant_seed"])]
 
 
 if __name__ == "__main__":

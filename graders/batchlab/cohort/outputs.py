@@ -9,11 +9,11 @@ import msgspec
 
 from batchlab.cohort.journal import Journal
 from batchlab.cohort.snapshot import Snapshot
+from batchlab.core.result import Points
 from batchlab.marks.mark import Mark
-from batchlab.marks.report import Report
+from batchlab.marks.report import REPORT, Report
 from batchlab.reports import gradebooks, junit, pages
 
-REPORT = "report.json"
 OVERVIEW = "overview.html"
 GRADEBOOK = "gradebook.csv"
 CHANGES = "changes.csv"
@@ -21,8 +21,8 @@ CHANGES = "changes.csv"
 
 class Change(NamedTuple):
     id: str
-    before: int | None
-    after: int | None
+    before: Points | None
+    after: Points | None
     steps: str
 
 
@@ -45,7 +45,7 @@ def write_views(journal: Journal, snapshot: Snapshot, report: Report, new: Itera
         journal.write(pages.feedback_path(mark.id), page)
     journal.write(OVERVIEW, pages.overview(snapshot.title, report), keep_edits=True)
     journal.write("junit.xml", junit.render(report.submissions), keep_edits=True)
-    journal.write(GRADEBOOK, gradebooks.plain(report.submissions), keep_edits=True)
+    journal.write(GRADEBOOK, gradebooks.plain(report), keep_edits=True)
     journal.write(REPORT, report.dump(), keep_edits=True)
 
 
@@ -68,4 +68,4 @@ def _changes(earlier: Mapping[str, Mark], now: Mapping[str, Mark]) -> Iterator[C
             moved = [step for step in new.steps if step.points != was.get(step.step)]
             if moved or old.grade != new.grade:
                 steps = "; ".join(f"step {s.step}: {was.get(s.step)} to {s.points}" for s in moved)
-                yield Change(id, old.grade, new.grade, steps)
+                yield Change(id, old.grade, new.grade, steps or "lateness, or an adjustment")

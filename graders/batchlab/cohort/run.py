@@ -1,14 +1,15 @@
 """One run of `batchlab grade`, from the download to the report."""
 
 import shutil
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from batchlab.cohort import bindings, kept_work, outputs, remote, similarity
-from batchlab.cohort.grading import Graded, grade_upload, settings_digest, unanswered
+from batchlab.cohort.collection import Collection
+from batchlab.cohort.grading import Graded, absent, grade_upload, settings_digest, unanswered
 from batchlab.cohort.journal import Journal, open_journal
 from batchlab.cohort.snapshot import Snapshot
 from batchlab.cohort.summary import Summary
@@ -20,7 +21,6 @@ from batchlab.intake.downloads import Download, find_uploads
 from batchlab.intake.uploads import Upload
 from batchlab.marks import overrides
 from batchlab.marks.report import Cohort
-from batchlab.reports import gradebooks
 from batchlab_reference.errors import InputError
 
 Progress = Callable[[int], AbstractContextManager[Callable[[], None]]]
@@ -44,19 +44,24 @@ def grade_cohort(
     source: Path,
     out: Path,
     assignment: Assignment,
+    collection: Collection,
     workers: Workers,
-    redo: Collection[str],
+    redo: Sequence[str],
     progress: Progress,
 ) -> Summary:
     lab, source, out = assignment.lab, source.resolve(), out.resolve()
-    with open_journal(out, lab.name) as journal, _unpacked(source, journal) as (folder, left_out):
-        if folder != source:
-            remote.obstacles(workers.remotes, folder)
+    with open_journal(out, lab.name) as journal, _scratch(journal) as scratch:
+        folder, left_out = _unpacked(source, scratch / "files")
         assignment = replace(assignment, private=(folder, out), replays=journal.state / "replays")
         download = find_uploads(folder, lab.files, out)
         download = replace(download, ignored=[*left_out, *download.ignored])
-        uploads = {upload.id: upload for upload in download.uploads}
-        own_marks = overrides.read(out, uploads, assignment.rubric.points)
+        uploads = {one.id: one for one in collection.uploads(download, scratch / "commits")}
+        if any(scratch.iterdir()):
+            remote.obstacles(workers.remotes, scratch)
+        missing = {one.id: absent(assignment, one) for one in collection.missing(uploads)}
+        known = {id: upload.receipt.ids for id, upload in uploads.items()}
+        known |= {id: one.entry.ids or {} for id, one in missing.items()}
+        own_marks = overrides.read(out, known, assignment.rubric.points)
         if unknown := set(redo) - uploads.keys():
             raise InputError("--redo", f"no upload has the id {min(unknown)}.")
 
@@ -72,6 +77,9 @@ def grade_cohort(
             if id in redo or journal.keys.get(id) != keys[id]
         }
         bindings.before_grading(journal, own_marks)
+        # So that points which are typed for them are known to have been given for no upload.
+        for one in missing.values():
+            journal.save("", one)
         failed: dict[str, Graded] = {}
 
         def save(graded: Graded) -> None:
@@ -85,9 +93,13 @@ def grade_cohort(
         if todo:
             _grade(assignment, todo, workers, save, progress)
         graded = {id: _best(journal.results.get(id), failed.get(id)) for id in uploads}
+        for id, one in graded.items():
+            graded[id] = replace(one, entry=collection.stamped(one.entry, uploads[id]))
         rules = {str(step.number): [rule.label for rule in step.rules] for step in lab.steps}
-        cohort = _cohort(assignment, download, graded)
-        snapshot = Snapshot(lab.title, rules, cohort, graded)
+        cohort = _cohort(
+            assignment, collection, replace(download, found=[*uploads.values()]), graded
+        )
+        snapshot = Snapshot(lab.title, rules, cohort, graded | missing)
         report = snapshot.decided(journal, own_marks)
         by_digest = {digests[id]: uploads[id] for id in uploads}
         kept_work.keep(journal.state, lab, report, by_digest, of_all=assignment.course.is_exam)
@@ -95,7 +107,9 @@ def grade_cohort(
         changes = outputs.write_all(journal, snapshot, report)
         journal.compact()
     failures = {id: one.entry.error for id, one in failed.items()}
-    return Summary(report.submissions, cohort, changes, len(todo), failures, journal.set_aside)
+    return Summary(
+        report.submissions, report.cohort or cohort, changes, len(todo), failures, journal.set_aside
+    )
 
 
 def _grade(
@@ -128,48 +142,55 @@ def _grade(
 
 def _best(saved: Graded | None, failed: Graded | None) -> Graded:
     """Our own failure never replaces a good result, however old."""
-    if saved and failed:
+    if saved and failed and not saved.entry.missing:
         note = f"This is an earlier result. Grading it again failed. {failed.entry.error}"
         mark = replace(saved.entry, notes=(*saved.entry.notes, note), stale=True)
         # The first release's results do not name their upload.
         return replace(saved, entry=replace(mark, upload=mark.upload or failed.entry.upload))
-    best = saved or failed
+    best = failed or saved
     assert best
     return best
 
 
-def _cohort(assignment: Assignment, download: Download, graded: Mapping[str, Graded]) -> Cohort:
+def _cohort(
+    assignment: Assignment, collection: Collection, download: Download, graded: Mapping[str, Graded]
+) -> Cohort:
     lab, course, workload = assignment.lab, assignment.course, assignment.workload
     isolated = assignment.sandbox is Sandbox.BUBBLEWRAP
-    marks, warnings = [one.entry for one in graded.values()], []
+    warnings = list(collection.warnings(download.found))
     if not isolated:
         warnings.append("Students' code ran without isolation, as --allow-unisolated permitted.")
     if not course.secret:
         warnings.append("The course has no secret, so anyone can compute the hidden workload.")
     if workload:
         warnings += [f"Workload: {text}" for text in lab.workload_warnings(workload.data)]
-    if doubled := sorted(set(gradebooks.several_uploads(marks).values())):
-        warnings.append(f"More than one upload, of which you must keep one: {', '.join(doubled)}")
     if download.ignored:
         warnings.append(f"Not taken for uploads: {', '.join(download.ignored[:20])}")
     similar = similarity.clusters(
         {id: one.fingerprints for id, one in graded.items()},
         starter=similarity.fingerprints(files_in(lab.folder / "starter")),
         reference=similarity.fingerprints(files_in(lab.solution)),
-        teams={upload.id: upload.variant for upload in download.uploads},
+        teams={upload.id: upload.variant for upload in download.found},
     )
-    return Cohort(lab.name, course.name, download.layout, isolated, not workload, warnings, similar)
+    settings = (lab.name, course.name, download.layout, isolated, not workload)
+    points = collection.roster.assignments if collection.roster else {}
+    terms = collection.term.digests.get(lab.name, "")
+    return Cohort(*settings, warnings, similar, canvas_points=points, terms=terms)
 
 
 @contextmanager
-def _unpacked(source: Path, journal: Journal) -> Iterator[tuple[Path, list[str]]]:
-    """The folder of uploads, and the names that could not be taken from an archive."""
-    if source.is_dir():
-        yield source, []
-        return
+def _scratch(journal: Journal) -> Iterator[Path]:
     shutil.rmtree(folder := journal.state / "download", ignore_errors=True)
     folder.mkdir()
     try:
-        yield folder, archives.unpack(source, folder, archives.DOWNLOAD, str(source))
+        yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _unpacked(source: Path, folder: Path) -> tuple[Path, list[str]]:
+    """The folder of uploads, and the names that could not be taken from an archive."""
+    if source.is_dir():
+        return source, []
+    folder.mkdir()
+    return folder, archives.unpack(source, folder, archives.DOWNLOAD, str(source))

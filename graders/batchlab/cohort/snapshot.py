@@ -12,7 +12,7 @@ from batchlab.cohort.journal import STATE, Journal
 from batchlab.core.storage import write_atomically
 from batchlab.marks import overrides
 from batchlab.marks.overrides import Overrides
-from batchlab.marks.report import Cohort, Report
+from batchlab.marks.report import Absent, Cohort, Report
 from batchlab_reference.errors import InputError, check_format
 
 FORMAT = 1
@@ -26,6 +26,7 @@ class Snapshot:
     """Each step's rules, by its number."""
     cohort: Cohort
     graded: dict[str, Graded]
+    """With an empty result for each student who handed in nothing."""
 
     def save(self, out: Path) -> None:
         graded = {id: replace(one, fingerprints="") for id, one in self.graded.items()}
@@ -35,7 +36,14 @@ class Snapshot:
     def decided(self, journal: Journal, decisions: Overrides) -> Report:
         own = bindings.bound(journal, decisions, self.graded)
         marks = [overrides.applied(one.entry, own.get(id, {})) for id, one in self.graded.items()]
-        return Report(marks, self.cohort)
+        absent = {m.id: m for m in marks if m.missing and not decisions.get(m.id)}
+        missing = [Absent(m.id, m.name or "", m.ids or {}) for m in absent.values()]
+        marks = [mark for mark in marks if mark.id not in absent]
+        return Report(marks, replace(self.cohort, missing=missing))
+
+    @property
+    def ids(self) -> overrides.Ids:
+        return overrides.ids_of(one.entry for one in self.graded.values())
 
 
 def load(out: Path) -> Snapshot:

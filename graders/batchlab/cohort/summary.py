@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from batchlab.cohort import outputs
+from batchlab.intake.downloads import LAYOUTS
 from batchlab.marks import queue
 from batchlab.marks.mark import Mark
 from batchlab.marks.report import Cohort, Report
@@ -23,14 +24,23 @@ class Summary(NamedTuple):
     set_aside: list[Path]
 
     def lines(self, out: Path) -> Iterator[str]:
-        marks, kept = self.marks, len(self.marks) - self.graded_now
-        yield f"{len(marks)} submissions: {self.graded_now} graded now, {kept} unchanged."
-        if grades := [mark.score for mark in marks if not mark.error]:
+        marks, sent = self.marks, sum(not mark.missing for mark in self.marks)
+        now = self.graded_now
+        yield f"{sent} submissions: {now} graded now, {sent - now} unchanged."
+        yield f"Layout: {LAYOUTS[self.cohort.layout]}."
+        if grades := [mark.score for mark in marks if not (mark.error or mark.open_doubts)]:
             doubtful = sum(bool(mark.unverified_points) for mark in marks)
             yield (
                 f"Mean {sum(grades) / len(grades):.1f} of {marks[0].max_score}. With unverified "
                 f"passes: {doubtful}. Groups of similar scripts: {len(self.cohort.similar)}."
             )
+        if late := [mark for mark in marks if mark.late]:
+            lowered = sum(mark.score < mark.before_penalty for mark in late)
+            yield f"Late: {len(late)}, of whom {lowered} lost points for it."
+        missing = [f"{one.id} {one.name}".strip() for one in self.cohort.missing]
+        yield from _listing("Handed in nothing", missing)
+        doubts = [f"{mark.id}: {cause}" for mark in marks for cause in mark.open_doubts.values()]
+        yield from _listing("Not final, and left out of exports", doubts)
         moved = [
             f"{id}: {' -> '.join('none' if n is None else str(n) for n in scores)} ({why})"
             for id, *scores, why in self.changes

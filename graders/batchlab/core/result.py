@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from batchlab.core.rules import Evidence
+from batchlab.core.task import Points as Points
 from batchlab.core.task import Sandbox, Standard
 
 BROKEN_UPLOAD = "broken-upload"
@@ -22,8 +23,8 @@ class StepResult:
     step: int
     title: str
     status: Status
-    points: int
-    max_points: int
+    points: Points
+    max_points: Points
     evidence: Evidence
     message: str
     rule: str | None = None
@@ -50,14 +51,19 @@ class Result:
     notes: tuple[str, ...] = ()
 
     @property
-    def score(self) -> int:
-        return sum(step.points for step in self.steps)
+    def score(self) -> Points:
+        return tidy(sum(step.points for step in self.steps))
 
     @property
-    def max_score(self) -> int:
-        return sum(step.max_points for step in self.steps)
+    def max_score(self) -> Points:
+        return tidy(sum(step.max_points for step in self.steps))
 
     @property
-    def unverified_points(self) -> int:
+    def unverified_points(self) -> Points:
         """What rests on passes that nothing confirms, whether or not the rubric awards it."""
-        return sum(step.max_points for step in self.steps if step.is_unverified)
+        return tidy(sum(step.max_points for step in self.steps if step.is_unverified))
+
+
+def tidy(points: Points) -> Points:
+    """To a hundredth, and an integer if it is whole."""
+    return whole if (whole := round(points)) == round(points, 2) else round(points, 2)

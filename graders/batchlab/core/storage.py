@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from batchlab_reference.errors import InputError
@@ -50,6 +50,20 @@ def write_folder(folder: Path, files: Mapping[str, bytes], *, replace: bool = Fa
         )
     for name, data in files.items():
         write_atomically(folder / name, data)
+
+
+def write_files(files: Sequence[tuple[Path, bytes]], *, replace: bool = False) -> None:
+    """As `write_folder` does, for files that may be anywhere."""
+    named: set[str] = set()
+    for path, data in files:
+        if (real := os.path.realpath(path)) in named:
+            raise InputError(path, "two outputs would have this name, so nothing was written.")
+        named.add(real)
+        if not replace and os.path.lexists(path) and not holds(path, data):
+            cause = "this would overwrite it, so nothing was written."
+            raise InputError(path, f"{cause} Choose another name, or pass --force.")
+    for path, data in files:
+        write_atomically(path, data)
 
 
 def holds(path: Path, data: bytes) -> bool:

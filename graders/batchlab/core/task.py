@@ -9,6 +9,9 @@ from typing import NamedTuple
 from batchlab.core.job import Replayer
 from batchlab.core.script_run import Limits
 
+Points = int | float
+"""Whole points stay integers, also in what is stored."""
+
 
 class Standard(StrEnum):
     """Which of a lab's two rubrics applies."""
@@ -26,7 +29,7 @@ class Sandbox(StrEnum):
 
 class Rubric(NamedTuple):
     standard: Standard
-    points: Mapping[int, int]
+    points: Mapping[int, Points]
     tolerances: Mapping[str, float]
     withhold_unverified: bool
     limits: Limits

@@ -17,6 +17,8 @@ from batchlab.sandbox.choice import choose_sandbox
 from batchlab_reference.errors import InputError
 
 DEFAULT_FOLDERS = ("submission", "/root/lb2")
+OWN_COPY = ".course"
+"""In a handout, the public part of its course. It is used only if --course names it."""
 
 _HOW_TO_START = """nothing to check.
   Start a lab:            batchlab start batching submission
@@ -52,16 +54,20 @@ def resolve(options: Options) -> tuple[Lab[Any], Task]:
 
     if started and course.is_bundled and started.course != course.name:
         # The name is all that a variant needs. Nothing else in a submission is trusted.
+        copy = folder.path / OWN_COPY
+        where = f"--course={copy if copy.is_dir() else 'DIR'}"
         if not student and not options.workload:
             raise InputError(
                 folder.path,
                 f"this was started for the course {started.course!r}. Pass that course's folder "
-                "with --course=DIR, or its workload with --workload=FILE.",
+                f"with {where}, or its workload with --workload=FILE.",
             )
         course = course._replace(name=started.course)
-        notes.append("The course's own rubric may differ from this one. Pass --course=DIR for it.")
+        notes.append(f"The course's own rubric may differ from this one. Pass {where} for it.")
     elif not course.is_bundled and not course.secret:
         notes.append(f"The course has no {SECRET}, so the hidden workload is no secret.")
+    if course.variants and not (student or options.workload):
+        notes.append("This course grades each student on their own variant. Pass --student=ID.")
 
     workload = course.workload(lab, student, options.workload)
     if options.workload or not student:

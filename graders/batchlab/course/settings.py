@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from batchlab.core.draw import Draw
 from batchlab.core.lab import Lab
+from batchlab.core.result import tidy
 from batchlab.core.script_run import Limits
 from batchlab.core.storage import FIXTURES
 from batchlab.core.task import Rubric, Standard, Workload
@@ -40,6 +41,8 @@ class Course(NamedTuple):
     name: str
     secret: str = ""
     is_exam: bool = False
+    variants: bool = False
+    """Whether each student has their own workload."""
 
     @property
     def is_bundled(self) -> bool:
@@ -82,7 +85,7 @@ class Course(NamedTuple):
             settings["limits"] = settings["limits"] | {"seconds": seconds}
         return Rubric(
             standard=standard or Standard(settings["rubric"]),
-            points={int(step): points for step, points in settings["points"].items()},
+            points={int(step): tidy(points) for step, points in settings["points"].items()},
             tolerances=settings["tolerances"],
             withhold_unverified=settings["unverified"] == "withhold",
             limits=Limits(**settings["limits"]),
@@ -144,7 +147,8 @@ def load_course(folder: Path | None = None) -> Course:
         raise InputError(folder, f"there is no {SETTINGS} here. `batchlab init` makes a course.")
     settings, path = read_document(folder / SETTINGS, "course"), folder / SECRET
     secret = decode(read_bytes(path, MIB), str(path)).strip() if path.exists() else ""
-    return Course(folder, str(settings["name"]), secret, is_on(settings, "exam", folder / SETTINGS))
+    is_exam, variants = (is_on(settings, key, folder / SETTINGS) for key in ("exam", "variants"))
+    return Course(folder, str(settings["name"]), secret, is_exam, variants or is_exam)
 
 
 def _seed(*parts: str) -> str:

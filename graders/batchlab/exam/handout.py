@@ -15,7 +15,7 @@ _LEADING = re.compile(rf"(\| |\*\*Steps? ){_STEPS}(?: \||\.)")
 _STEP_TABLE = re.compile(r"\| Steps? \|")
 
 
-def exam_handout(lab: Lab[Any], text: str, workload: bytes, points: Mapping[int, int]) -> str:
+def exam_handout(lab: Lab[Any], text: str, workload: bytes, points: Mapping[int, float]) -> str:
     title, _, rest = text.partition("\n")
     sections = re.split(r"(?m)^(?=## )", rest)
     kept = (_section(section, points) for section in sections[1:])
@@ -23,7 +23,7 @@ def exam_handout(lab: Lab[Any], text: str, workload: bytes, points: Mapping[int,
     return "".join([title, "\n", sections[0].rstrip(), "\n\n", own, "\n\n", *kept]).rstrip() + "\n"
 
 
-def _about_the_exam(lab: Lab[Any], workload: bytes, points: Mapping[int, int]) -> str:
+def _about_the_exam(lab: Lab[Any], workload: bytes, points: Mapping[int, float]) -> str:
     rows = [
         (step.number, step.title, points[step.number], plan_of(lab)[step.number].minutes)
         for step in lab.steps

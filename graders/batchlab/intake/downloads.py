@@ -1,4 +1,4 @@
-"""A cohort's uploads: a plain folder of them, or a download from Gradescope, Canvas or Moodle."""
+"""A cohort's uploads: folders, repositories, or a download from Gradescope, Canvas or Moodle."""
 
 import re
 import unicodedata
@@ -6,15 +6,20 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from itertools import islice, zip_longest
 from pathlib import Path
 
 from batchlab.core.folder import is_litter
+from batchlab.course.roster import CANVAS, EMAIL, MOODLE, SIS
 from batchlab.intake import archives
 from batchlab.intake.expected_files import numbered
+from batchlab.intake.receipt import ANONYMOUS, ATTACHED_AS, ATTACHMENT, OWNER, Receipt
+from batchlab.intake.repositories import git_folder
 from batchlab.intake.uploads import Upload
 from batchlab.readers import plain_yaml
 from batchlab.readers.plain_yaml import YamlLimits
+from batchlab.readers.times import parse_time
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, decode, read_bytes
 
@@ -26,14 +31,31 @@ _SUBMITTERS = re.compile(
     r"""^( ++)["']?:?submitters["']? *+:.*+(?:\n(?:\1[ -].*+| *+#.*+| *+$))*+""", re.MULTILINE
 )
 _CANVAS = re.compile(r"(.+?)(_LATE|_late)?_(\d+)_(?:(\d+)_(.+)|((?:text|link)\.html))")
-_MOODLE = re.compile(r"(.*)_(\d+)_assignsubmission_[a-z]+_?(.*)")
+_ANONYMOUS = re.compile(r"()(LATE_)?anon_([A-Za-z0-9]{5})_(?:(\d+)_(.+)|((?:text|link)\.html))")
+_MOODLE = re.compile(r"(.*?)(?:_(\d+))?_assignsubmission_[a-z]+_?(.*)")
+_CREATED = r"""["']?:?created_at["']? *+: *+["']?([^"'\n#]{1,60})"""
+_HIDDEN = "Canvas hides whose this is. Turn off anonymous grading, and download it again."
+_NO_GROUP = "Moodle files this under no group. Rename its folder to the student's id."
+
+LAYOUTS = {
+    "folders": "a folder or archive for each student, named by their id",
+    "git": "a git repository for each student",
+    "gradescope": "Gradescope's export",
+    "canvas": "Canvas's download",
+    "moodle": "Moodle's download",
+}
 
 
 @dataclass(frozen=True)
 class Download:
     layout: str
-    uploads: list[Upload]
+    found: list[Upload]
+    """Under the platform's ids, of which two may be the same."""
     ignored: list[str]
+
+    @property
+    def uploads(self) -> list[Upload]:
+        return with_distinct_ids(self.found)
 
 
 def find_uploads(folder: Path, expected: Collection[str], out: Path) -> Download:
@@ -49,6 +71,10 @@ def find_uploads(folder: Path, expected: Collection[str], out: Path) -> Download
     while len(only := list(filter(_is_upload, inner))) == 1 and _is_folder(only[0]):
         if _platform(inner):
             break
+        # A lone repository is a student's, unless the instructor keeps the class's work in one.
+        if git_folder(only[0]) and not any(map(git_folder, _entries(only[0], out))):
+            entries = inner
+            break
         inner = _entries(only[0], out)
         if any(entry.name.lower() in expected for entry in inner):
             break
@@ -61,8 +87,10 @@ def find_uploads(folder: Path, expected: Collection[str], out: Path) -> Download
     strays = [entry for entry in entries if entry not in used and entry.name != _METADATA]
     if layout != "folders":
         uploads += _plain(strays)
+    elif 2 * sum(bool(git_folder(path)) for path in used) > len(used):
+        layout, uploads = "git", list(map(_without_git_suffix, uploads))
     ignored = [_clean(entry.name) for entry in strays if not _is_upload(entry)]
-    return Download(layout, _with_distinct_ids(uploads), ignored)
+    return Download(layout, uploads, ignored)
 
 
 def _entries(folder: Path, out: Path) -> list[Path]:
@@ -93,6 +121,11 @@ def _plain(entries: list[Path]) -> list[Upload]:
     return uploads
 
 
+def _without_git_suffix(upload: Upload) -> Upload:
+    id = upload.id.removesuffix(".git")
+    return replace(upload, id=id, variant=id)
+
+
 def _platform(entries: list[Path]) -> tuple[str, list[Upload]] | None:
     for layout, reader in (("gradescope", _gradescope), ("moodle", _moodle), ("canvas", _canvas)):
         if uploads := reader(entries):
@@ -101,16 +134,22 @@ def _platform(entries: list[Path]) -> tuple[str, list[Upload]] | None:
 
 
 def _moodle(entries: list[Path]) -> list[Upload]:
-    parts, names = defaultdict(list), {}
+    parts = defaultdict(list)
     for entry in entries:
         if match := _MOODLE.fullmatch(entry.name):
-            parts[match[2]].append((match[3] or entry.name, entry))
-            names[match[2]] = _clean(match[1])
-    return [Upload(id, tuple(found), id, names[id]) for id, found in parts.items()]
+            parts[match[2], _clean(match[1])].append((match[3] or entry.name, entry))
+    # The default group, of all who are in no other, has no number.
+    return [
+        Upload(id, tuple(found), id, name, receipt=Receipt({MOODLE: id}))
+        if id
+        else Upload(name, tuple(found), name, receipt=Receipt(doubts={OWNER: _NO_GROUP}))
+        for (id, name), found in parts.items()
+    ]
 
 
 def _canvas(entries: list[Path]) -> list[Upload]:
-    found = [(m, e) for e in entries if not e.is_dir() and (m := _CANVAS.fullmatch(e.name))]
+    named = ((_ANONYMOUS.fullmatch(e.name) or _CANVAS.fullmatch(e.name), e) for e in entries)
+    found = [(match, entry) for match, entry in named if match and not entry.is_dir()]
     attachments = [match[4] for match, _ in found if match[4]]
     people = {(match[3], match[1]) for match, _ in found}
     # ada_2026_01_lab.zip and bo_2026_01_lab.zip have the shape, but those are not ids.
@@ -118,15 +157,23 @@ def _canvas(entries: list[Path]) -> list[Upload]:
         return []
     if 2 * len(found) < len(entries):
         return []
-    parts, notes, names = defaultdict(list), {}, dict(people)
+    sent = defaultdict(list)
     for match, entry in sorted(found, key=lambda pair: int(pair[0][4] or 0)):
-        parts[match[3]].append((match[5] or match[6], entry))
-        if match[2]:
-            notes[match[3]] = ("Canvas marks it late.",)
-    return [
-        Upload(id, _newest(files), id, _clean(names[id]), notes.get(id, ()), dated=True)
-        for id, files in parts.items()
-    ]
+        sent[match[3]].append((match, entry))
+    return [_canvas_upload(id, files) for id, files in sent.items()]
+
+
+def _canvas_upload(id: str, files: list[tuple[re.Match[str], Path]]) -> Upload:
+    last, is_late = files[-1][0], any(match[2] for match, _ in files)
+    ids = {CANVAS if last[1] else ANONYMOUS: id}
+    if last[4]:
+        ids |= {ATTACHMENT: last[4], ATTACHED_AS: _clean(last[5].rpartition(".")[2].lower())}
+    receipt, name = Receipt(ids, is_late=is_late), last[1] and _clean(last[1])
+    if not name:
+        id, receipt = f"anon_{id}", receipt.doubting(OWNER, _HIDDEN)
+    parts = _newest([(match[5] or match[6], entry) for match, entry in files])
+    notes = ("Canvas marks it late.",) * is_late
+    return Upload(id, parts, id, name, notes, dated=True, receipt=receipt)
 
 
 def _newest(files: list[tuple[str, Path]]) -> tuple[tuple[str, Path], ...]:
@@ -151,14 +198,15 @@ def _gradescope(entries: list[Path]) -> list[Upload]:
     # Each record is parsed alone, as the file holds every past result and can be huge.
     for start, after in zip_longest(starts, starts[1:]):
         folder = start[1]
-        people = _submitters(text[start.end() : after and after.start()], path, folder)
+        record = text[start.end() : after and after.start()]
+        people, time = _submitters(record, path, folder), _created(record)
         ids = [_clean(gradescope_id(person) or folder) for person in people]
         parts = ((folder, by_name[folder]),) if folder in by_name else ()
         notes, first = (f"A group's upload: {', '.join(sorted(ids))}.",) * (len(ids) > 1), min(ids)
         for student, person in zip(ids, people, strict=True):
-            uploads.append(
-                Upload(student, parts, first, _clean(person.get("name") or student), notes)
-            )
+            upload = Upload(student, parts, first, _clean(person.get("name") or student), notes)
+            receipt = Receipt(_known_by(person), time)
+            uploads.append(replace(upload, other_ids=gradescope_ids(people), receipt=receipt))
     if not uploads:
         raise InputError(path, "the file lists no submission.")
     return uploads
@@ -166,6 +214,24 @@ def _gradescope(entries: list[Path]) -> list[Upload]:
 
 def gradescope_id(person: dict[str, str]) -> str:
     return str(person.get("sid") or person.get("email") or person.get("name") or "")
+
+
+def gradescope_ids(people: list[dict[str, str]]) -> tuple[str, ...]:
+    return tuple(id for person in people for id in _known_by(person).values())
+
+
+def _known_by(person: dict[str, str]) -> dict[str, str]:
+    keys = {SIS: "sid", EMAIL: "email"}
+    return {kind: _clean(str(person[key])) for kind, key in keys.items() if person.get(key)}
+
+
+def _created(record: str) -> datetime | None:
+    """The submission's own time. Those of its earlier attempts stand deeper."""
+    block = _SUBMITTERS.search(record)
+    found = block and re.search(f"(?m)^{block[1]}{_CREATED}", record)
+    with suppress(ValueError):
+        return parse_time(found[1], None) if found else None
+    return None
 
 
 def _submitters(record: str, path: Path, folder: str) -> list[dict[str, str]]:
@@ -185,7 +251,7 @@ def _submitters(record: str, path: Path, folder: str) -> list[dict[str, str]]:
     ]
 
 
-def _with_distinct_ids(uploads: list[Upload]) -> list[Upload]:
+def with_distinct_ids(uploads: list[Upload]) -> list[Upload]:
     """Two uploads with one id are both graded: it is not for us to choose between them."""
     total, seen, distinct = Counter(upload.id for upload in uploads), Counter[str](), []
     for upload in uploads:
@@ -194,6 +260,7 @@ def _with_distinct_ids(uploads: list[Upload]) -> list[Upload]:
             source = _clean(upload.parts[0][0]) if upload.parts else "an empty upload"
             note = f"{upload.id} has {total[upload.id]} uploads. This one is {source}."
             id = upload.id if seen[upload.id] == 1 else f"{upload.id} #{seen[upload.id]}"
-            upload = replace(upload, id=id, notes=(*upload.notes, note))
+            receipt = upload.receipt.doubting(OWNER, f"{note} Remove all but one, and grade again.")
+            upload = replace(upload, id=id, notes=(*upload.notes, note), receipt=receipt)
         distinct.append(upload)
     return sorted(distinct, key=lambda upload: upload.id)

@@ -4,7 +4,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from batchlab.core.errors import GraderError
@@ -19,6 +19,7 @@ from batchlab.intake.expected_files import (
     numbered,
     under,
 )
+from batchlab.intake.receipt import Receipt
 from batchlab.intake.restoring import restored
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import read_bytes
@@ -41,6 +42,10 @@ class Upload:
     """Whether to replay it even if its replays were kept."""
     dated: bool = False
     """Whether the platform tells which of its loose files came later."""
+    other_ids: tuple[str, ...] = ()
+    """Those of the student, or of their group, that they may have started with."""
+    receipt: Receipt = field(default_factory=Receipt, repr=False)
+    """It is left out of the repr, by which results are reused."""
 
     def digest(self) -> str:
         """Overrides store it, so it must be the same in every release."""

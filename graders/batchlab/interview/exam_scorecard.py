@@ -11,7 +11,7 @@ _ALL = "All topics"
 
 
 def exam_scorecard(mark: Mark, candidate: Candidate) -> bytes:
-    points: dict[str, dict[str, list[int]]] = {}
+    points: dict[str, dict[str, list[float]]] = {}
     for step in mark.steps:
         topic, level = _subject(candidate, step.step)
         for row in (topic, _ALL):

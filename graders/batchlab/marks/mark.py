@@ -1,28 +1,38 @@
-"""One student's mark: the graded result, with what an instructor has decided about it."""
+"""One student's mark: the graded result, then what an instructor decided, then the late policy."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from batchlab.core.result import BROKEN_UPLOAD, Result, Status, StepResult
+from batchlab.core.result import BROKEN_UPLOAD, Points, Result, Status, StepResult, tidy
+from batchlab.intake.receipt import LATE, VARIANT
+from batchlab.marks.late import Late, after_penalty
 
 AWAITS_REVIEW = "awaits review"
 UNREADABLE_ANSWER = "unreadable-answer"
+SCORE, ADJUST = "score", "adjust"
+"""An instructor's points in place of the steps' sum, and points that are added to it."""
 
 
 @dataclass(frozen=True)
 class Override:
     reason: str
-    graded_points: int
+    graded_points: Points
 
 
 @dataclass(frozen=True)
 class Outdated:
     """An override that is not applied, because what it was made for has changed."""
 
-    points: int
+    points: Points
     reason: str
     cause: str
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    points: Points
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -51,7 +61,7 @@ class StepMark(StepResult):
         """The status for a reader, to whom a pass without its points must not look final."""
         return AWAITS_REVIEW if self.withheld and not self.override else self.status
 
-    def overridden(self, points: int, reason: str) -> Self:
+    def overridden(self, points: Points, reason: str) -> Self:
         """The status stays the grader's. Only the points change."""
         return replace(self, points=points, override=Override(reason, self.points))
 
@@ -69,15 +79,60 @@ class Mark(Result):
     """Those of the notes that are meant for the instructor, such as a candidate's own."""
     settled: dict[str, str] | None = None
     """The instructor's reason for dismissing each doubt that is not about one step."""
+    lapsed: tuple[str, ...] = ()
+    """The decisions about the whole mark that were made for an earlier upload."""
+    doubts: dict[str, str] | None = None
+    """The cause of each doubt that keeps the whole mark from being final."""
+    ids: dict[str, str] | None = None
+    """All that the student is known by, by kind."""
+    missing: bool = False
+    """Whether nothing was handed in."""
+    handed_in: str | None = None
+    commit: str | None = None
+    adjustments: dict[str, Adjustment] | None = None
+    late: Late | None = None
 
     @classmethod
     def of(cls, result: Result, name: str | None = None) -> Self:
         steps = tuple(StepMark(**vars(step)) for step in result.steps)
         return replace(cls(**vars(result)), steps=steps, name=name)
 
-    def overridden(self, overrides: Mapping[int, tuple[int, str]]) -> Self:
+    def overridden(self, overrides: Mapping[int, tuple[Points, str]]) -> Self:
         steps = (s.overridden(*overrides[s.step]) if s.step in overrides else s for s in self.steps)
         return replace(self, steps=tuple(steps))
+
+    @property
+    def step_points(self) -> Points:
+        return super().score
+
+    @property
+    def before_penalty(self) -> Points:
+        if not (own := self.adjustments):
+            return self.step_points
+        points = own[SCORE].points if SCORE in own else self.step_points
+        points += own[ADJUST].points if ADJUST in own else 0
+        return tidy(min(max(points, 0), self.max_score))
+
+    @property
+    def score(self) -> Points:
+        if not self.late or self.decision(LATE):
+            return self.before_penalty
+        return after_penalty(self.before_penalty, self.max_score, self.late)
+
+    @property
+    def is_set(self) -> bool:
+        """Whether an instructor gave the whole score, so that the steps no longer matter."""
+        return SCORE in (self.adjustments or ())
+
+    def decision(self, key: str) -> str | None:
+        """The instructor's reason, if they have settled this matter of the whole mark."""
+        if own := (self.adjustments or {}).get(SCORE if key == VARIANT else key):
+            return own.reason
+        return (self.settled or {}).get(key)
+
+    @property
+    def open_doubts(self) -> dict[str, str]:
+        return {key: cause for key, cause in (self.doubts or {}).items() if not self.decision(key)}
 
     @property
     def error(self) -> str:
@@ -85,13 +140,14 @@ class Mark(Result):
         return next((step.message or "error" for step in self.steps if step.lacks_points), "")
 
     @property
-    def grade(self) -> int | None:
+    def grade(self) -> Points | None:
         """The score, if it is one. Our own failure must not reach a gradebook as a low mark."""
-        return None if self.error else self.score
+        return None if self.error and not self.is_set else self.score
 
     @property
-    def awaiting_points(self) -> int:
-        return sum(step.max_points for step in self.steps if step.awaits_review)
+    def awaiting_points(self) -> Points:
+        awaited = (step.max_points for step in self.steps if step.awaits_review)
+        return 0 if self.is_set else tidy(sum(awaited))
 
     @property
     def upload_problem(self) -> str:

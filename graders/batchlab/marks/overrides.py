@@ -1,16 +1,18 @@
 """An instructor's own decisions. They are kept in a file of theirs, and outlast any regrading."""
 
-import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from batchlab.core.result import Points, tidy
 from batchlab.core.storage import write_atomically
-from batchlab.core.text import near_miss
-from batchlab.marks.mark import Mark, Outdated, StepMark
+from batchlab.course.roster import folded
+from batchlab.intake.receipt import LATE, NOT_IDS
+from batchlab.marks.mark import ADJUST, SCORE, Adjustment, Mark, Outdated, StepMark
+from batchlab.marks.report import REPORT, Absent, Report, read_report
 from batchlab.readers.documents import parse_document
 from batchlab.readers.plain_yaml import YamlLimits
 from batchlab_reference.errors import InputError
@@ -32,9 +34,9 @@ overrides:
 
 
 class Decision(NamedTuple):
-    points: int | None = None
+    points: Points | None = None
     """None dismisses a doubt that is not about one step."""
-    out_of: int | None = None
+    out_of: Points | None = None
     reason: str = ""
     upload: str | None = None
     """The digest of the upload that it was made for."""
@@ -44,9 +46,15 @@ class Decision(NamedTuple):
 
 Overrides = dict[str, dict[str, Decision]]
 """By student, and then by a step's number or the name of a doubt."""
+Ids = Mapping[str, Mapping[str, str]]
+"""Each student's id in the report, and the others that they are known by, by kind."""
 
 
-def read(out: Path, ids: Collection[str], worth: Mapping[int, int]) -> Overrides:
+def ids_of(everyone: Iterable[Mark | Absent]) -> Ids:
+    return {one.id: one.ids or {} for one in everyone}
+
+
+def read(out: Path, ids: Ids, worth: Mapping[int, Points]) -> Overrides:
     """By student, as the report spells the id. `worth` has each step's points."""
     path = out / NAME
     if not path.exists():
@@ -55,6 +63,10 @@ def read(out: Path, ids: Collection[str], worth: Mapping[int, int]) -> Overrides
     for id, decisions in found.items():
         for key, decision in decisions.items():
             if decision.points is None:
+                continue
+            if key in (SCORE, ADJUST):
+                if abs(decision.points) > (total := tidy(sum(worth.values()))):
+                    raise InputError(path, f"{id}: the lab is worth {total} points in all.")
                 continue
             if int(key) not in worth:
                 raise InputError(path, f"{id}: the lab has no step {key}.")
@@ -83,21 +95,49 @@ def applied(mark: Mark, decisions: Mapping[str, Decision]) -> Mark:
         return mark
     current = {key: own for key, own in decisions.items() if own.upload == mark.upload}
     settled = {key: own.reason for key, own in current.items() if own.points is None}
-    return replace(mark, steps=tuple(map(decided, mark.steps)), settled=settled or None)
+    adjustments, doubts = {}, dict(mark.doubts or {})
+    for key in (SCORE, ADJUST):
+        if not (own := decisions.get(key)) or own.points is None:
+            continue
+        if key in current:
+            adjustments[key] = Adjustment(own.points, own.reason)
+        else:
+            what = "set the score to" if key == SCORE else "adjusted the score by"
+            doubts[key] = f"You {what} {own.points} before this upload came: {own.reason}"
+    if mark.late and LATE in decisions.keys() - current.keys():
+        remedy = f"To have it apply to this one, remove that line from {NAME}."
+        doubts[LATE] = f"You waived the penalty for an earlier upload. {remedy}"
+    return replace(
+        mark,
+        steps=tuple(map(decided, mark.steps)),
+        settled=settled or None,
+        adjustments=adjustments or None,
+        doubts=doubts or None,
+        lapsed=tuple(key for key in decisions if not (key.isdecimal() or key in current)),
+    )
 
 
-def check_applied(out: Path, marks: Sequence[Mark]) -> None:
-    """A gradebook must not go out without a mark that was set since the last grading."""
-    if not (path := out / NAME).exists():
-        return
-    found = _by_student(path, {mark.id for mark in marks})
-    for mark in marks:
-        own = found.get(mark.id, {})
-        wanted = {int(key): one.points for key, one in own.items() if one.points is not None}
-        known = {s.step: (s.outdated or s).points for s in mark.steps if s.override or s.outdated}
-        if wanted != known:
-            cause = f"the marks of {mark.id} are not those in the report."
-            raise InputError(path, f"{cause} Run `batchlab grade` again to apply them.")
+def current_report(marks: Path) -> Report:
+    """From its file or folder. It must not go out without a mark that was set since grading."""
+    file = marks / REPORT if marks.is_dir() else marks
+    report, path = read_report(file), file.with_name(NAME)
+    if not (report.cohort and path.exists()):
+        return report
+    absent = report.cohort.missing
+    found = _by_student(path, ids_of([*report.submissions, *absent]))
+    changed = [mark.id for mark in report.submissions if not _follows(mark, found.get(mark.id, {}))]
+    if changed := changed + [one.id for one in absent if found.get(one.id)]:
+        cause = f"the marks of {changed[0]} are not those in the report."
+        raise InputError(path, f"{cause} Run `batchlab grade` again to apply them.")
+    return report
+
+
+def _follows(mark: Mark, decisions: Mapping[str, Decision]) -> bool:
+    steps = (step for step in mark.steps if step.override or step.outdated)
+    known: dict[str, Points | None] = {str(s.step): (s.outdated or s).points for s in steps}
+    known |= dict.fromkeys(mark.settled or ())
+    known |= {key: own.points for key, own in (mark.adjustments or {}).items()}
+    return known == {key: own.points for key, own in decisions.items() if key not in mark.lapsed}
 
 
 def is_emptied(data: bytes) -> bool:
@@ -113,30 +153,36 @@ def parse(data: bytes, name: str) -> Overrides:
         return {}
     document = parse_document(data, name, "overrides", LIMITS)
     return {
-        typed: {key: Decision(**fields) for key, fields in decisions.items()}
+        typed: {key: _decision(**fields) for key, fields in decisions.items()}
         for typed, decisions in (document.get("overrides") or {}).items()
     }
 
 
-def spellings(path: Path, written: Overrides, ids: Collection[str]) -> dict[str, str]:
+def spellings(path: Path, written: Overrides, ids: Ids) -> dict[str, str]:
     """For each student in the file, how the file spells their id."""
-    alike, found = defaultdict(list), {}
-    for id in ids:
-        alike[id.casefold()].append(id)
+    alike, known_as, found = defaultdict(list), defaultdict(list), {}
+    for id, others in ids.items():
+        alike[folded(id)].append(id)
+        for other in {folded(other) for kind, other in others.items() if kind not in NOT_IDS}:
+            known_as[other].append(id)
     for typed, own in written.items():
-        folded = unicodedata.normalize("NFC", typed).casefold()
-        meant = [typed] if typed in ids else alike.get(folded, [])
+        meant = [typed] if typed in ids else alike.get(folded(typed)) or known_as[folded(typed)]
         if not meant and own and all(decision.upload for decision in own.values()):
             continue  # `review` wrote this id, so it is no slip: the upload has been taken out.
         if len(meant) != 1:
-            hint = f" Is it meant to be {close}?" if (close := near_miss(typed[:80], ids)) else ""
-            raise InputError(path, f"no upload has the id {typed[:80]}.{hint}")
+            # An id that is nearly the same is another student's, so none is suggested.
+            who = "several uploads have" if meant else "no upload has"
+            raise InputError(path, f"{who} the id {typed[:80]}. gradebook.csv lists the ids.")
         if meant[0] in found:
             raise InputError(path, f"{meant[0]} is given twice. Keep one.")
         found[meant[0]] = typed
     return found
 
 
-def _by_student(path: Path, ids: Collection[str]) -> Overrides:
+def _decision(points: Points | None = None, **others: Any) -> Decision:
+    return Decision(None if points is None else tidy(points), **others)
+
+
+def _by_student(path: Path, ids: Ids) -> Overrides:
     written = parse(read_bytes(path, LIMITS.size), str(path))
     return {id: written[typed] for id, typed in spellings(path, written, ids).items()}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from batchlab.core.result import Status
 from batchlab.core.rules import Evidence
-from batchlab.marks.mark import UNREADABLE_ANSWER, Mark, StepMark
+from batchlab.marks.mark import SCORE, UNREADABLE_ANSWER, Mark, StepMark
 from batchlab.marks.report import Report, SimilarGroup
 
 _NOTHING_TO_READ = ("the file is missing", "the file is empty")
@@ -15,6 +15,11 @@ _NOTHING_TO_READ = ("the file is missing", "the file is empty")
 class Doubt(StrEnum):
     """In the order of the queue. Each value is a heading."""
 
+    OWNER = "Whose work is this?"
+    VARIANT = "Started on another workload"
+    LATE = "Time in doubt"
+    SCORE = "Earlier score not applied"
+    ADJUST = "Earlier adjustment not applied"
     ERROR = "Not judged"
     STALE = "Earlier result"
     BROKEN = "Broken upload"
@@ -45,9 +50,11 @@ class Item(NamedTuple):
     def decision(self) -> str | None:
         """The reason that was given, if the item is settled."""
         if self.step:
-            own = self.step.override
+            # With the whole score set, no step's points matter.
+            if not (own := self.step.override) and self.marks[0].is_set:
+                return self.marks[0].decision(SCORE)
             return own.reason if own and not self.step.unconfirmed else None
-        reasons = [(mark.settled or {}).get(self.key) for mark in self.marks]
+        reasons = [mark.decision(self.key) for mark in self.marks]
         return reasons[0] if all(reasons) else None
 
 
@@ -67,6 +74,7 @@ def waiting(report: Report) -> list[Item]:
 
 
 def items_of(mark: Mark) -> Iterator[Item]:
+    yield from (Item(Doubt[key.upper()], (mark,)) for key in mark.doubts or ())
     whole = {Doubt.STALE: mark.stale, Doubt.BROKEN: mark.upload_problem, Doubt.NOTES: mark.to_read}
     yield from (Item(doubt, (mark,)) for doubt, holds in whole.items() if holds)
     yield from (Item(doubt, (mark,), step) for step in mark.steps if (doubt := _doubt(step)))

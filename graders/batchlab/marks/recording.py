@@ -3,7 +3,7 @@
 import io
 import re
 import stat
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,16 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString as Quoted
 
 from batchlab.core.storage import write_atomically
-from batchlab.marks.overrides import LIMITS, NAME, Decision, Overrides, is_emptied, parse, spellings
+from batchlab.marks.overrides import (
+    LIMITS,
+    NAME,
+    Decision,
+    Ids,
+    Overrides,
+    is_emptied,
+    parse,
+    spellings,
+)
 from batchlab.readers import plain_yaml
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, decode, read_bytes
@@ -22,7 +31,7 @@ from batchlab_reference.formats.text import MIB, decode, read_bytes
 _HEAD = "format: 1\noverrides:\n"
 
 
-def record(out: Path, ids: Collection[str], key: str, decisions: Mapping[str, Decision]) -> None:
+def record(out: Path, ids: Ids, key: str, decisions: Mapping[str, Decision]) -> None:
     """Keeps each student's decision under `key`. What is written has first been read back."""
     path = out / NAME
     data, name = read_bytes(path, LIMITS.size), str(path)
@@ -76,6 +85,8 @@ def _round_trip(text: str, old: Overrides, key: str, new: Mapping[str, Decision]
         if entry := dict(zip(old.get(id, ()), own.values(), strict=False)).get(key):
             # In place, so that the comments around it stay.
             entry.update(fresh)
+            if decision.points is None:
+                entry.pop("points", None)
         else:
             own[int(key) if key.isdecimal() else key] = fresh
     return _dump(document)

@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import msgspec
 
 from batchlab.core.result import Result
 from batchlab.core.storage import write_atomically
+from batchlab.course.roster import CANVAS, MOODLE
 from batchlab.marks.mark import Mark
 from batchlab.readers.documents import validate
 from batchlab_reference.errors import InputError
@@ -17,9 +18,11 @@ from batchlab_reference.formats import limits
 from batchlab_reference.formats.text import decode, parse_json, read_bytes
 
 FORMAT = 1
+REPORT = "report.json"
 
 _LEFT_OUT_IF_UNSET = (
-    *("name", "stale", "upload", "to_read", "settled"),
+    *("name", "stale", "upload", "to_read", "settled", "lapsed", "doubts", "ids", "missing"),
+    *("handed_in", "commit", "adjustments", "late"),
     *("override", "outdated", "unconfirmed", "withheld", "detail"),
 )
 # The schema does not require these, and no export uses them.
@@ -35,6 +38,13 @@ class SimilarGroup:
 
 
 @dataclass(frozen=True)
+class Absent:
+    id: str
+    name: str
+    ids: dict[str, str]
+
+
+@dataclass(frozen=True)
 class Cohort:
     lab: str
     course: str
@@ -43,6 +53,12 @@ class Cohort:
     variants: bool
     warnings: list[str]
     similar: list[SimilarGroup]
+    missing: list[Absent] = field(default_factory=list)
+    """Those on the roster who handed in nothing, and were given no points by hand."""
+    canvas_points: dict[str, float] = field(default_factory=dict)
+    """What each assignment is worth in Canvas, if the roster is Canvas's gradebook."""
+    terms: str = ""
+    """The digest of the due date, late policy and extensions that were applied."""
 
 
 @dataclass(frozen=True)
@@ -50,9 +66,18 @@ class Report:
     submissions: list[Mark]
     cohort: Cohort | None = None
 
+    def ids_of(self, mark: Mark) -> dict[str, str]:
+        """The first release kept no ids. There, a mark with a name has the platform's number."""
+        kind = {"canvas": CANVAS, "moodle": MOODLE}.get(self.cohort.layout if self.cohort else "")
+        return mark.ids or ({kind: mark.id} if kind and mark.name else {})
+
     def dump(self) -> bytes:
         """One line a submission: json indents in pure Python, which is slow for a large cohort."""
-        head = json.dumps({"format": FORMAT, "cohort": msgspec.to_builtins(self.cohort)}, indent=2)
+        cohort = msgspec.to_builtins(self.cohort)
+        for key in ("missing", "canvas_points", "terms"):
+            if cohort and not cohort[key]:
+                del cohort[key]
+        head = json.dumps({"format": FORMAT, "cohort": cohort}, indent=2)
         entries = ",\n".join(f"    {json.dumps(as_json(mark))}" for mark in self.submissions)
         return f'{head[:-2]},\n  "submissions": [\n{entries}\n  ]\n}}\n'.encode()
 
@@ -62,6 +87,9 @@ def as_json(mark: Mark) -> dict[str, Any]:
     first = ("id", "lab", "score", "max_score", "unverified_points")
     steps = [msgspec.to_builtins(step) for step in mark.steps]
     entry = {key: getattr(mark, key) for key in first} | vars(mark) | {"steps": steps}
+    if mark.adjustments or mark.late:
+        entry |= msgspec.to_builtins({"adjustments": mark.adjustments, "late": mark.late})
+        entry |= {"step_points": mark.step_points, "before_penalty": mark.before_penalty}
     for record in (entry, *steps):
         for key in _LEFT_OUT_IF_UNSET:
             if record.get(key, "") in (None, False, ()):

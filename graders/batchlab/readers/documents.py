@@ -105,6 +105,9 @@ def _explained(error: Any) -> tuple[Place, str]:
                 " Inside braces a comma ends a value: quote text, and keep commas out of numbers."
             )
         return (*place, unknown), f"there is no such setting.{hint}"
+    if error.validator == "pattern":
+        wanted = error.schema.get("description", "written in another form")
+        return place, f"{repr(value)[:60]} should be {wanted}."
     if error.validator != "type":
         return place, f"{error.message[:200]}."
     wanted = error.validator_value
@@ -113,6 +116,9 @@ def _explained(error: Any) -> tuple[Place, str]:
     cause = f"{found}, but it should be {' or '.join(_KINDS[k] for k in kinds) or 'empty'}."
     if isinstance(value, int | float) and "string" in kinds:
         cause += " Put it in quotes."
+    elif isinstance(value, float) and not value.is_integer():
+        return place, cause
     elif {"integer", "number"} & {*kinds} and re.match(r"[-+]?\d", repr(value).strip("'")):
-        cause += " Write it with no quotes, unit or thousands separator, and decimals as 0.5."
+        decimals = ", and decimals as 0.5" * ("number" in kinds)
+        cause += f" Write it with no quotes, unit or thousands separator{decimals}."
     return place, cause

@@ -1,14 +1,17 @@
-"""A report as CSV: our own gradebook, and those that Canvas and Moodle import."""
+"""A report as CSV: our own gradebook."""
 
 import csv
 import io
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from batchlab.core.result import Points
 from batchlab.core.text import printable
-from batchlab.marks.mark import Mark
+from batchlab.intake.receipt import LATE
+from batchlab.marks.final import awaited
+from batchlab.marks.mark import ADJUST, SCORE, Mark
+from batchlab.marks.report import Report
 
-_SECOND_UPLOAD = re.compile(r"(.+) #\d+")
+_NOTHING = "Nothing was handed in."
 
 
 def table(rows: Iterable[Sequence[object]], *, for_spreadsheet: bool = True) -> bytes:
@@ -27,16 +30,21 @@ def _as_text(cell: object) -> object:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def plain(marks: Sequence[Mark]) -> bytes:
-    numbers = [step.step for step in marks[0].steps]
-    header = ["id", "name", "score", "max_score", "unverified_points"]
-    header += [*(f"step_{n}" for n in numbers), "notes", "points_awaiting_review"]
-    rows: list[Sequence[object]] = [header]
+def plain(report: Report) -> bytes:
+    """A mark that is in doubt as a whole has no score here, lest it be copied as a low one."""
+    marks = report.submissions
+    steps = [f"step_{step.step}" for step in marks[0].steps]
+    header = ["id", "name", "score", "max_score", "unverified_points", *steps, "notes"]
+    rows: list[Sequence[object]] = [[*header, "points_awaiting_review", "before_penalty"]]
     for mark in marks:
         points = [None if step.lacks_points else step.points for step in mark.steps]
-        totals = [mark.grade, mark.max_score, mark.unverified_points]
+        totals = [None if mark.open_doubts else mark.grade, mark.max_score, mark.unverified_points]
+        before = None if mark.grade is None else mark.before_penalty
         notes = " ".join(remarks(mark))
-        rows.append([mark.id, mark.name, *totals, *points, notes, mark.awaiting_points])
+        rows.append([mark.id, mark.name, *totals, *points, notes, mark.awaiting_points, before])
+    for one in report.cohort.missing if report.cohort else ():
+        blank = [None] * (len(steps) + 1)
+        rows.append([one.id, one.name, None, marks[0].max_score, *blank, _NOTHING, 0, None])
     return table(rows)
 
 
@@ -47,67 +55,20 @@ def remarks(mark: Mark) -> list[str]:
         for step in mark.steps
         if step.override
     ]
-    problems = filter(None, (mark.error, mark.upload_problem, _awaited(mark)))
-    return [*problems, *mark.notes, *overridden]
+    problems = (*mark.open_doubts.values(), mark.error, mark.upload_problem, awaited(mark))
+    changes = [text for text, _ in changes_to(mark)]
+    commit = mark.commit and f"Commit {mark.commit}."
+    said = [*problems, _NOTHING * mark.missing, *mark.notes, *overridden, *changes, commit]
+    return [text for text in said if text]
 
 
-def _awaited(mark: Mark) -> str:
-    return " ".join(f"Step {step.step} awaits review." for step in mark.steps if step.awaits_review)
-
-
-def exportable(
-    everyone: Sequence[Mark], *, provisional: bool = False
-) -> tuple[list[Mark], list[str]]:
-    """The marks that may go to a platform, and what to tell the instructor of the rest."""
-    marks, doubled = [], several_uploads(everyone)
-    warnings = [
-        f"{id} has several uploads, and is left out. Keep one, and regrade."
-        for id in sorted(set(doubled.values()))
-    ]
-    for mark in everyone:
-        if (id := mark.id) in doubled:
-            continue
-        if mark.grade is None:
-            warnings.append(f"{id} has no mark yet, and is left out.")
-            continue
-        if awaited := _awaited(mark):
-            fate = "has a provisional mark" if provisional else "has no final mark, and is left out"
-            warnings.append(f"{id} {fate}. {awaited}")
-            if not provisional:
-                continue
-        marks.append(mark)
-        if mark.stale:
-            warnings.append(f"{id} has an earlier mark: grading it again failed.")
-        elif mark.upload_problem and not mark.score:
-            warnings.append(f"{id} gets 0 for an upload that could not be opened.")
-    return marks, warnings
-
-
-def several_uploads(marks: Sequence[Mark]) -> dict[str, str]:
-    """The student behind each mark that is one of several of theirs."""
-    ids, found = {mark.id for mark in marks}, {}
-    for id in ids:
-        if (second := _SECOND_UPLOAD.fullmatch(id)) and second[1] in ids:
-            found[id] = found[second[1]] = second[1]
-    return found
-
-
-def canvas(marks: Sequence[Mark], title: str, most: int, *, from_canvas: bool) -> bytes:
-    """Canvas finds a student by whichever of its three ids is filled in."""
-    rows: list[Sequence[object]] = [
-        ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", title],
-        ["Points Possible", "", "", "", "", most],
-    ]
-    for mark in marks:
-        id, name = mark.id, mark.name
-        # A number from elsewhere must not be taken for the Canvas id of some other student. A
-        # folder that was added to a download is from elsewhere too, and has no name.
-        ids = (
-            [id, "", ""]
-            if from_canvas and name
-            else ["", id, ""]
-            if id.isdecimal()
-            else ["", "", id]
-        )
-        rows.append([name or id, *ids, "", mark.grade])
-    return table(rows, for_spreadsheet=False)
+def changes_to(mark: Mark) -> Iterator[tuple[str, Points]]:
+    """What happened to the sum of the steps, in order, and the points after each."""
+    own = mark.adjustments or {}
+    if one := own.get(SCORE):
+        yield f"The instructor set the score: {one.reason}", one.points
+    if one := own.get(ADJUST):
+        yield f"The instructor adjusted it by {one.points:+}: {one.reason}", mark.before_penalty
+    if late := mark.late:
+        waived = mark.decision(LATE) and "The instructor waived the penalty."
+        yield f"Handed in {late.duration} after {late.due}. {waived or late.rule}", mark.score

@@ -3,18 +3,17 @@
 import csv
 import io
 import re
-import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
 from itertools import dropwhile
 from pathlib import Path
+from typing import NamedTuple
 
+from batchlab.course.roster import folded
 from batchlab.marks.mark import Mark
+from batchlab.marks.report import Report
+from batchlab.readers.spreadsheet import read_rows
+from batchlab.reports.moodle_rows import Index
 from batchlab_reference.errors import InputError
-from batchlab_reference.formats.text import MIB, decode, read_bytes
-
-MAX_BYTES = 64 * MIB
-MAX_SEPARATORS = 4_000_000
 
 _NUMBER = re.compile(r"\d{1,9}(?:([.,])\d{1,9})?")
 _IDENTIFIER = re.compile(r"(\D*)\d+")
@@ -24,10 +23,16 @@ _KEEP_THE_ORDER = "If you have moved columns, use the worksheet as Moodle export
 _Row = list[str]
 
 
-def filled(
-    marks: Sequence[Mark], worksheet: Path, grade_column: str | None, *, from_moodle: bool
-) -> tuple[bytes, list[str]]:
-    """The worksheet with the marks, and a warning for each that has no row of its own."""
+class Filled(NamedTuple):
+    data: bytes
+    warnings: list[str]
+    """One for each mark that has no row of its own."""
+    participants: dict[str, Mark]
+    """By their numbers in the worksheet."""
+
+
+def filled(report: Report, worksheet: Path, grade_column: str | None) -> Filled:
+    marks = report.submissions
     delimiter, (header, *rows), lines = _read(worksheet)
     identifier, students = _students(header, rows, worksheet)
     own, warnings = set(map(id, students)), []
@@ -40,41 +45,31 @@ def filled(
             cause = f"the row has {len(row)} cells, but the header has {len(header)}"
             raise InputError(worksheet, f"{_NOT_A_WORKSHEET}: {cause}.", line)
     grade, most = _grade_columns(header, students, grade_column, worksheet, moved=identifier > 0)
-    by_number, by_other = defaultdict(list), defaultdict(list)
     # Other ids are looked for among the name, the e-mail address and the id number. These stand
     # before the grade unless they were moved. After it comes what students typed online.
-    ids = {_folded(mark.id) for mark in marks}
-    in_place = not identifier and any(ids & {*map(_folded, row[1:grade])} for row in students)
+    ids = {folded(id) for mark in marks for id in (mark.id, mark.name or mark.id)}
+    in_place = not identifier and any(ids & {*map(folded, row[1:grade])} for row in students)
     columns = {*range(grade if in_place else len(header))} - {identifier, grade, most}
-    for row in students:
-        by_number[re.split(r"\D", row[identifier].strip())[-1]].append(row)
-        for cell in {_folded(row[column]) for column in columns}:
-            by_other[cell].append(row)
+    named = _headed(header, "full name")
+    index = Index(students, identifier, identifier + 1 if named is None else named, columns)
     claims = defaultdict(list)
     for mark in marks:
-        # A folder that was added to a download has no name, and its id is not Moodle's.
-        index = by_number if from_moodle and mark.name else by_other
-        if len(found := index.get(_folded(mark.id), [])) == 1:
-            claims[id(found[0])].append((mark, found[0]))
-        elif found:
-            warnings.append(f"{mark.id} fits {len(found)} rows, and is left out.")
-        else:
-            warnings.append(f"{mark.id} is not in the worksheet.")
+        found, cause = index.rows_of(mark, report.ids_of(mark))
+        warnings += [f"{mark.id} {cause}"] * bool(cause)
+        for row in found:
+            claims[index.number(row)].append((mark, row))
     if marks and not claims:
         raise InputError(worksheet, f"none of its rows is a student in the report. {warnings[-1]}")
-    for (mark, row), *rivals in claims.values():
+    participants = {}
+    for number, ((mark, row), *rivals) in claims.items():
         if rivals:
             other = rivals[0][0].id
             warnings.append(f"{mark.id} and {other} fit the same row, and are left out.")
         else:
-            row[grade] = _scaled(mark, row[most], worksheet)
+            row[grade], participants[number] = _scaled(mark, row[most], worksheet), mark
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows([header, *rows])
-    return text.getvalue().encode("utf-8-sig", errors="replace"), warnings
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(text.split())).casefold()
+    return Filled(text.getvalue().encode("utf-8-sig", errors="replace"), warnings, participants)
 
 
 def _scaled(mark: Mark, maximum: str, path: Path) -> str:
@@ -86,34 +81,15 @@ def _scaled(mark: Mark, maximum: str, path: Path) -> str:
 
 def _read(path: Path) -> tuple[str, list[_Row], list[int]]:
     """The delimiter, the rows from the header on, and the line of each."""
-    text = decode(read_bytes(path, MAX_BYTES), str(path))
-    if sum(map(text.count, "\n,;\t")) > MAX_SEPARATORS:
-        raise InputError(
-            path, f"the worksheet holds over {MAX_SEPARATORS:,} separators and line ends."
-        )
-    # A title may stand above the header, but holds fewer delimiters.
-    top = [line for line in text[:100_000].split("\n") if line.strip(",;\t ")][:5]
-    delimiter = max(",;\t", key=lambda sign: sorted(line.count(sign) for line in top)[-2:])
-    rows = list(dropwhile(lambda found: _is_title(found[1]), _rows(text, delimiter, path)))
+    delimiter, every_row = read_rows(path)
+    rows = list(dropwhile(lambda row: _is_title(row.cells), every_row))
     if len(rows) < 2:
         raise InputError(path, f"{_NOT_A_WORKSHEET}: it has no header with students under it.")
-    return delimiter, [row for _, row in rows], [line for line, _ in rows]
+    return delimiter, [row.cells for row in rows], [row.line for row in rows]
 
 
 def _is_title(row: _Row) -> bool:
     return sum(bool(cell.strip()) for cell in row) < 3
-
-
-def _rows(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, _Row]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter)
-    # A cell may hold all that a student typed online.
-    usual = csv.field_size_limit(MAX_BYTES)
-    try:
-        yield from ((reader.line_num, row) for row in reader if "".join(row).strip())
-    except csv.Error as error:
-        raise InputError(path, f"this is not a CSV file ({error}).", reader.line_num) from None
-    finally:
-        csv.field_size_limit(usual)
 
 
 def _students(header: _Row, rows: list[_Row], path: Path) -> tuple[int, list[_Row]]:
@@ -184,4 +160,4 @@ def _is_grade(cell: str, maximum: str) -> bool:
 
 
 def _headed(header: _Row, heading: str) -> int | None:
-    return next((n for n, own in enumerate(header) if _folded(own) == _folded(heading)), None)
+    return next((n for n, own in enumerate(header) if folded(own) == folded(heading)), None)

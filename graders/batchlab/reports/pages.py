@@ -17,9 +17,12 @@ from batchlab.core.result import Status
 from batchlab.core.rules import Evidence
 from batchlab.core.storage import digest
 from batchlab.core.text import printable
+from batchlab.intake.downloads import LAYOUTS
+from batchlab.intake.receipt import VARIANT
 from batchlab.marks import queue
-from batchlab.marks.mark import Mark
+from batchlab.marks.mark import Mark, StepMark
 from batchlab.marks.report import Report
+from batchlab.reports.gradebooks import changes_to
 
 _BINS = 10
 
@@ -33,53 +36,65 @@ class _Point(NamedTuple):
 
 
 def feedback_path(id: str) -> str:
-    """Any id gives a safe file name, distinct from others' even where letter case is ignored."""
+    return f"feedback/{file_name(id)}.html"
+
+
+def file_name(id: str) -> str:
+    """Any id gives a safe one, distinct from others' even where letter case is ignored."""
     if re.fullmatch(r"[a-z0-9][a-z0-9_@+-]{0,60}(\.[a-z0-9_@-]{1,20}){0,4}", id):
-        return f"feedback/{id}.html"
-    return f"feedback/{re.sub(r'[^A-Za-z0-9]+', '-', id)[:60].strip('-')}~{digest([id])[:10]}.html"
+        return id
+    return f"{re.sub(r'[^A-Za-z0-9]+', '-', id)[:60].strip('-')}~{digest([id])[:10]}"
+
+
+def render(template: str, **values: object) -> bytes:
+    return _templates().get_template(template).render(values).encode()
 
 
 def feedback(title: str, mark: Mark, charts: Sequence[Chart]) -> bytes:
-    page = _templates().get_template("feedback.html")
-    return page.render(title=title, mark=mark, charts=[c for c in charts if c.points]).encode()
+    drawn, changes = [chart for chart in charts if chart.points], list(changes_to(mark))
+    return render("feedback.html", title=title, mark=mark, charts=drawn, changes=changes)
 
 
 def scorecard(**values: object) -> bytes:
-    return _templates().get_template("scorecard.html").render(values).encode()
+    return render("scorecard.html", **values)
+
+
+def mistake_name(step: StepMark) -> str:
+    return (step.mistake or "").replace("-", " ") or f"not met: {step.rule}"
 
 
 def overview(title: str, report: Report) -> bytes:
     marks = report.submissions
-    grades = [grade for mark in marks if (grade := mark.grade) is not None]
+    grades = [mark.score for mark in marks if mark.grade is not None and not mark.open_doubts]
     steps: dict[tuple[int, str], Counter[str]] = defaultdict(Counter)
     mistakes: dict[str, dict[str, str]] = defaultdict(dict)
     attention: dict[tuple[str | None, int | None], list[queue.Item]] = defaultdict(list)
     for item in queue.waiting(report):
         attention[item.doubt, item.step.step if item.step else None].append(item)
     for mark in marks:
-        for step in mark.steps:
+        for step in () if mark.missing or VARIANT in mark.open_doubts else mark.steps:
             unproven = step.evidence is Evidence.UNVERIFIED or step.withheld
             doubtful = step.status is Status.PASSED and unproven
             steps[step.step, step.title]["unverified" if doubtful else step.status] += 1
             if step.status is Status.FAILED:
-                name = (step.mistake or "").replace("-", " ") or f"not met: {step.rule}"
-                mistakes[name].setdefault(mark.id, step.message)
-    page = _templates().get_template("overview.html")
-    return page.render(
+                mistakes[mistake_name(step)].setdefault(mark.id, step.message)
+    return render(
+        "overview.html",
         title=title,
         cohort=report.cohort,
         marks=marks,
         median=statistics.median(grades) if grades else None,
         mean=statistics.fmean(grades) if grades else None,
-        spread=_spread(marks),
+        spread=spread([(grade, marks[0].max_score) for grade in grades]),
         steps=steps,
         mistakes=sorted(mistakes.items(), key=lambda pair: (-len(pair[1]), pair[0]))[:12],
         attention=attention,
-    ).encode()
+        layouts=LAYOUTS,
+    )
 
 
-def _spread(marks: Sequence[Mark]) -> Chart:
-    counts = Counter(m.score * _BINS // (m.max_score or 1) for m in marks if not m.error)
+def spread(scores: Sequence[tuple[float, float]]) -> Chart:
+    counts = Counter(score * _BINS // (out_of or 1) for score, out_of in scores)
     points = tuple((str(100 * n // _BINS), counts[n]) for n in range(_BINS + 1))
     return Chart("Spread of scores", "score, % (each bar runs up to the next)", "students", points)
 

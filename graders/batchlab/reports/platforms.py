@@ -24,7 +24,7 @@ def gradescope(mark: Mark) -> dict[str, Any]:
             "score": step.points,
             "max_score": step.max_points,
             "status": "passed" if step.status == "passed" else "failed",
-            "output": _explanation(step),
+            "output": explanation(step),
             "output_format": "text",
             "visibility": "visible",
         }
@@ -52,7 +52,7 @@ def prairielearn(mark: Mark) -> dict[str, Any]:
             "name": f"Step {step.step}: {step.title}",
             "points": step.points,
             "max_points": step.max_points,
-            "message": _explanation(step),
+            "message": explanation(step),
         }
         for step in mark.steps
     ]
@@ -61,12 +61,17 @@ def prairielearn(mark: Mark) -> dict[str, Any]:
 
 
 def _summary(mark: Mark) -> str:
+    return "\n".join(remarks(mark))
+
+
+def remarks(mark: Mark) -> list[str]:
     lines = [f"Checked on {mark.workload}, under the {mark.rubric} rubric.", *mark.notes]
+    lines += [f"This score may be too low. {cause}" for cause in mark.open_doubts.values()]
     if mark.awaiting_points:
         lines.append(f"This score is not final: {mark.awaiting_points} points await review.")
-    return "\n".join(map(printable, lines))
+    return list(map(printable, lines))
 
 
-def _explanation(step: StepMark) -> str:
+def explanation(step: StepMark) -> str:
     state = f"passed ({step.evidence})" if step.state == "passed" else step.state
     return printable(f"{state.capitalize()}. {step.message}".strip())

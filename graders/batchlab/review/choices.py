@@ -1,15 +1,21 @@
 """What a person is told about a doubt, and what their answer means."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from batchlab.core.result import Status
+from batchlab.core.result import Points, Status, tidy
 from batchlab.core.text import printable
 from batchlab.marks.queue import Doubt, Item
 
 MAX_REASON = 1000
 
 ADVICE = {
+    Doubt.OWNER: "Mend the cause, and grade again. If you accept, it is exported under this id.",
+    Doubt.VARIANT: "The mark may be too low. Mend the cause and grade again, or set the score.",
+    Doubt.LATE: "Mend the cause, and grade again. If you accept, it counts as on time.",
+    Doubt.SCORE: "Set the score again, or accept the grader's for the work as it is now.",
+    Doubt.ADJUST: "Accept the mark without it, or type other points in overrides.yaml.",
     Doubt.ERROR: "batchlab failed here, so the student has no grade. Grade again, or set points.",
     Doubt.STALE: "Grading failed this time, so an earlier result stands. Try grading again.",
     Doubt.BROKEN: "The upload could not be opened, so every step has 0 points.",
@@ -28,8 +34,15 @@ class Refused(Exception):
 
 
 class Choice(NamedTuple):
-    points: int | None
+    points: Points | None
     reason: str
+
+
+def most_points(item: Item) -> Points | None:
+    """None if the item takes no points."""
+    if item.step:
+        return item.step.max_points
+    return item.marks[0].max_score if item.doubt in (Doubt.VARIANT, Doubt.SCORE) else None
 
 
 def acceptance(item: Item) -> Choice | None:
@@ -50,15 +63,14 @@ def chosen(item: Item, form: Mapping[str, str]) -> Choice:
     reason = " ".join(printable(form.get("reason", "")).split())
     if len(reason) > MAX_REASON:
         raise Refused(f"A reason may have at most {MAX_REASON:,} characters.")
-    if form.get("action") == "accept" or not item.step:
+    if form.get("action") == "accept" or (most := most_points(item)) is None:
         if not (usual := acceptance(item)):
             raise Refused("This step was not judged, so set its points.")
         if points not in ("", str(usual.points)):
             raise Refused("You have typed other points. Choose Set points, or clear them.")
         return Choice(usual.points, reason or usual.reason)
-    most = item.step.max_points
-    if not (points.isdecimal() and len(points) < 10 and int(points) <= most):
-        raise Refused(f"Give the points as a whole number from 0 to {most}.")
+    if not (re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,2})?", points) and float(points) <= most):
+        raise Refused(f"Give the points as a number from 0 to {most}, and a half as 0.5.")
     if not reason:
         raise Refused("Give a reason, which the student will read.")
-    return Choice(int(points), reason)
+    return Choice(tidy(float(points)), reason)

@@ -5,11 +5,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from batchlab.cohort import journal, outputs, snapshot
+from batchlab.core.result import Points
 from batchlab.core.storage import digest
 from batchlab.marks import overrides, queue, recording
-from batchlab.marks.mark import Mark
+from batchlab.marks.mark import SCORE, Mark
 from batchlab.marks.overrides import Decision
-from batchlab.marks.queue import Item
+from batchlab.marks.queue import Doubt, Item
 from batchlab_reference.errors import InputError
 
 
@@ -49,11 +50,15 @@ class MarksFolder:
         steps = (Item(None, (mark,), step) for step in mark.steps if str(step.step) == key)
         return next(queued, None) or next(steps, None)
 
-    def decide(self, item: Item, points: int | None, reason: str) -> None:
+    def decide(self, item: Item, points: Points | None, reason: str) -> None:
         out_of = item.step.max_points if item.step else None
         decisions = {mark.id: Decision(points, out_of, reason, mark.upload) for mark in item.marks}
+        # Points for work that was started on another workload are the whole score.
+        is_score = item.doubt is Doubt.VARIANT and (points is not None or item.marks[0].is_set)
         with self._current():
-            recording.record(self.out, self.snapshot.graded, item.key, decisions)
+            recording.record(
+                self.out, self.snapshot.ids, SCORE if is_score else item.key, decisions
+            )
 
     @contextmanager
     def _current(self) -> Iterator[None]:
@@ -72,7 +77,8 @@ class MarksFolder:
     def _apply(self) -> None:
         graded = self.snapshot.graded
         worth = {s.step: s.max_points for one in graded.values() for s in one.entry.steps}
-        report = self.snapshot.decided(self.journal, overrides.read(self.out, graded, worth))
+        decisions = overrides.read(self.out, self.snapshot.ids, worth)
+        report = self.snapshot.decided(self.journal, decisions)
         marks = {handle(mark): mark for mark in report.submissions}
         changed = [mark for key, mark in marks.items() if mark != self.marks.get(key)]
         outputs.write_views(self.journal, self.snapshot, report, changed)

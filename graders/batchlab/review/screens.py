@@ -62,6 +62,7 @@ def doubt(folder: MarksFolder, item: Item, asked: Mapping[str, str], refusal: st
         rules=rules,
         message=message,
         work=work,
+        most=choices.most_points(item),
         acceptance=choices.acceptance(item),
         reasons=Counter(o.decision for o in items if o.key == item.key and o.decision).most_common(
             9

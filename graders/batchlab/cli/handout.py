@@ -1,0 +1,57 @@
+"""Write a lab's folder for each student on the roster, with nothing private in it."""
+
+from pathlib import Path
+from typing import Annotated
+
+from batchlab import catalog
+from batchlab.authoring.handouts import public_course
+from batchlab.authoring.sealing import handed_out
+from batchlab.cli._options import CourseFolder, Force, LabName, Variants, flag, option
+from batchlab.core.storage import write_files
+from batchlab.course.roster import ROSTER
+from batchlab.course.roster_file import load_roster
+from batchlab.course.self_check import OWN_COPY
+from batchlab.course.settings import load_course
+from batchlab.course.term import load_term
+from batchlab.readers import record
+from batchlab.reports.gradebooks import table
+from batchlab.reports.pages import file_name
+from batchlab.reports.zips import zipped
+from batchlab_reference.errors import InputError
+
+INDEX = "students.csv"
+
+
+def command(
+    name: LabName,
+    out: Annotated[Path, option("DIR", "Write the students' folders here.")],
+    course: CourseFolder = None,
+    zips: Annotated[bool, flag("Write a zip for each student, and no folder.", "--zip")] = False,
+    variants: Variants = False,
+    force: Force = False,
+) -> None:
+    lab, taught = catalog.load(name), load_course(course)
+    taught = taught._replace(variants=taught.variants or variants)
+    if not (roster := load_roster(taught)):
+        cause = f"there is no {ROSTER} here. Save your platform's list of students under that name."
+        raise InputError(taught.folder, cause)
+    term, files = load_term(taught, roster), list[tuple[Path, bytes]]()
+    # A sealed folder is checked without the course.
+    public = {} if taught.is_exam else public_course(lab, taught)
+    index = [["id", "name", "email", "handout"]]
+    for student in roster.students:
+        id, stem = student.id if taught.variants else None, file_name(student.id)
+        deadline, workload = term.deadline(lab.name, [student.id]), taught.workload(lab, id)
+        own = handed_out(lab, taught, workload.data, deadline, with_copy=bool(public))
+        own |= {record.NAME: record.Record(lab.name, taught.name, id).dump()}
+        own |= {f"{OWN_COPY}/{path}": data for path, data in public.items()}
+        if zips:
+            stem += ".zip"
+            own = {"": zipped({f"{lab.name}/{path}": data for path, data in own.items()})}
+        files += [(out / stem / path, data) for path, data in own.items()]
+        index.append([student.id, student.name, student.ids.get("email", ""), stem])
+    write_files([*files, (out / INDEX, table(index))], replace=force)
+    kind = ("sealed " if taught.is_exam else "") + ("zips" if zips else "folders")
+    workloads = "each with its own variant" if taught.variants else "all with the same workload"
+    print(f"Wrote {len(roster.students)} {kind} in {out}, {workloads}.")
+    print(f"Give each student only their own. {out / INDEX} says whose is whose.")

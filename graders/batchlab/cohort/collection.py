@@ -1,0 +1,126 @@
+"""A lab's uploads, each with its student and its time, and the students who have none."""
+
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+from batchlab.cohort.commits import checked_out
+from batchlab.core.lab import Lab
+from batchlab.course.roster import CANVAS, ID, KNOWN_TO_STUDENTS, MOODLE, Roster, Student, folded
+from batchlab.course.roster_file import load_roster, read_roster
+from batchlab.course.settings import Course
+from batchlab.course.term import Deadline, Term, load_term
+from batchlab.intake import owners
+from batchlab.intake.downloads import Download, with_distinct_ids
+from batchlab.intake.receipt import LATE
+from batchlab.intake.uploads import Upload
+from batchlab.marks.late import lateness
+from batchlab.marks.mark import Mark
+from batchlab.readers.times import parse_time
+from batchlab_reference.errors import InputError
+
+
+@dataclass(frozen=True)
+class Collection:
+    lab: Lab[Any]
+    term: Term
+    roster: Roster | None
+    worksheet: Roster | None
+    times: Roster | None
+
+    @classmethod
+    def of(cls, lab: Lab[Any], course: Course, worksheet: Path | None, times: Path | None) -> Self:
+        sheet, given = (read_roster(path) if path else None for path in (worksheet, times))
+        if sheet and not all(MOODLE in row.ids for row in sheet.students):
+            raise InputError(sheet.path, "this is not a grading worksheet as Moodle exports it.")
+        if given and not any(row.time for row in given.students):
+            raise InputError(given.path, "no row has a time. Head the columns `id` and `time`.")
+        roster = owners.joined(load_roster(course), sheet)
+        return cls(lab, load_term(course, roster), roster, sheet, given)
+
+    def uploads(self, download: Download, scratch: Path) -> list[Upload]:
+        """Commits are written to `scratch`."""
+        found = with_distinct_ids([*owners.placed(download.found, self.roster, self.worksheet)])
+        times = self._times(found)
+        found = [
+            replace(one, receipt=replace(one.receipt, time=times.get(one.id, one.receipt.time)))
+            for one in found
+        ]
+        if download.layout != "git":
+            return found
+        if not shutil.which("git"):
+            raise InputError("git", "it is not installed, and the uploads are git repositories.")
+        return [
+            checked_out(upload, self.lab, self._deadline(upload), scratch / str(number))
+            for number, upload in enumerate(found)
+        ]
+
+    def missing(self, uploads: Mapping[str, Upload]) -> list[Student]:
+        return [s for s in self.roster.students if s.id not in uploads] if self.roster else []
+
+    def stamped(self, mark: Mark, upload: Upload) -> Mark:
+        """The graded mark, with whose it is, when it came, and how late that was."""
+        receipt, deadline = upload.receipt, self._deadline(upload)
+        time, policy = receipt.time, deadline and deadline.policy
+        if policy and not (time or policy.platform_deducts or receipt.is_late is False):
+            cause = "Canvas marks it late, but gives" if receipt.is_late else "It came with"
+            remedy = "Give its time to `batchlab grade` with --times."
+            receipt = receipt.doubting(LATE, f"{cause} no time that can be read. {remedy}")
+        if receipt.later_work and mark.score < mark.max_score:
+            receipt = receipt.doubting(LATE, receipt.later_work)
+        return replace(
+            mark,
+            ids=receipt.ids or None,
+            doubts=(mark.doubts or {}) | receipt.doubts or None,
+            handed_in=time.astimezone(self.term.zone or time.tzinfo).isoformat() if time else None,
+            commit=receipt.commit,
+            late=lateness(time, deadline) if time and deadline else None,
+        )
+
+    def warnings(self, uploads: Sequence[Upload]) -> Iterator[str]:
+        known = {folded(id) for upload in uploads for id in _ids(upload)}
+        unused = self.term.extensions.get(self.lab.name, {}).keys() - known
+        if unused and not self.roster:
+            yield f"These ids have an extension, but no upload: {', '.join(sorted(unused))}"
+        if self.lab.name not in self.term.deadlines:
+            return
+        if any(upload.receipt.commit for upload in uploads):
+            yield "Students can set a commit's date. To go by other times, pass --times."
+        if self.worksheet and self.term.zone:
+            yield f"The worksheet's times are read as {self.term.zone}, the course's time zone."
+
+    def _deadline(self, upload: Upload) -> Deadline | None:
+        ids = upload.receipt.ids
+        return self.term.deadline(self.lab.name, [ids[ID]] if ID in ids else _ids(upload))
+
+    def _times(self, uploads: Sequence[Upload]) -> dict[str, datetime]:
+        """The instructor's, or else the worksheet's. One that Moodle translated is not known."""
+        found = {}
+        for upload in uploads:
+            number = upload.receipt.ids.get(MOODLE, "")
+            for row in self.worksheet.find(number, MOODLE) if self.worksheet else ():
+                with suppress(ValueError):
+                    found[upload.id] = parse_time(row.time, self.term.zone)
+        if not self.times:
+            return found
+        senders = [Student(one.id, {ID: one.id} | one.receipt.ids) for one in uploads]
+        everyone = Roster(self.times.path, senders)
+        for row in (row for row in self.times.students if row.time):
+            sent = everyone.find_by(row.ids)
+            if len(sent) != 1:
+                cause = f"{'several uploads have' if sent else 'no upload has'} the id {row.id}."
+                raise InputError(self.times.path, cause, row.line)
+            try:
+                found[sent[0].name] = parse_time(row.time, self.term.zone)
+            except ValueError as error:
+                raise InputError(self.times.path, str(error), row.line) from None
+        return found
+
+
+def _ids(upload: Upload) -> list[str]:
+    given = upload.receipt.ids
+    return [upload.id, *(given[kind] for kind in (*KNOWN_TO_STUDENTS, CANVAS) if kind in given)]

@@ -1,0 +1,106 @@
+"""Choosing the commit of a repository that is graded."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from batchlab.core.folder import Folder
+from batchlab.core.lab import Lab
+from batchlab.core.storage import files_in
+from batchlab.course.term import Deadline
+from batchlab.intake import repositories
+from batchlab.intake.receipt import LATE
+from batchlab.intake.repositories import Blob, Commit, Repository, blob_hash
+from batchlab.intake.uploads import Upload
+from batchlab.marks.late import is_accepted, lateness
+from batchlab_reference.errors import InputError
+
+
+def checked_out(upload: Upload, lab: Lab[Any], deadline: Deadline | None, scratch: Path) -> Upload:
+    """With a commit's files in place of the repository. Any other upload stays as it is."""
+    name, path = upload.parts[0]
+    if not (folder := repositories.git_folder(path)):
+        return upload
+    try:
+        with repositories.opened(name, folder) as repository:
+            commits = repository.commits()
+            commit, files, doubt = _chosen(repository, commits, lab, deadline, upload.receipt.time)
+            later = _later_work(repository, commits, commit, lab, deadline)
+            head = files if commit == commits[0] else repository.files(commits[0])
+            left_out = repository.write(files, work := scratch / name)
+    except InputError as error:
+        cause = f"{error} The folder was graded as it stands."
+        return replace(upload, receipt=upload.receipt.doubting(LATE, cause))
+    if folder != path and (changed := _uncommitted(path, head, lab)):
+        doubt = f"{changed[:80]} has changes that are in no commit, and they were not graded."
+    notes = [f"Left out as too large, or for its name: {one[:80]}" for one in left_out[:5]]
+    receipt = replace(upload.receipt, time=upload.receipt.time or commit.time, commit=commit.hash)
+    receipt = receipt if upload.receipt.time else replace(receipt, later_work=later)
+    receipt = receipt.doubting(LATE, doubt) if doubt else receipt
+    return replace(upload, parts=((name, work),), notes=(*upload.notes, *notes), receipt=receipt)
+
+
+def _chosen(
+    repository: Repository,
+    commits: list[Commit],
+    lab: Lab[Any],
+    deadline: Deadline | None,
+    given: datetime | None,
+) -> tuple[Commit, dict[str, Blob], str]:
+    """The commit, its files, and why a person should look at the choice."""
+    if given:
+        # A time is typed to the minute.
+        until = [commit for commit in commits if commit.time < given + timedelta(minutes=1)]
+        commit = (until or commits)[0]
+        return commit, repository.files(commit), "" if until else "No commit is as old as its time."
+    if not deadline:
+        return commits[0], repository.files(commits[0]), ""
+    on_time = next((commit for commit in commits if not lateness(commit.time, deadline)), None)
+    files = repository.files(on_time) if on_time else {}
+    if on_time and (on_time == commits[0] or _work(files, lab)):
+        return on_time, files, ""
+    late = (one for one in commits if lateness(one.time, deadline))
+    commit = next((one for one in late if is_accepted(one.time, deadline)), commits[0])
+    cause = "No work was committed by the due date, and the course has no late policy."
+    return commit, repository.files(commit), "" if deadline.policy else cause
+
+
+def _later_work(
+    repository: Repository,
+    commits: list[Commit],
+    chosen: Commit,
+    lab: Lab[Any],
+    deadline: Deadline | None,
+) -> str:
+    later = commits[: commits.index(chosen)]
+    taken = next((one for one in later if deadline and is_accepted(one.time, deadline)), None)
+    if not (deadline and taken):
+        return ""
+    if _work(repository.files(taken), lab) == _work(repository.files(chosen), lab):
+        return ""
+    return (
+        f"The last commit that was on time was graded. One of {deadline.shown(taken.time)} changes "
+        "the work, and the late policy would take it. To grade that, give its time with --times."
+    )
+
+
+def _work(files: Mapping[str, Blob], lab: Lab[Any]) -> set[str]:
+    """The lab's files and other scripts, but for those that a repository's template has."""
+    starter = {blob_hash(data) for data in files_in(lab.folder / "starter").values()}
+    own = (path for path in files if _is_of(lab, path) or path.endswith((".py", ".sh")))
+    return {files[path].hash for path in own} - starter
+
+
+def _uncommitted(clone: Path, head: Mapping[str, Blob], lab: Lab[Any]) -> str:
+    """A fresh clone has none. A student's own folder with a .git in it may."""
+    for path, data in Folder(clone).contents.items():
+        hashes = (blob_hash(data), blob_hash(data.replace(b"\r\n", b"\n")))
+        if _is_of(lab, path) and not (path in head and head[path].hash in hashes):
+            return path
+    return ""
+
+
+def _is_of(lab: Lab[Any], path: str) -> bool:
+    return path.rpartition("/")[2].lower() in map(str.lower, lab.files)

@@ -1,0 +1,79 @@
+"""Which variant an upload was made for. Graded against another, good work looks like poor work."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from batchlab.core.folder import Folder
+from batchlab.core.result import Points, Result
+from batchlab.core.storage import FIXTURES
+from batchlab.course.assignment import Assignment
+from batchlab.course.roster import CANVAS, ID, MOODLE, folded
+from batchlab.course.settings import load_course
+from batchlab.intake.uploads import Upload
+from batchlab.readers.record import NAME, Record, read_record
+from batchlab_reference.errors import InputError
+
+MAX_TRIED = 12
+
+
+def record_in(folder: Path) -> Record | None:
+    with suppress(InputError, OSError):
+        return read_record(Folder(folder))
+    return None
+
+
+def student_for(assignment: Assignment, upload: Upload, record: Record | None) -> str | None:
+    """The record is the student's to edit, so it only chooses among their own ids."""
+    if assignment.workload:
+        return None
+    claimed = folded(record.student or "") if record else ""
+    return next((id for id in upload.other_ids if folded(id) == claimed), upload.variant)
+
+
+def mismatch(
+    assignment: Assignment,
+    upload: Upload,
+    record: Record | None,
+    result: Result,
+    score_as: Callable[[str | None], Points],
+) -> str:
+    """Why the result may be for the wrong workload. `score_as` grades it for another student."""
+    course, student = assignment.course, student_for(assignment, upload, record)
+    if not record:
+        return _unrecorded(upload, result, score_as) if student and not course.is_exam else ""
+    if record.lab != assignment.lab_name:
+        return f"Its {NAME} says that it was started for the lab {record.lab[:80]!r}."
+    if folded(record.course) != folded(course.name) and not _is_the_same(assignment, record):
+        graded = "without --course" if course.is_bundled else f"for {course.name!r}"
+        return f"It was started for the course {record.course[:80]!r}, but graded {graded}."
+    if folded(record.student or "") == folded(student or ""):
+        return ""
+    started = f"the variant of {record.student[:80]}" if record.student else "no student's variant"
+    cause = f"It was started on {started}, but graded "
+    if not student:
+        return f"{cause}without variants. Pass --variants, or set `variants: true` in course.yaml."
+    cause += f"on the variant of {student}."
+    if course.is_exam:
+        return cause
+    return f"{cause} As it was started, it scores {score_as(record.student)} of {result.max_score}."
+
+
+def _unrecorded(upload: Upload, result: Result, score_as: Callable[[str | None], Points]) -> str:
+    if result.score == result.max_score:
+        return ""
+    cause = f"It has no {NAME} to tell its variant, and was graded on that of {upload.variant}."
+    if ID not in (kinds := upload.receipt.ids.keys()) and kinds & {CANVAS, MOODLE}:
+        return f"{cause} Students never see that number, so give the course a roster."
+    for id in [id for id in upload.other_ids if id != upload.variant][:MAX_TRIED]:
+        if (score := score_as(id)) > result.score:
+            return f"{cause} On that of {id}, it scores {score} of {result.max_score}."
+    return ""
+
+
+def _is_the_same(assignment: Assignment, record: Record) -> bool:
+    """A lab that was started without --course has the course's workload, unless that was edited."""
+    ours, workload = load_course(FIXTURES), assignment.workload
+    if record.course != ours.name or record.student or not workload:
+        return False
+    return workload.data == ours.own_workload(assignment.lab).data

@@ -1,0 +1,29 @@
+"""What is known of an upload besides its files. None of it changes how the work is graded."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Self
+
+# What may be in doubt about a whole mark. A decision in overrides.yaml goes by the same word.
+OWNER, VARIANT, LATE = "owner", "variant", "late"
+
+ANONYMOUS = "canvas_anonymous_id"
+ATTACHMENT, ATTACHED_AS = NOT_IDS = "canvas_attachment", "canvas_attachment_type"
+"""Feedback goes back to Canvas by these, so they are kept with the ids."""
+
+
+@dataclass(frozen=True)
+class Receipt:
+    ids: dict[str, str] = field(default_factory=dict)
+    """By kind, as in the roster."""
+    time: datetime | None = None
+    is_late: bool | None = None
+    """The platform's word, where it gives no time."""
+    commit: str | None = None
+    later_work: str = ""
+    """Says that a later commit could be graded too, which matters only if points were lost."""
+    doubts: dict[str, str] = field(default_factory=dict)
+
+    def doubting(self, kind: str, cause: str) -> Self:
+        """The first cause stays."""
+        return replace(self, doubts={kind: cause} | self.doubts)
