@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import pytest
 
-from support import edit, lay_out, zipped
+from batchlab.reports import zips
+from support import edit, lay_out
 from terms import POINTS, done, grade, repository, run, set_up, table
 
 SETTINGS = """
@@ -65,6 +66,12 @@ def name(n):
 def as_csv(rows):
     csv.writer(text := io.StringIO()).writerows(rows)
     return text.getvalue()
+
+
+def zipped(files):
+    return zips.zipped(
+        {name: d if isinstance(d, bytes) else d.encode() for name, d in files.items()}
+    )
 
 
 def in_new_york(time):

@@ -28,7 +28,7 @@ def report_of(folder, layout, **statuses):
         steps = [step | {"evidence": "replayed", "message": ""}]
         return {
             "id": id,
-            "name": "=Zoë",
+            "name": "Ada" if layout == "moodle" else "=Zoë",
             "lab": "batching",
             "score": 85,
             "max_score": 100,

@@ -7,7 +7,7 @@ from batchlab.reports import moodle
 from batchlab_reference.errors import InputError
 from support import ROOT
 
-MARKS = read_report(ROOT / "tests/marks/released/report.json").submissions
+REPORT = read_report(ROOT / "tests/marks/released/report.json")
 ENGLISH = "Identifier,Full name,ID number,Grade,Maximum Grade,Feedback comments"
 GERMAN = "ID,Name,Nummer,Bewertung,Bestwertung,Kommentar"
 ROWS = ("Participant 7,ada,8,{},20.00,", "Participant 8,bo,7,{},20.00,")
@@ -20,7 +20,7 @@ def sheet(header, order, grades=("", "")):
 
 def filled(folder, lines, column=None):
     (path := folder / "sheet.csv").write_text("\n".join(lines))
-    data, warnings = moodle.filled(MARKS, path, column, from_moodle=False)
+    data, warnings, _ = moodle.filled(REPORT, path, column)
     return data.decode("utf-8-sig").splitlines(), warnings
 
 

@@ -114,7 +114,7 @@ def test_other_sites_are_refused(unchanged, headers):
     ("doubt", "fields", "words"),
     [
         ("Unverified pass", {"points": "11", "reason": "x"}, "from 0 to 10"),
-        ("Unverified pass", {"points": "2.5", "reason": "x"}, "whole number"),
+        ("Unverified pass", {"points": "2,5", "reason": "x"}, "a half as 0.5"),
         ("Unverified pass", {"points": "2", "reason": " "}, "Give a reason"),
         ("Unverified pass", {"points": "2", "reason": "x" * 1001}, "at most 1,000"),
         ("Unverified pass", {"points": "2", "action": "accept"}, "typed other points"),

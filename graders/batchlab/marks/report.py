@@ -74,8 +74,8 @@ class Report:
     def dump(self) -> bytes:
         """One line a submission: json indents in pure Python, which is slow for a large cohort."""
         cohort = msgspec.to_builtins(self.cohort)
-        for key in ("missing", "canvas_points", "terms"):
-            if cohort and not cohort[key]:
+        for key in ("missing", "canvas_points", "terms") if cohort else ():
+            if not cohort[key]:
                 del cohort[key]
         head = json.dumps({"format": FORMAT, "cohort": cohort}, indent=2)
         entries = ",\n".join(f"    {json.dumps(as_json(mark))}" for mark in self.submissions)

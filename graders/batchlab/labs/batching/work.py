@@ -1,5 +1,6 @@
 """One submission as the rules see it. Files are read, and scripts replayed, when first needed."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -7,9 +8,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from batchlab.kit import SHELL_SCRIPT, Evidence, Failed, ScriptRun, Values, Work
+from batchlab.kit import SHELL_SCRIPT, ScriptRun, Values, Work
 from batchlab.labs.batching import exam
 from batchlab.labs.batching.results import (
+    MAXSEQS,
     RESULT_NAMES,
     RESULTS,
     SCRIPTS,
@@ -17,13 +19,20 @@ from batchlab.labs.batching.results import (
     ResultFile,
     output_of,
 )
+from batchlab.labs.batching.workloads import dump_like
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.workload import parse_requests
+from batchlab_reference.simulator.requests import Requests
 from batchlab_reference.solutions.batching.model import Model
 
 _READS_ARGUMENTS = re.compile(rb"\b(argparse|argv|environ|getenv|click|typer)\b")
 _USES_RANDOM = re.compile(rb"\b(import|from) [\w, .]*random\b|\.random\b")
 _SETS_SEED = re.compile(rb"\b(seed|Random|RandomState|default_rng)\(\s*(?!None|time|\))\S")
+_DRAWS = re.compile(rb"\b(sample|choices?|shuffle|permutation|randrange|randint|integers)\(")
+
+
+class NoResult(Exception):
+    """A script gave no result on a designed workload, which shows nothing either way."""
 
 
 class Replay:
@@ -73,10 +82,6 @@ class BatchingWork(Work[Model]):
     def model_tolerance(self) -> float:
         return self.tolerances["same_model"]
 
-    def crash(self, run: ScriptRun) -> Failed:
-        trouble = run.trouble(self.task.rubric.limits, self.code)
-        return Failed(trouble, "script-failed", evidence=Evidence.REPLAYED)
-
     def replay(
         self, files: Mapping[str, bytes], workload: bytes, **options: Any
     ) -> list[ScriptRun]:
@@ -103,9 +108,43 @@ class BatchingWork(Work[Model]):
 
     def on_visible(self, repeat: int = 0) -> Replay:
         """Only work that is not the reference model needs this second replay."""
-        hung = [r for r in self.on_hidden.runs.values() if r.limit and not (r.files or r.stdout)]
-        skip = tuple(run.script for run in hung)
-        return self.once(BatchingWork._replay, self.task.workload.data, skip, repeat)
+        return self.once(BatchingWork._replay, self.task.workload.data, self._hung, repeat)
+
+    def on_designed(
+        self, writer: Output, requests: Requests, *, may_hang: bool = False
+    ) -> Values | None:
+        """What the same script gives on a workload that was made to ask it one thing.
+
+        With `may_hang`, the workload is light, so a script that does not end soon has no answer.
+        """
+        workload, skip = dump_like(self.task.workload.data, requests), self._not_needed_by(writer)
+        runs = self.once(BatchingWork._replay, workload, skip, 0, may_hang).runs
+        run = runs.get(writer.script)
+        if not run:
+            raise NoResult
+        output = writer.of(run)
+        if not (output.values and (output.written or output.is_plain)):
+            if not may_hang and any(one.limit for one in runs.values()):
+                raise NoResult
+            if run.failed:
+                return None
+        # When a step of a pipeline crashes, the next may pass on numbers that were saved before.
+        before = self.rerun(writer)
+        stale = before and before.values == output.values
+        crashed = any(one.failed or "Traceback" in one.stderr for one in runs.values())
+        # Only step 5's answer may truly be the same on another workload.
+        return None if stale and (crashed or writer.result is not MAXSEQS) else output.values
+
+    def _not_needed_by(self, writer: Output) -> tuple[str, ...]:
+        """The scripts that cannot feed this one: they run later, or save nothing that it reads."""
+        if SHELL_SCRIPT in self.code or writer.borrowed:
+            return self._hung
+        runs = list(self.on_hidden.runs.values())
+        place = [run.script for run in runs].index(writer.script)
+        source = self.code.get(writer.script, b"")
+        unread = {name for name in RESULT_NAMES if name.encode() not in source}
+        idle = [run for run in runs[:place] if run.files and set(run.files) <= unread]
+        return tuple(sorted({*self._hung, *(run.script for run in idle + runs[place + 1 :])}))
 
     def hidden_outputs(self, result: ResultFile) -> list[Output]:
         """Among many numbers, only those on lines that change with the input count."""
@@ -117,7 +156,7 @@ class BatchingWork(Work[Model]):
     def rerun(self, output: Output, repeat: int = 0) -> Output | None:
         """What the same script gives on the visible workload."""
         run = self.on_visible(repeat).runs.get(output.script)
-        again = run and output_of(run, output.result)
+        again = run and output.of(run)
         return again if again and (again.values or (not output.values and again.numbers)) else None
 
     @property
@@ -131,6 +170,26 @@ class BatchingWork(Work[Model]):
     def may_be_unseeded(self) -> bool:
         sources = self.code.values()
         return any(_USES_RANDOM.search(text) and not _SETS_SEED.search(text) for text in sources)
+
+    def may_draw_requests(self, script: str) -> bool:
+        """Whether this script may serve the requests in random order."""
+        return any(map(_DRAWS.search, self.sources_of(script)))
+
+    def sources_of(self, script: str) -> list[bytes]:
+        """Its own source, and that of the modules and scripts that it names."""
+        named = [self.code.get(script, b"")]
+        for source in named:
+            named += [
+                text
+                for name, text in self.code.items()
+                if text not in named and name.split("/")[0].removesuffix(".py").encode() in source
+            ]
+        return named
+
+    @property
+    def _hung(self) -> tuple[str, ...]:
+        runs = self.on_hidden.runs.values()
+        return tuple(run.script for run in runs if run.limit and not (run.files or run.stdout))
 
     @cached_property
     def code(self) -> dict[str, bytes]:
@@ -159,7 +218,9 @@ class BatchingWork(Work[Model]):
         changed = [line for line in output.text.splitlines() if line not in unchanged]
         return replace(output, text="\n".join(changed))
 
-    def _replay(self, workload: bytes, skip: Sequence[str], repeat: int = 0) -> Replay:
+    def _replay(
+        self, workload: bytes, skip: Sequence[str], repeat: int = 0, is_light: bool = False
+    ) -> Replay:
         copies = [name for name, data in self._copied.items() if self._is_input(name, data)]
         loans = {}
         for result in RESULTS:
@@ -168,7 +229,10 @@ class BatchingWork(Work[Model]):
         files = self._copied | dict.fromkeys([*copies, self.lab.input_name], workload)
         labels = {result.name: list(result.fields) for result in RESULTS}
         options = {"results": labels, "loans": loans, "skip": skip, "repeat": repeat}
-        return Replay(self.replay(files, workload, first=SCRIPTS, **options))
+        limits = self.task.rubric.limits
+        if is_light:
+            limits = limits._replace(seconds=math.ceil(limits.seconds / 4))
+        return Replay(self.replay(files, workload, first=SCRIPTS, limits=limits, **options))
 
     def _is_input(self, name: str, data: bytes) -> bool:
         if name.rpartition("/")[2].lower() == self.lab.input_name:

@@ -5,10 +5,11 @@ from functools import partial
 from batchlab.kit import Evidence, Failed, Finding, Values
 from batchlab.labs.batching.diagnosis import files, provenance
 from batchlab.labs.batching.diagnosis.static import own_step_ms
+from batchlab.labs.batching.diagnosis.tuning_replays import TuningReplays
 from batchlab.labs.batching.mistakes import Mistake, failure
-from batchlab.labs.batching.results import TUNE
+from batchlab.labs.batching.results import TUNE, Output
 from batchlab.labs.batching.ttft_models import Models
-from batchlab.labs.batching.work import BatchingWork
+from batchlab.labs.batching.work import BatchingWork, NoResult
 from batchlab_reference.solutions.batching.model import STEP_MS, TARGET_TTFT_MS, Model
 
 _TARGET, _CLIENTS, _THROUGHPUT = TUNE.fields
@@ -27,7 +28,32 @@ def _confirmed(work: BatchingWork, model: Model, values: Values) -> bool:
 
 
 def _expectation(work: BatchingWork) -> provenance.Expectation:
-    return provenance.Expectation(TUNE, partial(_confirmed, work), partial(_confirmed, work))
+    confirmed = partial(_confirmed, work)
+
+    def examine(writer: Output) -> bool:
+        # The named models come last, since one model's slip is often another's right answer.
+        try:
+            return TuningReplays(work, writer, work.once(_models, work.visible)).confirm()
+        except NoResult:
+            return provenance.confirmed_on_both(work, confirmed, writer)
+
+    return provenance.Expectation(TUNE, confirmed, examine)
+
+
+def _is_by_the_mean(work: BatchingWork) -> bool:
+    answers = work.once(_models, work.visible).by_the_mean
+    return any(most - 2 <= clients(work) <= most for most in answers)
+
+
+def _script_allows_more(work: BatchingWork) -> bool:
+    """Long or random runs can go beyond the answers of the models that we know."""
+    writer = not _is_by_the_mean(work) and provenance.reproduced_by(work, _expectation(work))
+    if not writer:
+        return False
+    is_near = clients(work) < 1.4 * work.once(_models, work.visible).shared_prefill.stop
+    return provenance.is_right(_expectation(work), writer) or (
+        is_near and work.may_draw_requests(writer.script)
+    )
 
 
 def clients(work: BatchingWork) -> int:
@@ -52,7 +78,8 @@ def why_impossible(work: BatchingWork) -> Failed:
     everyone = len(work.visible.requests)
     return Failed(
         f"tune.txt: max_concurrency={clients(work)}, but with {everyone} requests it lies between "
-        f"1 and {everyone}. A request's TTFT grows with the prompts admitted beside it."
+        f"1 and {everyone}. A request's TTFT grows with the prompts admitted beside it.",
+        Mistake.MISSES_TARGET if clients(work) > 0 else Mistake.NOT_MAXIMAL,
     )
 
 
@@ -61,22 +88,23 @@ def a_reading_allows_more(work: BatchingWork) -> bool:
     return not work.strict and (
         _confirmed(work, work.visible, work.handed_in(TUNE))
         or clients(work) in (*models.shared_prefill, *models.slot_bound, len(work.visible.requests))
+        or _script_allows_more(work)
     )
 
 
 def why_too_many(work: BatchingWork) -> Failed:
     count, expected = clients(work), files.reference(work, TUNE, [_CLIENTS])
-    if any(most - 2 <= count <= most for most in work.once(_models, work.visible).by_the_mean):
+    if _is_by_the_mean(work):
         return Failed(
             f"tune.txt: at {count} clients the mean TTFT is under {TARGET_TTFT_MS} ms, "
             "but the p99 is not. The target is on the p99.",
             Mistake.MEAN_FOR_P99,
             expected,
         )
-    where = "in the reference model" if work.strict else "in every model that we accept"
-    return Failed(
-        f"tune.txt: at {count} clients the p99 TTFT is over {TARGET_TTFT_MS} ms {where}. "
-        "Requests that are admitted together wait for each other's prefill.",
+    where = "in the reference model" if work.strict else "in every model that shares prefill"
+    return failure(
+        f"tune.txt: at {count} clients the p99 TTFT is over {TARGET_TTFT_MS} ms {where}.",
+        Mistake.MISSES_TARGET,
         expected=expected,
     )
 
@@ -88,6 +116,12 @@ def a_reading_allows_fewer(work: BatchingWork) -> bool:
         or clients(work) in models.shared_prefill
         # Only random bursts go lower still, and they do not give the reference's throughput.
         or (clients(work) >= models.unluckiest_burst and not _is_reference_run(work))
+        # Bursts in chunks go lowest. Replays then tell them from a sweep that stops early.
+        or (
+            clients(work) >= max(models.unluckiest_in_chunks, 3)
+            and not _is_reference_run(work)
+            and provenance.reproduced_by(work, _expectation(work)) is not None
+        )
     )
 
 
@@ -137,23 +171,31 @@ def check_throughput(work: BatchingWork) -> None:
         )
     ):
         problem = f"is more than {count} clients can get at {own:.4g} ms a step"
-        hint = "Each client gets one token a step at most."
-        raise files.misfit(work, TUNE, keys, None, hint, problem)
+        raise files.misfit(work, TUNE, keys, Mistake.TOO_FAST, "", problem)
     files.hold_to_reference(work, TUNE)
+
+
+def _check_is_not_one_off(work: BatchingWork) -> None:
+    """A throughput that is the reference's to its last digit says which model was run."""
+    count, answers = clients(work), work.once(_models, work.visible).closed_loop_answers
+    if work.handed_in(TUNE)[_THROUGHPUT].rounding > 0.1 or not _is_reference_run(work):
+        return
+    problem = f"tune.txt: the throughput is that of {count} clients in a closed loop, where"
+    expected = files.reference(work, TUNE, [_CLIENTS])
+    if count == min(answers) - 1:
+        raise failure(f"{problem} more meet the target.", Mistake.NOT_MAXIMAL, expected=expected)
+    if count == max(answers) + 1:
+        raise failure(f"{problem} they miss the target.", Mistake.FIRST_MISS, expected=expected)
 
 
 def check_comes_from_workload(work: BatchingWork) -> Finding:
     finding, count = provenance.judge(work, _expectation(work)), clients(work)
-    best, hint = work.visible.tune[_CLIENTS], ""
-    if count == len(work.visible.requests) != best:
+    if finding.evidence is Evidence.UNVERIFIED and count:
+        _check_is_not_one_off(work)
+    if count == len(work.visible.requests) != work.visible.tune[_CLIENTS]:
         hint = (
-            "Every request fits only because your model does not share prefill. On a real server, "
+            "Every request fits because your model does not share prefill. On a real server, "
             "prompts that are admitted together delay each other's first token."
         )
-    elif finding.evidence is Evidence.UNVERIFIED and count != best and _is_reference_run(work):
-        hint = "The throughput is that of the reference model, in which " + (
-            "more clients meet the target. Did you try every concurrency?"
-            if count < best
-            else "this many clients miss the target. Is it the last that meets it, by the p99?"
-        )
-    return Finding(finding.evidence, f"{finding.note} {hint}".strip())
+        return finding._replace(note=f"{finding.note} {hint}".strip())
+    return finding

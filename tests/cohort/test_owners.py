@@ -1,0 +1,129 @@
+"""Whose work is this? A mark that may be another's, or for another workload, waits for a person."""
+
+import json
+
+import pytest
+
+from batchlab.review.folder import MarksFolder
+from support import lay_out, zipped
+from terms import done, entries, grade, run, set_up, table, work
+
+ROSTER = "id,name,email,canvas_id\nada,Ada,a@x,101\nbo,Bo,b@x,102\ncy,Cy,c@x,103\ndi,Di,d@x,104\n"
+SHEET = """Identifier,Full name,Email address,Status,Group,Grade,Maximum Grade
+Participant 1,Ada,a@x,,Team B,,10.00
+Participant 2,Bo,b@x,,Team A,,10.00
+Participant 3,Cy,c@x,,Team A,,10.00
+"""
+
+
+@pytest.fixture(scope="module")
+def given(tmp_path_factory):
+    folder = set_up(tmp_path_factory.mktemp("given"), "variants: true", ROSTER)
+    run(folder, "handout", "first", "--course=course", "--out=.")
+    run(folder, "start", "first", "by-mail", "--course=course", "--student=B@x")
+    return folder
+
+
+def doubts(folder):
+    found = entries(folder / "marks").items()
+    return {id: " ".join(entry.get("doubts", {}).values()) for id, entry in found}
+
+
+def exported(folder, *options):
+    run(folder, "export", "canvas", "marks", "--out=g.csv", "--force", "--provisional", *options)
+    return {row["ID"]: row["first"] for row in table(folder / "g.csv")[1:]}
+
+
+def test_a_canvas_download_with_a_roster(tmp_path, given):
+    unrecorded = done(given / "by-mail")
+    del unrecorded["batchlab.json"]
+    files = {
+        "up/ada_101_1_lab.zip": zipped(done(given / "ada")),
+        "up/bo_102_2_lab.zip": zipped(unrecorded),
+        "up/eve_555_3_lab.zip": zipped(done(given / "ada")),
+        "up/C@x.zip": zipped(done(given / "ada")),
+    }
+    said = grade(lay_out(set_up(tmp_path, "variants: true", ROSTER), files))
+    assert ("Layout: Canvas's" in said, "Handed in nothing (1):\n  di Di" in said) == (True, True)
+    found = doubts(tmp_path)
+    assert (found["ada"], "On that of b@x, it scores 100" in found["bo"]) == ("", True)
+    assert "eve (555) fits nobody in roster.csv" in found["555"]
+    assert "started on the variant of ada, but graded on the variant of cy" in found["cy"]
+    assert [row["id"] for row in table(tmp_path / "marks/gradebook.csv") if row["score"]] == ["ada"]
+    assert exported(tmp_path, "--out-of=10") == {"101": "10"}
+    run(tmp_path, "gradebook", "marks", "--course=course", "--out=t.csv")
+    totals = table(tmp_path / "t.csv")
+    assert [row["total"] for row in totals] == ["100", "", "", ""]
+    assert "unless 555 is theirs" in totals[3]["notes"]
+
+    review = MarksFolder(tmp_path / "marks")
+    for id, points in (("bo", 99.5), ("cy", None)):
+        review.decide(next(one for one in review.items if one.marks[0].id == id), points, "Seen")
+    assert exported(tmp_path) == {"101": "100", "102": "99.5", "103": "0"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "options", "words"),
+    [
+        ("", {}, "graded without variants. Pass --variants"),
+        ("", {"course": None}, "for the course 'Serving', but graded without --course"),
+        ("variants: true", {"lab": "second"}, "started for the lab 'first'"),
+    ],
+)
+def test_a_forgotten_option_is_named(tmp_path, given, settings, options, words):
+    set_up(tmp_path, settings, labs=("first", "second"))
+    said = grade(lay_out(tmp_path, done(given / "ada", prefix="up/ada/")), **options)
+    assert (words in said, "Need attention: 1." in said, "Mean" in said) == (True, True, False)
+
+
+def test_a_variant_is_not_taken_from_a_number_that_students_never_see(tmp_path):
+    grade(lay_out(set_up(tmp_path), {"up/ada_101_1_lab.zip": zipped(work())}), "--variants")
+    assert "Students never see that number" in doubts(tmp_path)["101"]
+
+
+@pytest.mark.parametrize(
+    ("names", "count", "words"),
+    [
+        (["anon_aB3dE_7_", "LATE_anon_12345_8_"], 2, "Canvas hides whose this is"),
+        (["Default group_assignsubmission_file/"], 1, "under no group"),
+        (["4100-977 - Ada - Feb 1, 2027/", "Lab_bo_attempt_2027-02-01-10/"], 2, "does not know"),
+    ],
+)
+def test_a_download_that_names_no_student(tmp_path, names, count, words):
+    files = {k: v for name in names for k, v in work(prefix=f"up/{name}").items()}
+    grade(lay_out(set_up(tmp_path), files))
+    assert [words in cause for cause in doubts(tmp_path).values()] == [True] * count
+
+
+def test_a_groups_number_is_not_taken_for_a_participants(tmp_path):
+    files = work(prefix="up/Team A_1_assignsubmission_file/")
+    files |= work((3,), prefix="up/Team B_2_assignsubmission_file/")
+    files |= work(prefix="up/Team C_3_assignsubmission_file/")
+    grade(lay_out(set_up(tmp_path), files | {"sheet.csv": SHEET}))
+    said = run(tmp_path, "export", "moodle", "marks", "--worksheet=sheet.csv", "--out=g.csv")
+    assert [row["Grade"] for row in table(tmp_path / "g.csv")] == ["2.00", "10.00", "10.00"]
+    assert "3 is Team C, but that number is another's" in said
+    said = run(tmp_path, "gradebook", "marks", "--course=course", "--out=t.csv", expect=2)
+    assert "Grade again with --worksheet" in said
+
+
+def test_gradescopes_ids_and_times(tmp_path, given):
+    metadata = (
+        "submission_1:\n  :submitters:\n  - :name: B\n    :email: b@x\n  - :email: c@x\n"
+        "  :history:\n  - :id: 4\n    :created_at: 2027-01-01 10:00:00.000000000 Z\n"
+        "  :created_at: 2027-02-01 10:30:00.000000000 Z\n"
+    )
+    settings = "variants: true\nlabs: {first: {due: 2027-02-01 10:00Z, late: {percent_per_day: 5}}}"
+    files = done(given / "cy", prefix="up/submission_1/") | {"up/submission_metadata.yml": metadata}
+    grade(lay_out(set_up(tmp_path, settings, ROSTER), files))
+    scores = {id: entry["score"] for id, entry in entries(tmp_path / "marks").items()}
+    assert (scores, any(doubts(tmp_path).values())) == ({"bo": 95, "cy": 95}, False)
+
+
+def test_overrides_outlast_a_roster_that_is_added(tmp_path):
+    files = {"up/ada_101_1_lab.zip": zipped(work((1,))), "up/bo_102_2_lab.zip": zipped(work())}
+    files["marks/overrides.yaml"] = "format: 1\noverrides: {101: {2: {points: 7.5, reason: Half}}}"
+    grade(lay_out(set_up(tmp_path), files))
+    grade(set_up(tmp_path, roster=ROSTER))
+    scores = {id: entry["score"] for id, entry in entries(tmp_path / "marks").items()}
+    assert json.dumps(scores) == '{"ada": 57.5, "bo": 100}'
