@@ -246,7 +246,7 @@ def test_every_final_mark_is_the_one_worked_out_here(tmp_path, platform):
             worth = (25, 15, 20)
         lay_out(folder / lab, {"overrides.yaml": overrides})
         said = graded(lab, sent, int(lab == "third"))
-        assert ("Need attention" in said, f"  {login(MISSING)} Student" in said) == (False, True)
+        assert ("Not final" in said, f"  {login(MISSING)} Student" in said) == (False, True)
         assert ("Marks that moved" in said) == (lab == "third")
         expected[lab] = worked_out(platform, lab, sent, worth)
         platform.check_export(folder, lab, expected[lab], sent)

@@ -24,7 +24,8 @@ extensions: {bertram@x: {first: 2027-04-03 12:00}}
 """
 ROSTER = "id,name,email\nada,Ada,ada@x\n../Bo,Bertram,bertram@x\n"
 OWN = {
-    "course/first/rubric.yaml": "format: 1\nlab: first\npoints: {3: 2.5}\ntolerances: {relative: 0.02}",
+    "course/first/rubric.yaml": "format: 1\nlab: first\npoints: {3: 2.5}\n"
+    "tolerances: {relative: 0.02}",
     "course/first/workload.json": "7",
     "course/first/expected.json": "the answers",
     "course/instructions.md": "Ask in the forum.",

@@ -90,7 +90,7 @@ def test_a_variant_is_not_taken_from_a_number_that_students_never_see(tmp_path):
     ],
 )
 def test_a_download_that_names_no_student(tmp_path, names, count, words):
-    files = {k: v for name in names for k, v in work(prefix=f"up/{name}").items()}
+    files = {f"up/{name}lab.zip": zipped(work()) for name in names}
     grade(lay_out(set_up(tmp_path), files))
     assert [words in cause for cause in doubts(tmp_path).values()] == [True] * count
 

@@ -55,11 +55,12 @@ def placed(
             yield replace(upload, receipt=upload.receipt.doubting(OWNER, cause))
             continue
         ids = sorted(student.id for student in members)
-        theirs = [id for student in members for id in student.ids.values()]
+        # On Gradescope each member comes with an upload, and with the ids of the others.
+        partners = [student for id in upload.other_ids for student in roster.find(id)]
+        theirs = [id for student in (*members, *partners) for id in student.ids.values()]
         others = tuple(dict.fromkeys([*theirs, *upload.other_ids, *filter(None, [group])]))
         notes = (*upload.notes, *[f"A group's upload: {', '.join(ids)}."] * bool(group))
-        # On Gradescope each member comes with an upload, and with the group's variant.
-        variant = ids[0] if upload.variant == upload.id else upload.variant
+        variant = min(student.id for student in (*members, *partners))
         # A group's folder has the number of the group, or of one member.
         numbers = (MOODLE, CANVAS) if group else ()
         for student in members:
