@@ -89,10 +89,32 @@ def test_guide(clone, name, words):
 
 def test_from_a_new_course_to_the_platforms(clone):
     lay_out(clone, {"Grades.csv": WORKSHEET})
-    pages = ("instructors", "cohorts", "platforms")
+    pages = ("courses", "cohorts", "platforms")
     said = [run_page(ROOT / "docs" / f"{name}.md", clone) for name in pages]
     assert ("Score: 100/100" in said[0], "2 submissions" in said[1]) == (True, True)
-    assert said[2].count("Wrote") == 4
+    assert said[2].count("Wrote") == 5
+
+
+def test_the_guide_to_a_term(clone):
+    page = ROOT / "docs" / "instructors.md"
+    assert len(re.findall(r"(?m)^(?:\$ )?batchlab ", page.read_text())) < 10
+    roster = "Student,ID,SIS User ID,SIS Login ID,Section,Lab 1 (9)\nPoints Possible,,,,,10\n"
+    roster += "Ada Lovelace,1,,ada,A,\nBo Chen,2,,bo,A,\nCy Young,3,,cy,A,\n"
+    dates = re.search(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)[1]
+    lay_out(clone, {"roster.csv": roster, "dates.yaml": dates})
+    # These stand in for what the page tells the instructor and the students to do.
+    hand_in = (
+        "for s in ada_1 bo_2; do batchlab solve {0} $s-{0} --course course --student ${{s%_*}}; "
+        "{1} -m zipfile -c ${{s}}_${{s#*_}}0_w.zip $s-{0}; done; {1} -m zipfile -c {2} *_w.zip; "
+    )
+    prepared = {
+        "batchlab handout": "cp roster.csv course; cat dates.yaml >> course/course.yaml; ",
+        "batchlab grade sub": hand_in.format("batching", sys.executable, "submissions.zip"),
+        "batchlab grade second": hand_in.format("token-budget", sys.executable, "second.zip"),
+    }
+    said = run_page(page, clone, **{old: before + old for old, before in prepared.items()})
+    for block in re.findall(r"```text\n(.*?)```", page.read_text(), re.DOTALL):
+        assert block in said
 
 
 def test_probes(clone):

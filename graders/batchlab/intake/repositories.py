@@ -6,12 +6,14 @@ branches. So none of its hooks, configuration or attributes can take effect.
 
 import hashlib
 import os
-import subprocess
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
+from subprocess import PIPE, Popen
 from typing import NamedTuple
 
 from batchlab.core.folder import MAX_FILE_BYTES, is_litter
@@ -60,6 +62,7 @@ def blob_hash(data: bytes) -> str:
 class Repository:
     def __init__(self, name: str, stand_in: Path) -> None:
         self.name, self._stand_in = name, stand_in
+        self.files = cache(self._files)
 
     def commits(self) -> list[Commit]:
         """Those that the checked-out branch has stood at, the newest first."""
@@ -67,7 +70,7 @@ class Repository:
         lines = map(str.split, self._git("log", *options, "HEAD", "--").decode().splitlines())
         return [Commit(hash, tree, _date(*seconds)) for hash, tree, *seconds in lines]
 
-    def files(self, commit: Commit) -> dict[str, Blob]:
+    def _files(self, commit: Commit) -> dict[str, Blob]:
         """Links, submodules and litter are left out."""
         found = {}
         for entry in filter(None, self._git("ls-tree", "-rlz", commit.tree).split(b"\0")):
@@ -101,32 +104,27 @@ class Repository:
         return sorted(files.keys() - kept.keys())
 
     def _git(self, *arguments: str, given: bytes = b"", limit: int = MAX_LISTING_BYTES) -> bytes:
-        def bounded() -> None:
-            import resource
-
-            resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
-
         command = ["git", f"--git-dir={self._stand_in}", "-c", "core.commitGraph=false", *arguments]
-        with tempfile.TemporaryFile() as output:
-            try:
-                run = subprocess.run(
-                    command,
-                    input=given,
-                    stdout=output,
-                    stderr=subprocess.PIPE,
-                    cwd=self._stand_in,
-                    env=_SETTINGS | {"PATH": os.environ.get("PATH", os.defpath)},
-                    timeout=SECONDS,
-                    preexec_fn=bounded if os.name == "posix" else None,
-                )
-            except subprocess.TimeoutExpired:
-                raise InputError(self.name, f"git took over {SECONDS} seconds.") from None
-            if run.returncode:
-                said = run.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
-                said = "it has no commit" if "bad revision 'HEAD'" in said else said
-                raise InputError(self.name, f"git cannot read it ({said or 'it is too large'}).")
-            output.seek(0)
-            return output.read()
+        environment = _SETTINGS | {"PATH": os.environ.get("PATH", os.defpath)}
+        with tempfile.TemporaryFile() as asked, tempfile.TemporaryFile() as said:
+            asked.write(given)
+            asked.seek(0)
+            with Popen(command, stdin=asked, stdout=PIPE, stderr=said, env=environment) as git:
+                (timer := threading.Timer(SECONDS, git.kill)).start()
+                try:
+                    assert git.stdout
+                    # Past the limit, closing the pipe ends git.
+                    output = git.stdout.read(limit + 1)
+                    git.stdout.close()
+                    git.wait()
+                finally:
+                    timer.cancel()
+            if git.returncode or len(output) > limit:
+                said.seek(0)
+                cause = said.read(200).decode(errors="replace").partition("\n")[0]
+                cause = "it has no commit" if "bad revision 'HEAD'" in cause else cause
+                raise InputError(self.name, f"git cannot read it ({cause or 'it is too large'}).")
+        return output
 
 
 @contextmanager
