@@ -144,7 +144,7 @@ def test_a_new_lab_changes_no_existing_file(tmp_path, name, words):
 
 def test_every_page_with_commands_is_run():
     run = ("README", "students", "interview-labs", "simulator", "instructors", "cohorts")
-    run += ("batching", "exams")
+    run += ("batching", "courses", "exams")
     run += ("platforms", "probes", "writing-a-lab", "writing-an-interview-lab")
     assert {page.stem for page in PAGES if SHELL.search(page.read_text())} == set(run)
 

@@ -127,3 +127,20 @@ def test_overrides_outlast_a_roster_that_is_added(tmp_path):
     grade(set_up(tmp_path, roster=ROSTER))
     scores = {id: entry["score"] for id, entry in entries(tmp_path / "marks").items()}
     assert json.dumps(scores) == '{"ada": 57.5, "bo": 100}'
+
+
+def test_moodle_with_a_worksheet_for_a_roster_and_two_students_of_one_name(tmp_path):
+    files = work(prefix="up/Bo_3_assignsubmission_file/")
+    files |= work(prefix="up/Bo_9_assignsubmission_file/")
+    files |= work(prefix="up/Ada_8_assignsubmission_file/")
+    grade(lay_out(set_up(tmp_path, roster=SHEET.replace("Cy", "Bo")), files))
+    found = doubts(tmp_path)
+    assert (found.keys(), found["a@x"], found["c@x"]) == ({"9", "a@x", "c@x"}, "", "")
+    assert "Bo (9) fits several students" in found["9"]
+
+
+def test_a_groups_upload_to_canvas_reaches_each_member(tmp_path):
+    roster = "id,canvas_id,group\nada,101,Red Team\nbo,102,Red Team\ncy,103,Red Team\n"
+    files = {"up/redteam_102_5_lab.zip": zipped(work((1,)))}
+    grade(lay_out(set_up(tmp_path, roster=roster), files))
+    assert exported(tmp_path) == {"101": "50", "102": "50", "103": "50"}

@@ -13,7 +13,14 @@ from support import conforms, lay_out
 
 POINTS = {"first": (50, 30, 20), "second": (10, 7.5, 2.5), "third": (20, 20, 20)}
 _IMPORTS = [f"batchlab.cli.{name}" for name in ("export", "grade", "gradebook", "handout")]
-_IMPORTS += ["batchlab.kit", "jsonschema", "pytest"]
+_IMPORTS += [
+    "batchlab.kit",
+    "jsonschema",
+    "pytest",
+    "batchlab.cli._app",
+    "importlib.metadata",
+    "terms",
+]
 _LAB = '''
 from batchlab import kit
 

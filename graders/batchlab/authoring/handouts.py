@@ -17,8 +17,8 @@ from batchlab_reference.formats.text import MIB, decode, read_bytes
 
 OWN_TEXT = "instructions.md"
 _HOW_TO_CHECK = (
-    f"Check under this course's rubric with `batchlab check . --course {OWN_COPY}`. Hand in\n"
-    f"`{record.NAME}` with your work, as it says which workload is yours."
+    f"Run `batchlab check` and `batchlab run` in this folder with `--course {OWN_COPY}`, for this\n"
+    f"course's rubric. Hand in `{record.NAME}` with your work, as it says which workload is yours."
 )
 # The handout reads as it is, and the comment says which of the rubric's tolerances this is.
 _TOLERANCE = re.compile(r"[\d.]+%<!-- *(\w+) *-->")

@@ -11,15 +11,18 @@ from batchlab.course.assignment import Assignment
 from batchlab.course.roster import CANVAS, ID, MOODLE, folded
 from batchlab.course.settings import load_course
 from batchlab.intake.uploads import Upload
-from batchlab.readers.record import NAME, Record, read_record
+from batchlab.readers.record import NAME, Record, parse_record
 from batchlab_reference.errors import InputError
+from batchlab_reference.formats.text import MIB, read_bytes
 
 MAX_TRIED = 12
 
 
 def record_in(folder: Path) -> Record | None:
+    """Without reading the rest of the folder, which grading does."""
     with suppress(InputError, OSError):
-        return read_record(Folder(folder))
+        if (saved := Folder(folder).find(NAME)) and not (folder / saved).is_symlink():
+            return parse_record(read_bytes(folder / saved, MIB))
     return None
 
 

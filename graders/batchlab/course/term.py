@@ -2,6 +2,7 @@
 
 import zoneinfo
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from pathlib import Path
@@ -98,6 +99,9 @@ def load_term(course: Course, roster: Roster | None = None) -> Term:
 def _zone(name: str | None, path: Path) -> tzinfo | None:
     if not name:
         return None
+    with suppress(KeyError, ValueError, OSError):
+        if "/" in name:
+            return zoneinfo.ZoneInfo(name)
     zones = {zone.lower(): zone for zone in zoneinfo.available_timezones()}
     # EST is in the database, but has no summer time, which whoever types it does not expect.
     typed = name.strip().lower().replace(" ", "_")

@@ -61,11 +61,10 @@ def placed(
         others = tuple(dict.fromkeys([*theirs, *upload.other_ids, *filter(None, [group])]))
         notes = (*upload.notes, *[f"A group's upload: {', '.join(ids)}."] * bool(group))
         variant = min(student.id for student in (*members, *partners))
-        # A group's folder has the number of the group, or of one member.
-        numbers = (MOODLE, CANVAS) if group else ()
         for student in members:
-            given = {kind: id for kind, id in upload.receipt.ids.items() if kind not in numbers}
-            if group and upload.receipt.ids.get(CANVAS) != student.ids.get(CANVAS):
+            # A group's upload has the number of the group, or of one member.
+            given = upload.receipt.ids
+            if group and given.get(CANVAS, "") != student.ids.get(CANVAS):
                 given = {}
             yield replace(
                 upload,
@@ -109,7 +108,8 @@ def _owners(
 def _participants(number: str, name: str, roster: Roster, sheet: Roster | None) -> list[Student]:
     """The number may be a group's, or from another assignment, so the name must agree too."""
     if not sheet:
-        return roster.named(name)
+        named = roster.named(name)
+        return [one for one in named if one.ids.get(MOODLE) == number] or named
     rows = sheet.find(number, MOODLE)
     agrees = rows and letters(name).endswith(letters(rows[0].name))
     is_blind_group = rows and not rows[0].name and rows[0].group

@@ -64,6 +64,8 @@ def totals(
                 own[id].append(mark)
             else:
                 strays.append(mark)
+        for one in lab.report.cohort.missing if lab.report.cohort and not roster else ():
+            people.setdefault(spellings.setdefault(folded(one.id), one.id), (one.name, one.ids))
         warnings += [f"{lab.name}: the upload {mark.id} fits no student." for mark in strays]
         ready, said = final.exportable(lab.report.submissions, provisional=provisional)
         warnings += [f"{lab.name}: {text}" for text in said]

@@ -24,7 +24,11 @@ class Record:
 def read_record(folder: Folder) -> Record | None:
     if not folder.find(NAME):
         return None
-    match parse_json(folder.read(NAME), NAME):
+    return parse_record(folder.read(NAME))
+
+
+def parse_record(data: bytes) -> Record:
+    match parse_json(data, NAME):
         case {"format": 1, "lab": str(lab), "course": str(course), **rest} if isinstance(
             student := rest.get("student"), str | None
         ):

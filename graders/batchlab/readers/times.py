@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
 
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]* ", re.IGNORECASE)
 _DATES = (
@@ -20,8 +21,8 @@ def parse_time(text: str, zone: tzinfo | None) -> datetime:
     """In UTC, where a difference is the time that has passed. A ValueError says what is wrong."""
     shown = repr(text[:60])
     parts = _PARTS.fullmatch(_WEEKDAY.sub("", " ".join(text[:100].replace(",", " ").split())))
-    days = _readings(parts[1], _DATES) if parts else set()
-    clocks = _readings(parts[2] + (parts[3] or ""), _CLOCKS) if parts else set()
+    days = _readings(parts[1], _DATES) if parts else frozenset()
+    clocks = _readings(parts[2] + (parts[3] or ""), _CLOCKS) if parts else frozenset()
     if not (parts and days and clocks) or not 1970 < min(days).year < 3000:
         raise ValueError(f"{shown} is not a date with a time of day. Write it as {_EXAMPLE}.")
     if len(days) > 1:
@@ -30,12 +31,12 @@ def parse_time(text: str, zone: tzinfo | None) -> datetime:
         offsets = _readings(parts[4].upper().replace("UTC", "Z"), ("%z",))
         if not offsets:
             raise ValueError(f"{shown} ends in an offset that no time zone has.")
-        zone = offsets.pop().tzinfo
+        zone = min(offsets).tzinfo
     if not zone:
         raise ValueError(
             f"{shown} has no time zone. Give course.yaml one, as in `timezone: America/New_York`."
         )
-    local = datetime.combine(days.pop(), clocks.pop().time(), zone)
+    local = datetime.combine(min(days), min(clocks).time(), zone)
     if local.utcoffset() != local.replace(fold=1).utcoffset():
         raise ValueError(
             f"the clocks skip or repeat {shown} in {zone}. Add its offset, as in {_EXAMPLE} -05:00."
@@ -43,9 +44,10 @@ def parse_time(text: str, zone: tzinfo | None) -> datetime:
     return local.astimezone(UTC)
 
 
-def _readings(text: str, formats: tuple[str, ...]) -> set[datetime]:
+@lru_cache(maxsize=4096)
+def _readings(text: str, formats: tuple[str, ...]) -> frozenset[datetime]:
     found = set()
     for format in formats:
         with suppress(ValueError):
             found.add(datetime.strptime(text, format))
-    return found
+    return frozenset(found)
