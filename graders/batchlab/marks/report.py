@@ -75,8 +75,8 @@ class Report:
         """One line a submission: json indents in pure Python, which is slow for a large cohort."""
         cohort = msgspec.to_builtins(self.cohort)
         for key in ("missing", "canvas_points", "terms") if cohort else ():
-            if not cohort[key]:
-                del cohort[key]
+            if not cohort.get(key):
+                cohort.pop(key, None)
         head = json.dumps({"format": FORMAT, "cohort": cohort}, indent=2)
         entries = ",\n".join(f"    {json.dumps(as_json(mark))}" for mark in self.submissions)
         return f'{head[:-2]},\n  "submissions": [\n{entries}\n  ]\n}}\n'.encode()
