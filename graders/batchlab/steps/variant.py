@@ -90,6 +90,10 @@ class Variant:
         kinds = (kind for step in steps for kind in step.subjects(Scenarios))
         return {name: one for kind in kinds for name, one in kind.visible(self.seed).items()}
 
+    def scenario_file(self, steps: Sequence[Step]) -> Files:
+        """A lab with no script to build has none."""
+        return {SCENARIOS: dump_scenarios(self._scenarios(steps))} if self.scenarios else {}
+
     def inputs(self, only: Collection[int] | None = None) -> Files:
         steps = [step for step in self.lab.steps if only is None or step.number in only]
         measures = any(not isinstance(r.subject, str | Scenarios) for s in steps for r in s.rules)
@@ -99,7 +103,7 @@ class Variant:
             page += f"\n## To measure\n\nIn this folder:\n\n```sh\n{lines}\n```\n"
         return {
             CASE_PAGE: page.encode(),
-            SCENARIOS: dump_scenarios(self._scenarios(steps)),
+            **self.scenario_file(steps),
             answers.NAME: self.answer_sheet({}, steps),
             **self.lab.attachments(self.case),
         }
