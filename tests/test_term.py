@@ -167,14 +167,12 @@ class Git:
 
     def download(self, folder, lab, sent, attempt):
         for n, (work, time) in sent.items():
-            if attempt and n != RESUBMITS:
-                continue
             commits = [(DUE[lab] - timedelta(days=14), {"README.md": "Start here."}), (time, work)]
             if n % 10 == 7 and time <= DUE[lab]:
                 commits.append((DUE[lab] + timedelta(days=9), work | {"one.txt": "spoilt"}))
-            if attempt:
-                (folder / f"up-{lab}/{lab}-{self.handle(n)}/.git/refs/heads/main").unlink()
-            repository(folder / f"up-{lab}" / f"{lab}-{self.handle(n)}", commits)
+            clone = folder / f"up-{lab}" / f"{lab}-{self.handle(n)}"
+            (clone / ".git/refs/heads/main").unlink(missing_ok=True)
+            repository(clone, commits)
         return (f"up-{lab}",)
 
     def check_export(self, folder, lab, expected, sent):
@@ -247,8 +245,8 @@ def test_every_final_mark_is_the_one_worked_out_here(tmp_path, handouts, platfor
               {login(ADJUSTED)}: {{adjust: {{points: -2, reason: No sources}}}}
         """
         if lab == "third":
-            # This lab is graded twice. In between, a student resubmits and the points change.
-            graded(lab, sent, 0)
+            # This lab is graded twice. Then most work comes, one resubmits, and the points change.
+            graded(lab, {n: sent[n] for n in sent if RESUBMITS <= n <= ADJUSTED}, 0)
             sent[RESUBMITS] = Sent((1, 2, 3), DUE[lab] + timedelta(minutes=16))
             edit(folder / "labs/third/rubric.yaml", "1: 20, 2: 20", "1: 25, 2: 15")
             worth = (25, 15, 20)
