@@ -76,7 +76,7 @@ def test_an_exams_handouts_are_sealed(tmp_path):
 def test_our_handouts_state_our_tolerances(name):
     lab = catalog.load(name)
     text, rubric = (lab.folder / "handout.md").read_text(), load_course().rubric(lab)
-    assert with_tolerances(text, rubric) == re.sub(r"(?<=%)<!--\w+-->", "", text)
+    assert with_tolerances(text, rubric) == re.sub(r"(?<=%)<!--[\w/]+-->", "", text)
 
 
 def test_graders_carry_no_roster_and_no_extension(folder):

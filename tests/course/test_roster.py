@@ -24,6 +24,7 @@ def read(folder, data):
         CLEAN.replace("1001", '"1,001"').replace("1002", "1002.0"),
         CLEAN.replace("1001", "'1001").replace("1002", '="1002"').replace("ë", "e\u0308"),
         CLEAN + CLEAN,
+        f"```csv\n{CLEAN}```\n",
     ],
 )
 def test_saved_in_any_way(tmp_path, data):

@@ -21,13 +21,13 @@ _HOW_TO_CHECK = (
     f"course's rubric. Hand in `{record.NAME}` with your work, as it says which workload is yours."
 )
 # The handout reads as it is, and the comment says which of the rubric's tolerances this is.
-_TOLERANCE = re.compile(r"[\d.]+%<!-- *(\w+) *-->")
+_TOLERANCE = re.compile(r"[\d.]+%<!-- *(\w+)(?:/([1-9]))? *-->")
 
 
 def with_tolerances(text: str, rubric: Rubric) -> str:
     def percent(found: re.Match[str]) -> str:
         own = rubric.tolerances.get(found[1])
-        return found[0] if own is None else f"{100 * own:g}%"
+        return found[0] if own is None else f"{100 * own / int(found[2] or 1):g}%"
 
     return _TOLERANCE.sub(percent, text)
 

@@ -13,7 +13,7 @@ from batchlab.cohort.grading import Graded, absent, grade_upload, settings_diges
 from batchlab.cohort.journal import Journal, open_journal
 from batchlab.cohort.snapshot import Snapshot
 from batchlab.cohort.summary import Summary
-from batchlab.core.storage import digest, files_in
+from batchlab.core.storage import digest
 from batchlab.core.task import Sandbox
 from batchlab.course.assignment import Assignment
 from batchlab.intake import archives
@@ -166,10 +166,11 @@ def _cohort(
         warnings += [f"Workload: {text}" for text in lab.workload_warnings(workload.data)]
     if download.ignored:
         warnings.append(f"Not taken for uploads: {', '.join(download.ignored[:20])}")
+    usual = workload.data if workload else lab.draw_variant("anyone")
     similar = similarity.clusters(
         {id: one.fingerprints for id, one in graded.items()},
-        starter=similarity.fingerprints(files_in(lab.folder / "starter")),
-        reference=similarity.fingerprints(files_in(lab.solution)),
+        starter=similarity.fingerprints(lab.starter(usual)),
+        reference=similarity.fingerprints(lab.scripts(usual)),
         teams={upload.id: upload.variant for upload in download.found},
     )
     settings = (lab.name, course.name, download.layout, isolated, not workload)

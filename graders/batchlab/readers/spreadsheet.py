@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ class Row(NamedTuple):
 def read_rows(path: Path) -> tuple[str, list[Row]]:
     """The delimiter, and the rows that are not empty."""
     text = decode(read_bytes(path, MAX_BYTES), str(path))
+    # Text that was pasted through a chat gains fences.
+    text = re.sub(r"(?m)^```\w*+$", "", text)
     if sum(map(text.count, "\n,;\t")) > MAX_SEPARATORS:
         raise InputError(path, f"the file holds over {MAX_SEPARATORS:,} separators and line ends.")
     # A title may stand above the header, but holds fewer delimiters.
