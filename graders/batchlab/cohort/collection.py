@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from batchlab.cohort.commits import checked_out
 from batchlab.core.lab import Lab
+from batchlab.course.assignment import Assignment
 from batchlab.course.roster import CANVAS, ID, KNOWN_TO_STUDENTS, MOODLE, Roster, Student, folded
 from batchlab.course.roster_file import load_roster, read_roster
 from batchlab.course.settings import Course
@@ -42,7 +43,7 @@ class Collection:
         roster = owners.joined(load_roster(course), sheet)
         return cls(lab, load_term(course, roster), roster, sheet, given)
 
-    def uploads(self, download: Download, scratch: Path) -> list[Upload]:
+    def uploads(self, download: Download, assignment: Assignment, scratch: Path) -> list[Upload]:
         """Commits are written to `scratch`."""
         found = with_distinct_ids([*owners.placed(download.found, self.roster, self.worksheet)])
         times = self._times(found)
@@ -55,7 +56,7 @@ class Collection:
         if not shutil.which("git"):
             raise InputError("git", "it is not installed, and the uploads are git repositories.")
         return [
-            checked_out(upload, self.lab, self._deadline(upload), scratch / str(number))
+            checked_out(upload, assignment, self._deadline(upload), scratch / str(number))
             for number, upload in enumerate(found)
         ]
 

@@ -1,14 +1,15 @@
 """Choosing the commit of a repository that is graded."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from batchlab.core.folder import Folder
 from batchlab.core.lab import Lab
-from batchlab.core.storage import files_in
+from batchlab.course.assignment import Assignment
 from batchlab.course.term import Deadline
 from batchlab.intake import repositories
 from batchlab.intake.receipt import LATE
@@ -17,17 +18,27 @@ from batchlab.intake.uploads import Upload
 from batchlab.marks.late import is_accepted, lateness
 from batchlab_reference.errors import InputError
 
+_WorkIn = Callable[[Mapping[str, Blob]], set[str]]
 
-def checked_out(upload: Upload, lab: Lab[Any], deadline: Deadline | None, scratch: Path) -> Upload:
+
+def checked_out(
+    upload: Upload, assignment: Assignment, deadline: Deadline | None, scratch: Path
+) -> Upload:
     """With a commit's files in place of the repository. Any other upload stays as it is."""
     name, path = upload.parts[0]
     if not (folder := repositories.git_folder(path)):
         return upload
+    lab, course = assignment.lab, assignment.course
+    workload = (assignment.workload or course.workload(lab, upload.variant)).data
+    given = {*map(blob_hash, (lab.starter(workload) | lab.inputs(workload)).values())}
+    work_in = partial(_work, lab=lab, given=given)
     try:
         with repositories.opened(name, folder) as repository:
             commits = repository.commits()
-            commit, files, doubt = _chosen(repository, commits, lab, deadline, upload.receipt.time)
-            later = _later_work(repository, commits, commit, lab, deadline)
+            commit, files, doubt = _chosen(
+                repository, commits, work_in, deadline, upload.receipt.time
+            )
+            later = _later_work(repository, commits, commit, work_in, deadline)
             head = files if commit == commits[0] else repository.files(commits[0])
             left_out = repository.write(files, work := scratch / name)
     except InputError as error:
@@ -45,7 +56,7 @@ def checked_out(upload: Upload, lab: Lab[Any], deadline: Deadline | None, scratc
 def _chosen(
     repository: Repository,
     commits: list[Commit],
-    lab: Lab[Any],
+    work_in: _WorkIn,
     deadline: Deadline | None,
     given: datetime | None,
 ) -> tuple[Commit, dict[str, Blob], str]:
@@ -59,7 +70,7 @@ def _chosen(
         return commits[0], repository.files(commits[0]), ""
     on_time = next((commit for commit in commits if not lateness(commit.time, deadline)), None)
     files = repository.files(on_time) if on_time else {}
-    if on_time and (on_time == commits[0] or _work(files, lab)):
+    if on_time and (on_time == commits[0] or work_in(files)):
         return on_time, files, ""
     late = (one for one in commits if lateness(one.time, deadline))
     commit = next((one for one in late if is_accepted(one.time, deadline)), commits[0])
@@ -71,14 +82,14 @@ def _later_work(
     repository: Repository,
     commits: list[Commit],
     chosen: Commit,
-    lab: Lab[Any],
+    work_in: _WorkIn,
     deadline: Deadline | None,
 ) -> str:
     later = commits[: commits.index(chosen)]
     taken = next((one for one in later if deadline and is_accepted(one.time, deadline)), None)
     if not (deadline and taken):
         return ""
-    if _work(repository.files(taken), lab) == _work(repository.files(chosen), lab):
+    if work_in(repository.files(taken)) == work_in(repository.files(chosen)):
         return ""
     return (
         f"The last commit that was on time was graded. One of {deadline.shown(taken.time)} changes "
@@ -86,11 +97,10 @@ def _later_work(
     )
 
 
-def _work(files: Mapping[str, Blob], lab: Lab[Any]) -> set[str]:
-    """The lab's files and other scripts, but for those that a repository's template has."""
-    starter = {blob_hash(data) for data in files_in(lab.folder / "starter").values()}
+def _work(files: Mapping[str, Blob], lab: Lab[Any], given: set[str]) -> set[str]:
+    """The lab's files and other scripts, but for those that are still as they were handed out."""
     own = (path for path in files if _is_of(lab, path) or path.endswith((".py", ".sh")))
-    return {files[path].hash for path in own} - starter
+    return {files[path].hash for path in own} - given
 
 
 def _uncommitted(clone: Path, head: Mapping[str, Blob], lab: Lab[Any]) -> str:

@@ -55,7 +55,8 @@ def grade_cohort(
         assignment = replace(assignment, private=(folder, out), replays=journal.state / "replays")
         download = find_uploads(folder, lab.files, out)
         download = replace(download, ignored=[*left_out, *download.ignored])
-        uploads = {one.id: one for one in collection.uploads(download, scratch / "commits")}
+        placed = collection.uploads(download, assignment, scratch / "commits")
+        uploads = {upload.id: upload for upload in placed}
         if any(scratch.iterdir()):
             remote.obstacles(workers.remotes, scratch)
         missing = {one.id: absent(assignment, one) for one in collection.missing(uploads)}
@@ -96,9 +97,7 @@ def grade_cohort(
         for id, one in graded.items():
             graded[id] = replace(one, entry=collection.stamped(one.entry, uploads[id]))
         rules = {str(step.number): [rule.label for rule in step.rules] for step in lab.steps}
-        cohort = _cohort(
-            assignment, collection, replace(download, found=[*uploads.values()]), graded
-        )
+        cohort = _cohort(assignment, collection, replace(download, found=placed), graded)
         snapshot = Snapshot(lab.title, rules, cohort, graded | missing)
         report = snapshot.decided(journal, own_marks)
         by_digest = {digests[id]: uploads[id] for id in uploads}
