@@ -7,7 +7,7 @@ from batchlab.marks.overrides import Decision
 from batchlab.marks.recording import record
 from batchlab_reference.errors import InputError
 
-IDS = ("ada", "bo", "007", "no", "a: #b", "x" * 200)
+IDS = {id: {} for id in ("ada", "bo", "007", "no", "a: #b", "x" * 200)}
 HEAD = "format: 1\noverrides:\n"
 EMPTIED = [b"", b"\n \n", b"# gone\n", b"\xef\xbb\xbf", "\r\n".encode("utf-16"), b"---\n"]
 TYPED = [
@@ -64,7 +64,7 @@ def test_an_error_names_the_tab(tmp_path, text):
 
 def test_an_upload_may_be_taken_out_but_a_typed_id_must_exist(tmp_path):
     read(tmp_path)
-    record(tmp_path, ["gone"], "1", {"gone": Decision(1, 10, "x", "abc")})
+    record(tmp_path, {"gone": {}}, "1", {"gone": Decision(1, 10, "x", "abc")})
     assert read(tmp_path) == {}
     (tmp_path / overrides.NAME).write_text(HEAD + "  gone: {1: {points: 1, reason: x}}")
     with pytest.raises(InputError, match="no upload has the id gone"):

@@ -9,10 +9,11 @@ import pytest
 
 from batchlab.core.lab import Chart
 from batchlab.core.storage import FIXTURES
+from batchlab.course.roster_file import read_roster
 from batchlab.intake.downloads import find_uploads
 from batchlab.marks import overrides
 from batchlab.marks.mark import Mark
-from batchlab.marks.report import read_report
+from batchlab.marks.report import Report, read_report
 from batchlab.readers.documents import parse_document
 from batchlab.readers.numbers import Kind, parse_number
 from batchlab.readers.plain_yaml import YamlLimits
@@ -56,7 +57,9 @@ def test_forms_of_yaml(text):
 @pytest.mark.parametrize(
     ("more", "message"),
     [
-        ("  2: 5.000", "line 5: points.2: .* thousands separator"),
+        ("limits: {disk_mb: 5.000}", r"line 5: limits.disk_mb: .* thousands separator\.$"),
+        ("limits: {disk_mb: 7.5}", r"this is 7.5, but it should be a whole number\.$"),
+        ("  two: 5", "'two' should be a step's number"),
         ("tolerances: {exact: 0,5}", "no value"),
         ("limits: {memory_mb: 1,024}", "keep commas out of numbers"),
         ("---\npoints: {2: 5}", "second document"),
@@ -96,8 +99,8 @@ def test_gradescope_record_without_submitters_is_not_given_an_id(tmp_path):
 
 
 def fill(path, *ids):
-    entries = [replace(MARK, id=id) for id in ids]
-    return moodle.filled(entries, path, None, from_moodle=ids[0].isdecimal())
+    entries = [replace(MARK, id=id, ids={"moodle_id": id} if id == "7" else None) for id in ids]
+    return moodle.filled(Report(entries), path, None)[:2]
 
 
 @pytest.mark.parametrize(
@@ -144,8 +147,10 @@ READERS = {
     ),
     "overrides.yaml": (
         "format: 1\noverrides:\n  7:\n    1: {points: 1, reason: late}\n",
-        lambda p: overrides.check_applied(p.parent, [MARK.overridden({1: (1, "late")})]),
+        lambda p: overrides.read(p.parent, {"7": {}}, {1: 1}),
     ),
+    "roster.csv": ("id,name,email\n7,Ada,a@x\n8,Bo,b@x\n", read_roster),
+    "worksheet.csv": (SHEET, read_roster),
     "sheet.csv": (SHEET, lambda p: fill(p, "7")),
     "submission_metadata.yml": (METADATA, lambda p: find_uploads(p.parent, (), p / "out")),
     "report.json": (json.dumps({"format": 1, "submissions": [ENTRY]}), read_report),
