@@ -4,9 +4,13 @@
 
 Name any of the clients, each with its program. Three of them load GPT-2's tokenizer. A client's
 own record of when it sent each request, and of its lengths, is replayed in the simulator.
+
+$SLOWER stretches the steps and the arrivals by a factor. A client's own delay and a busy machine's
+stay as they are, so this tells those from an error of the server.
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -14,15 +18,19 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
+import yaml
 from served import BATCHLAB, served
 
 from batchlab.tools import simulation_profile
+from batchlab_reference.simulator.cost import StepCost
 from batchlab_reference.simulator.engine import simulate
 from batchlab_reference.simulator.requests import Request
 from batchlab_reference.simulator.result import SERVED_MODEL as MODEL
 from batchlab_reference.simulator.settings import Settings
 
-REQUESTS, RATE, PROMPT, OUTPUT = 100, 4, 2000, 64
+SLOWER = float(os.environ.get("SLOWER", 1))
+REQUESTS, RATE, PROMPT, OUTPUT = 100 if SLOWER == 1 else 40, 4 / SLOWER, 2000, 64
+COST = {key: SLOWER * ms for key, ms in simulation_profile.read(None)._asdict().items() if ms}
 TOKENIZER = "openai-community/gpt2"
 
 OPENAI = f"""
@@ -124,15 +132,16 @@ CLIENTS = {
 def compare(name: str, program: list[str], folder: Path) -> None:
     arguments, result, read = CLIENTS[name]
     (folder / "client.py").write_text(OPENAI)
+    (profile := folder / "profile.yaml").write_text(yaml.safe_dump({"format": 1} | COST))
     # The replay does not know which prompts began alike.
-    with served(folder / "server.log", "--no-prefix-caching") as (url, _):
+    with served(folder / "server.log", "--profile", profile, "--no-prefix-caching") as (url, _):
         command = [*program, *arguments.replace("URL", url).split()]
         subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
     seen = read(path := next(folder.glob(result)))
 
     requests = [Request(one.prompt_tokens, one.output_tokens) for one in seen]
     arrivals = [1000 * (one.sent_s - seen[0].sent_s) for one in seen]
-    run = simulate(requests, arrivals, Settings(), simulation_profile.read(None)).timings.metrics()
+    run = simulate(requests, arrivals, Settings(), StepCost(**COST)).timings.metrics()
     line = f"{name:9}{len(seen):4} requests"
     for metric, simulated in (("ttft_ms", run.ttft_ms.mean), ("tpot_ms", run.tpot_ms.mean)):
         real = fmean(getattr(one, metric) for one in seen)
