@@ -88,6 +88,7 @@ def test_guide(clone, name, words):
     assert words in run_page(ROOT / "docs" / f"{name}.md", clone)
 
 
+@pytest.mark.slow
 def test_from_a_new_course_to_the_platforms(clone):
     lay_out(clone, {"Grades.csv": WORKSHEET})
     pages = ("courses", "cohorts", "platforms")

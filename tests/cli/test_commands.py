@@ -109,6 +109,7 @@ def test_bundled_files_are_valid_and_current():
     assert conforms(json.loads(json.dumps(rubric)), "rubric")
 
 
+@pytest.mark.slow
 def test_an_instructor_changes_the_workload(course, tmp_path):
     assert (course / "secret.txt").stat().st_mode & 0o077 == 0
     assert batchlab("regenerate", "--check", "--course", course).returncode == 0
@@ -152,6 +153,7 @@ def test_unsuitable_workload_is_warned_of(course):
     assert "Workload warning" in batchlab("check", EXAMPLE, "--course", course).stdout
 
 
+@pytest.mark.slow
 def test_audit_shows_a_tolerance_that_is_too_loose(tmp_path):
     options = ("--lab=token-budget", f"--course={tmp_path}")
     batchlab("init", tmp_path, options[0])

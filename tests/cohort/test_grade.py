@@ -147,6 +147,7 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
+@pytest.mark.slow
 def test_ssh_worker_gives_the_same_report(tmp_path, ssh_worker):
     uploads = cohort(tmp_path / "uploads")
     grade_cohort(uploads, tmp_path / "here", "--jobs=1", LOOSE)

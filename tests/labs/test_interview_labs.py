@@ -78,6 +78,7 @@ def test_no_fixed_way_of_choosing_beats_chance(name):
 
 
 @each_lab
+@pytest.mark.slow
 def test_audit_is_sound(name):
     lab, student = catalog.load(name), "ada"
     outcomes = list(audit(lab, COURSE, workload_of(name, student), Sandbox.REDIRECT, student))
@@ -140,6 +141,7 @@ def test_any_variant_can_be_a_courses_case(name, tmp_path):
 
 
 @each_lab
+@pytest.mark.slow
 def test_the_cases_commands_make_data_that_passes(name, tmp_path):
     assert batchlab("start", name, tmp_path, "--student=ada").returncode == 0
     page = (tmp_path / "case.md").read_text().partition("## To measure")[2].replace("\\\n", "")

@@ -113,6 +113,7 @@ def container():
     shutil.rmtree(root)
 
 
+@pytest.mark.slow
 def test_graders_run_in_replicas_of_the_platforms(container, tmp_path):
     root, course = container, tmp_path / "course"
     batchlab("init", course, "--lab=batching")

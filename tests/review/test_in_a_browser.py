@@ -9,6 +9,7 @@ from reviewing import chromium, grade, hand_in, review, scores
 MARKUP = "</td><script>document.title = 'ran'</script><img src=x onerror=\"document.title='ran'\">"
 
 
+@pytest.mark.slow
 def test_thirty_marks_are_settled_by_keys_alone(tmp_path):
     ids = [f"s{n:02}" for n in range(15)]
 

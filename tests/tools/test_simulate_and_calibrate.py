@@ -281,6 +281,7 @@ def test_a_long_run_needs_until(tmp_path):
     ("gpu", "option", "limit"),
     [("RTXPRO6000", "--max-num-seqs=128", 0.02), ("RTX4090", "--kv-tokens=41408", 0.10)],
 )
+@pytest.mark.slow
 def test_half_of_a_real_run_predicts_the_whole(tmp_path, gpu, option, limit):
     path = REAL / "vllm_runs" / f"{gpu}_Llama-3.1-8B" / "requests.jsonl"
     rows = [json.loads(line) for line in path.read_text().splitlines()]
@@ -312,6 +313,7 @@ SHARED_BLOCKS = {
 
 
 @needs_real_files
+@pytest.mark.slow
 def test_with_its_prefixes_the_run_that_preempts_is_within_two_percent(tmp_path):
     path, prompts = REAL / "vllm_runs" / "RTX4090_Llama-3.1-8B" / "requests.jsonl", []
     for index, row in enumerate(map(json.loads, path.read_text().splitlines())):
