@@ -65,7 +65,6 @@ def test_another_students_files_fail(standard):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("student", ["s11", *[None] * ALL_VARIANTS])
-@pytest.mark.slow
 def test_audit_is_sound(student):
     workload = variant(student) if student else DEFAULT
     outcomes = list(audit(BATCHING, COURSE, workload, Sandbox.REDIRECT, student))

@@ -82,8 +82,9 @@ class Complaints:
             if short < _PLAINLY_WRONG:
                 return None
             return (
-                f"One example is request {id}. At index {at} of its reply the server chose "
-                f"{run.outputs[id][at]}, where the slow way scores {best} higher, by {short:.3f}."
+                f"One example is request {id}. At index {at} of its reply the server chose token "
+                f"{run.outputs[id][at]}, but the slow way scores token {best} higher, "
+                f"by {short:.3f}."
             )
         now, before = run.figures()[symptom], right.figures()[symptom]
         if now < 1.3 * before:

@@ -40,7 +40,7 @@ class Run(NamedTuple):
 
 
 def read(name: str) -> dict[str, Any]:
-    return dict(json.loads((Path(__file__).parent / name).read_text()))
+    return dict(json.loads((Path(__file__).parent / Path(name).name).read_text()))
 
 
 def run(traffic: dict[str, Any], lane: bool = True) -> Run:
