@@ -9,7 +9,6 @@ import math
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from itertools import count
-from statistics import median
 from typing import NamedTuple
 
 from batchlab_reference.simulator.cost import StepCost
@@ -106,7 +105,7 @@ class LiveEngine:
                 cached_tokens += seq.computed - step.chunks[seq]
         timed = engine.begin(step)
         # Writing to 500 sockets takes some 5 ms. Starting early by half of that halves the error.
-        writing_ms = step.decodes * median(self._ms_per_write)
+        writing_ms = step.decodes * min(self._ms_per_write)
         early_ms = min(writing_ms / 2, MOST_EARLY_MS, timed.first_ms / 4)
         end_s = (timed.after(1) - early_ms) / 1000
         asyncio.get_running_loop().call_at(end_s, self._end_step, timed, cached_tokens)
