@@ -75,6 +75,7 @@ def test_a_key_follows_from_the_secret_and_the_student(tmp_path):
         b"ada\n\nbo b\nada",
         b"ID\r\nada\r\nbo b\r\n",
         b'\xef\xbb\xbfname,id\n"L, Ada", ada\nBo,bo b\n,\n',
+        b"Student,ID,SIS User ID,SIS Login ID,Section\nA,1,,ada,\nB,2,,bo b,\n",
         b"name;id\nL, Ada;ada\nBo;bo b\n",
         "id\tname\nada\tAda\nbo b\tBo\n".encode("utf-16"),
     ],
@@ -87,8 +88,8 @@ def test_rosters(tmp_path, data):
     ("data", "words"),
     [
         ("id\n", "lists 0 ids"),
-        ("name,email\nAda,a@example.org\n", "none is named id"),
-        ("name,id\nAda,ada\nBo\n", "line 3: this row has no id"),
+        ("name,age\nAda,36\n", "no column is headed id"),
+        ("name,id\nAda,ada\nBo\n", "line 3: Bo has no id"),
         ("a\n" * 2001, "from 1 to 2,000"),
     ],
     ids=lambda value: value[:12],

@@ -15,7 +15,7 @@ _LEADING = re.compile(rf"(\| |\*\*Steps? ){_STEPS}(?: \||\.)")
 _STEP_TABLE = re.compile(r"\| Steps? \|")
 
 
-def exam_handout(lab: Lab[Any], text: str, workload: bytes, points: Mapping[int, int]) -> str:
+def exam_handout(lab: Lab[Any], text: str, workload: bytes, points: Mapping[int, float]) -> str:
     title, _, rest = text.partition("\n")
     sections = re.split(r"(?m)^(?=## )", rest)
     kept = (_section(section, points) for section in sections[1:])
@@ -23,7 +23,7 @@ def exam_handout(lab: Lab[Any], text: str, workload: bytes, points: Mapping[int,
     return "".join([title, "\n", sections[0].rstrip(), "\n\n", own, "\n\n", *kept]).rstrip() + "\n"
 
 
-def _about_the_exam(lab: Lab[Any], workload: bytes, points: Mapping[int, int]) -> str:
+def _about_the_exam(lab: Lab[Any], workload: bytes, points: Mapping[int, float]) -> str:
     rows = [
         (step.number, step.title, points[step.number], plan_of(lab)[step.number].minutes)
         for step in lab.steps
@@ -42,8 +42,8 @@ def _about_the_exam(lab: Lab[Any], workload: bytes, points: Mapping[int, int]) -
         parts += [
             "### Your own rules",
             "These rules were drawn for you, and your code must follow them. Where the rest of "
-            "this handout differs, they win. Its small worked examples do not use them, but those "
-            "in `examples/` do.",
+            "this handout differs, they win. Its worked examples do not use them. Those in "
+            "`examples/` do, but may not try every one.",
             "\n".join(textwrap.fill(f"- {rule}", 100, subsequent_indent="  ") for rule in rules),
         ]
     return markdown.page(*parts)

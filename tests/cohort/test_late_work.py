@@ -1,0 +1,76 @@
+"""Times, late penalties and adjustments, from the download to the feedback and the exports."""
+
+import re
+
+import pytest
+
+from batchlab.marks import overrides
+from batchlab_reference.errors import InputError
+from support import edit, lay_out, zipped
+from terms import entries, grade, run, set_up, table, work
+
+SETTINGS = (
+    "timezone: Europe/Berlin\nlabs: {first: {due: 2027-02-01 12:00, late: {percent_per_day: 10}}}"
+)
+ROSTER = "id,name,canvas_id\nada,Ada,101\nadam,Adam,102\ncy,Cy,103\n"
+HEAD = "format: 1\noverrides:\n"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    files = {"up/ada_LATE_101_1_a.zip": zipped(work()), "up/adam_102_2_a.zip": zipped(work())}
+    files["times.csv"] = "id;time\n101;2027-02-02 12:01\n"
+    return lay_out(set_up(tmp_path, SETTINGS, ROSTER), files)
+
+
+def scores(folder):
+    return [row["score"] for row in table(folder / "marks/gradebook.csv")]
+
+
+def test_a_time_is_never_guessed_and_a_penalty_is_not_applied_twice(folder):
+    assert "ada: Canvas marks it late, but gives no time" in grade(folder)
+    assert scores(folder) == ["", "100", ""]
+    assert "0 graded now" in grade(folder, "--times=times.csv")
+    page = re.sub(r"(<[^>]*>|\s)+", " ", (folder / "marks/feedback/ada.html").read_text())
+    assert "add up to 100 Handed in 1 day 1 minute after 2027-02-01 12:00 CET." in page
+    assert "costs 20% of full points. 80 " in page
+    assert "include a late penalty: 1" in run(folder, "export", "canvas", "marks", "--out=g.csv")
+
+    edit(folder / "course/course.yaml", "day: 10", "day: 10, platform_deducts: yes")
+    said = run(folder, "gradebook", "marks", "--course=course", "--out=t.csv", expect=2)
+    assert "have changed since it was graded" in said
+    grade(folder)
+    assert scores(folder) == ["100", "100", ""]
+
+
+def test_decisions_about_a_whole_mark_hold_for_their_upload_only(folder):
+    grade(folder, "--times=times.csv")
+    decisions = "  ada: {late: {reason: Ill}}\n  cy: {score: {points: 40, reason: Oral}}\n"
+    lay_out(folder, {"marks/overrides.yaml": HEAD + decisions})
+    assert "grade` again" in run(folder, "export", "canvas", "marks", "--out=g.csv", expect=2)
+    grade(folder, "--times=times.csv")
+    assert scores(folder) == ["100", "100", "40"]
+    assert entries(folder / "marks")["cy"]["missing"]
+    assert "Ill" not in (folder / "marks/feedback/ada.html").read_text()
+
+    files = {"up/cy.zip": zipped(work()), "up/ada_LATE_101_3_a-1.zip": zipped(work((1, 2)))}
+    said = grade(lay_out(folder, files), "--times=times.csv")
+    assert ("You set the score to 40" in said, "You waived the penalty" in said) == (True, True)
+    run(folder, "export", "canvas", "marks", "--out=g.csv")
+    assert [row["ID"] for row in table(folder / "g.csv")[1:]] == ["102"]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("adan: {1: {points: 1, reason: x}}", r"the id adan\. gradebook.csv lists the ids\.$"),
+        ("ada: {step 1: {points: 1, reason: x}}", "'step 1' should be a step's number, or"),
+        ("ada: {1: {points: 1, reason: ' '}}", "should be a reason, in words"),
+        ("ada: {score: {reason: x}}", "'points' is a required"),
+        ("ada: {adjust: {points: -11, reason: x}}", "worth 10 points in all"),
+    ],
+)
+def test_overrides_that_are_refused(tmp_path, line, words):
+    lay_out(tmp_path, {"overrides.yaml": f"{HEAD}  {line}"})
+    with pytest.raises(InputError, match=words):
+        overrides.read(tmp_path, {"ada": {}, "adam": {}}, {1: 10})
