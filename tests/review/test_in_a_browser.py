@@ -1,5 +1,6 @@
 """The review's page in Chromium, with no mouse."""
 
+import pytest
 import yaml
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.wait import WebDriverWait
