@@ -63,7 +63,7 @@ def for_student(
 
     def listing(name: str) -> Listing:
         own = lines(name, files[name])
-        marked = {line.number for line in own if sign.search(line.text)}
+        marked = {line.number for line in own if line.text and sign.search(line.text)}
         # Of a sheet of answers, only this step's are wanted, each under its question.
         whole = name == asked or not marked or not name.lower().endswith((".yaml", ".yml"))
         return Listing(name, own if whole else _paragraphs(own, marked), marked)
