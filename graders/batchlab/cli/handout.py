@@ -1,4 +1,4 @@
-"""Write a lab's folder for each student on the roster, with nothing private in it."""
+"""Write a lab's folder for each student on the roster."""
 
 from pathlib import Path
 from typing import Annotated
