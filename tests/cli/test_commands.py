@@ -181,7 +181,7 @@ def test_rubric_sets_points_and_withholds_unverified_ones(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("points:\n  1: 2.5", "line 4: points.1: this is 2.5, but it should be a whole number"),
+        ("points:\n  1: ten", "line 4: points.1: this is 'ten', but it should be a number"),
         ("points:\n  9: 5", "points has 9"),
         ("points:\n  1: 5\n  1: 6", "line 5: 1 is given twice"),
         ("tolerance: {}", "line 3: tolerance: .* meant to be tolerances"),
