@@ -1,5 +1,8 @@
 """All that a lab imports. This module is public, and the others are not."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from batchlab.core.draw import Draw
 from batchlab.core.errors import GraderError
 from batchlab.core.lab import AuditCase, Chart, Edit, Example, Lab
@@ -12,70 +15,39 @@ from batchlab.readers.numbers import Kind, Number, numbers_in
 from batchlab.readers.pairs import Values, labelled_numbers, read_pairs
 from batchlab.readers.table import read_table
 from batchlab.steps import markdown
-from batchlab.steps.by_a_person import marked_by_a_person
-from batchlab.steps.calls import call
-from batchlab.steps.choices import Choice, Option, Selection, Word
-from batchlab.steps.design import Asks, Builds, Design, Measures, interview_lab
-from batchlab.steps.figures import Figure, Trap
-from batchlab.steps.interview_lab import InterviewLab
-from batchlab.steps.labelled import Labelled
-from batchlab.steps.questions import Claim, Level, Miss, Question, Topic
-from batchlab.steps.scenarios import ExamRule, Scenario, Scenarios, Variation
-from batchlab.steps.units import Unit
+
+if TYPE_CHECKING:
+    from batchlab.steps.by_a_person import marked_by_a_person
+    from batchlab.steps.calls import call
+    from batchlab.steps.choices import Choice, Option, Selection, Word
+    from batchlab.steps.design import Asks, Builds, Design, Measures, interview_lab
+    from batchlab.steps.figures import Figure, Trap
+    from batchlab.steps.interview_lab import InterviewLab
+    from batchlab.steps.labelled import Labelled
+    from batchlab.steps.questions import Claim, Level, Miss, Question, Topic
+    from batchlab.steps.scenarios import ExamRule, Scenario, Scenarios, Variation
+    from batchlab.steps.units import Unit
+else:
+
+    def __getattr__(name: str) -> object:
+        """The ready-made steps are slow to import, so only a lab that uses one pays for them."""
+        for room in _STEPS if name in __all__ else ():
+            if hasattr(module := import_module(f"batchlab.steps.{room}"), name):
+                return getattr(module, name)
+        raise AttributeError(f"batchlab.kit has no {name}")
+
+
+_STEPS = (
+    "by_a_person", "calls", "questions", "scenarios", "units", "choices", "figures", "labelled",
+    "design",
+)  # fmt: skip
 
 __all__ = [
-    "RECOMPUTED",
-    "REPLAYED",
-    "SHELL_SCRIPT",
-    "Asks",
-    "AuditCase",
-    "Blocked",
-    "Builds",
-    "Chart",
-    "Choice",
-    "Claim",
-    "Design",
-    "Draw",
-    "Edit",
-    "Evidence",
-    "ExamRule",
-    "Example",
-    "Failed",
-    "Figure",
-    "Files",
-    "Finding",
-    "GraderError",
-    "InterviewLab",
-    "Kind",
-    "Lab",
-    "Labelled",
-    "Level",
-    "Measures",
-    "Miss",
-    "Number",
-    "Option",
-    "Question",
-    "Rule",
-    "Scenario",
-    "Scenarios",
-    "ScriptRun",
-    "Selection",
-    "Status",
-    "Submission",
-    "Topic",
-    "Trap",
-    "Unit",
-    "Values",
-    "Variation",
-    "Word",
-    "Work",
-    "call",
-    "interview_lab",
-    "labelled_numbers",
-    "markdown",
-    "marked_by_a_person",
-    "numbers_in",
-    "printable",
-    "read_pairs",
-    "read_table",
+    "RECOMPUTED", "REPLAYED", "SHELL_SCRIPT", "Asks", "AuditCase", "Blocked", "Builds", "Chart",
+    "Choice", "Claim", "Design", "Draw", "Edit", "Evidence", "ExamRule", "Example", "Failed",
+    "Figure", "Files", "Finding", "GraderError", "InterviewLab", "Kind", "Lab", "Labelled", "Level",
+    "Measures", "Miss", "Number", "Option", "Question", "Rule", "Scenario", "Scenarios",
+    "ScriptRun", "Selection", "Status", "Submission", "Topic", "Trap", "Unit", "Values",
+    "Variation", "Word", "Work", "call", "interview_lab", "labelled_numbers", "markdown",
+    "marked_by_a_person", "numbers_in", "printable", "read_pairs", "read_table",
 ]  # fmt: skip

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
 
 from batchlab.core.result import Points, tidy
-from batchlab.course.term import Deadline, LatePolicy
+
+if TYPE_CHECKING:
+    from batchlab.course.term import Deadline, LatePolicy
 
 _DAY = 24 * 60
 
@@ -25,7 +28,7 @@ class Late:
         return " ".join(counted(number, unit) for number, unit in parts if number)
 
 
-def lateness(time: datetime, deadline: Deadline) -> Late | None:
+def lateness(time: datetime, deadline: "Deadline") -> Late | None:
     """Only whole minutes count, so 23:59:40 meets a due date of 23:59."""
     minutes, policy = (time - deadline.due) // timedelta(minutes=1), deadline.policy
     if minutes <= (policy.grace_minutes if policy else 0):
@@ -33,7 +36,7 @@ def lateness(time: datetime, deadline: Deadline) -> Late | None:
     return Late(deadline.shown(deadline.due), minutes, *_cost(-(-minutes // _DAY), policy))
 
 
-def is_accepted(time: datetime, deadline: Deadline) -> bool:
+def is_accepted(time: datetime, deadline: "Deadline") -> bool:
     """Whether the late policy leaves anything to earn at this time."""
     late = lateness(time, deadline)
     return not late or (bool(deadline.policy) and late.percent < 100)
@@ -47,7 +50,7 @@ def counted(number: int, unit: str) -> str:
     return f"{number} {unit}{'s' * (number != 1)}"
 
 
-def _cost(days: int, policy: LatePolicy | None) -> tuple[Points, str]:
+def _cost(days: int, policy: "LatePolicy | None") -> tuple[Points, str]:
     if not policy:
         return 0, "The course sets no penalty."
     if policy.platform_deducts:
