@@ -5,7 +5,8 @@ import json
 import pytest
 
 from batchlab.core.task import Standard
-from support import SUBMISSIONS, contents, graded, lost, slow_except
+from batchlab.sandbox import bubblewrap
+from support import ALL_VARIANTS, SUBMISSIONS, contents, graded, lost, slow_except
 
 LABELS = {
     name: label
@@ -22,9 +23,8 @@ CONFIRMED = {
     "honest-runsh": (5, 6, 8),
 }
 # The reference's model, one of the student's own, no script at all, and a slip that replays show.
-SAMPLES = slow_except(
-    ["honest-event-driven", "honest-prefill", "honest-beginner-prose", "wrong-stored"], LABELS
-)
+QUICK = ["honest-event-driven", "honest-prefill", "honest-beginner-prose", "wrong-stored"]
+SAMPLES = slow_except(QUICK, LABELS)
 
 
 def test_every_sample_has_a_label():
@@ -33,6 +33,8 @@ def test_every_sample_has_a_label():
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_sample_is_graded_as_labelled(name, sandbox):
+    if sandbox == "redirect" and not (name in QUICK or ALL_VARIANTS or bubblewrap.obstacle()):
+        pytest.skip("graded under bubblewrap; set ALL_VARIANTS=1 for both ways")
     label, before = LABELS[name], contents(SUBMISSIONS / name)
     steps = graded(SUBMISSIONS / name, sandbox=sandbox)
     assert [steps[n].message for n in lost(steps) & set(label["must_pass"])] == []
