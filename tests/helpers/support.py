@@ -13,6 +13,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+import forked
 from batchlab import catalog
 from batchlab.core.grading import grade
 from batchlab.core.storage import FIXTURES
@@ -28,6 +29,7 @@ EXAMPLE = FIXTURES / "batching" / "example"
 WORKLOAD = FIXTURES / "batching" / "requests.json"
 # The full numbers of variants take minutes more, and matter when a lab or its drawing changes.
 ALL_VARIANTS = bool(os.environ.get("ALL_VARIANTS"))
+with_all_variants = pytest.mark.skipif(not ALL_VARIANTS, reason="set ALL_VARIANTS=1")
 
 
 def graded(folder, **options):
@@ -88,8 +90,12 @@ def python(*arguments, cwd=ROOT, **environment):
     )
 
 
-def batchlab(*arguments, **keywords):
-    run = python("-P", "-m", "batchlab", *arguments, **keywords)
+def batchlab(*arguments, cwd=ROOT, **environment):
+    # Python reads its own variables only as it starts.
+    if any(name.startswith("PYTHON") for name in environment):
+        run = python("-P", "-m", "batchlab", *arguments, cwd=cwd, **environment)
+    else:
+        run = forked.run(arguments, cwd, os.environ | {"COLUMNS": "200"} | environment)
     assert "batchlab/cli" not in run.stderr, "a traceback of ours"
     return run
 

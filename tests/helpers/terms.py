@@ -2,25 +2,12 @@
 
 import csv
 import json
-import multiprocessing
 import os
 import subprocess
-import sys
-import tempfile
 
-from batchlab import cli
-from support import conforms, lay_out
+from support import batchlab, conforms, lay_out
 
 POINTS = {"first": (50, 30, 20), "second": (10, 7.5, 2.5), "third": (20, 20, 20)}
-_IMPORTS = [f"batchlab.cli.{name}" for name in ("export", "grade", "gradebook", "handout")]
-_IMPORTS += [
-    "batchlab.kit",
-    "jsonschema",
-    "pytest",
-    "batchlab.cli._app",
-    "importlib.metadata",
-    "terms",
-]
 _LAB = '''
 from batchlab import kit
 
@@ -61,26 +48,10 @@ def set_up(folder, settings="", roster=None, labs=("first",)):
 
 
 def run(folder, *arguments, expect=0):
-    """What a command printed. It has a process of its own, forked with the imports done."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(_IMPORTS)
-    with tempfile.NamedTemporaryFile("r") as output:
-        process = context.Process(target=_main, args=(folder, arguments, output.name))
-        process.start()
-        process.join()
-        said = output.read()
-    assert process.exitcode == expect, said
-    return said
-
-
-def _main(folder, arguments, output):
-    os.chdir(folder)
-    os.environ["BATCHLAB_LABS"] = str(folder / "labs")
-    with open(output, "w") as file:
-        os.dup2(file.fileno(), 1)
-        os.dup2(file.fileno(), 2)
-    sys.argv = ["batchlab", *map(str, arguments)]
-    cli.main()
+    """What a command printed."""
+    done = batchlab(*arguments, cwd=folder, BATCHLAB_LABS=str(folder / "labs"))
+    assert done.returncode == expect, done.stdout + done.stderr
+    return done.stdout + done.stderr
 
 
 def grade(folder, *options, lab="first", uploads="up", out="marks", course="course", expect=0):

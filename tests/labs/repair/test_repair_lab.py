@@ -13,21 +13,20 @@ from batchlab_reference.errors import InputError
 from batchlab_reference.solutions.repair import defects
 from batchlab_reference.solutions.repair.defects import DEFECTS, ENGINE
 from engine_labs import exam_variant, failures, judged, variant
-from support import ALL_VARIANTS, conforms
+from support import ALL_VARIANTS, conforms, with_all_variants
 
 LAB = catalog.load("repair")
 STUDENTS = [f"s{n}" for n in range(50)]
-slow = pytest.mark.skipif(not ALL_VARIANTS, reason="set ALL_VARIANTS=1")
 
 
-def planted(*names, drift=False):
-    return json.dumps({"format": 1, "seed": 1, "defects": names, "drift": drift}).encode()
+def planted(*names):
+    return json.dumps({"format": 1, "seed": 1, "defects": names, "drift": False}).encode()
 
 
 WORKLOAD = planted("hash-without-parent")
 
 
-@slow
+@with_all_variants
 @pytest.mark.parametrize("student", STUDENTS)
 def test_the_reference_earns_all_and_the_starter_nothing(student):
     workload = variant(LAB, student)
@@ -43,7 +42,7 @@ def test_hiding_a_symptom_mends_nothing(name):
     assert step.mistake == "not-mended"
 
 
-@slow
+@with_all_variants
 @pytest.mark.parametrize("name", DEFECTS)
 def test_a_defect_is_caught_by_the_hidden_cases_and_by_its_complaints_test(name):
     workload = planted(name)
@@ -51,7 +50,7 @@ def test_a_defect_is_caught_by_the_hidden_cases_and_by_its_complaints_test(name)
     assert list(failures(judged(LAB, workload, files))) == [1]
 
 
-@slow
+@with_all_variants
 @pytest.mark.parametrize(
     "names",
     [pair for pair in permutations(DEFECTS, 2) if defects.can_pair(*pair) and pair[0] < pair[1]],
@@ -74,7 +73,7 @@ def test_every_defect_is_drawn():
 
 
 def test_drift_is_a_complaint_about_the_right_engine():
-    made = complaints(planted("one-place-unused", drift=True))
+    made = complaints((LAB.folder / "workload.json").read_bytes())
     [drift] = [one.traffic for one in made.all if one.traffic["lanes"] == [True, False]]
     on, off = (made.right["reproduce"].run(drift, lane).outputs for lane in (True, False))
     assert on != off
@@ -101,7 +100,7 @@ def test_no_file_that_is_handed_out_names_the_defect():
     [
         ("assert 'parent +' in open('prefix.py').read()", "test-fails-a-right-engine"),
         *[
-            pytest.param(body, mistake, marks=slow)
+            pytest.param(body, mistake, marks=with_all_variants)
             for body, mistake in [
                 ("assert 1 + 1 == 2", "test-misses-the-defect"),
                 ("assert False", "test-fails-a-right-engine"),
@@ -128,7 +127,7 @@ def test_history_counts():
     assert not failures(judged(LAB, WORKLOAD, {TESTS: text}, [2]))
 
 
-@slow
+@with_all_variants
 @pytest.mark.parametrize("student", STUDENTS[:6])
 def test_in_an_exam_no_public_file_can_be_copied_in(student):
     workload, public = exam_variant(LAB, student), defects.engine([])
