@@ -14,6 +14,7 @@ settings.load_profile("seeded")
 def _without_the_users_settings(monkeypatch):
     for name in [name for name in os.environ if name.startswith("BATCHLAB_")]:
         monkeypatch.delenv(name)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
 
 
 @pytest.fixture

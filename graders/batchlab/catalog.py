@@ -8,6 +8,7 @@ import importlib.util
 import os
 import pkgutil
 import re
+import sys
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -100,6 +101,8 @@ def _in_folder() -> Iterator[tuple[str, OutsideLab]]:
         return
     if not os.path.isdir(folder := os.path.realpath(named)):
         raise InputError(f"${VARIABLE}", f"there is no folder {named}.")
+    # Python knows cached code by size and time to the second, so it can miss an edit to a rule.
+    sys.dont_write_bytecode = True
     if folder not in labs.__path__:
         labs.__path__.append(folder)
     for _, name, is_package in pkgutil.iter_modules([folder]):

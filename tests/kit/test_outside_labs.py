@@ -1,6 +1,7 @@
 """A programming lab from outside the package: how it is found, and what its author is told."""
 
 import json
+import os
 import shutil
 import subprocess
 import sysconfig
@@ -79,7 +80,9 @@ def test_a_changed_rule_is_graded_again(run, tmp_path):
     shutil.copytree(tmp_path / "work", tmp_path / "uploads" / "ada")
     command = ("grade", "uploads", "--lab=kv-blocks", "--out=marks", "--allow-unisolated")
     assert "Mean 100.0" in run(*command).stdout
-    edit(tmp_path / "labs" / "kv_blocks" / "__init__.py", "right = 1 -", "right = 2 -")
+    before = (path := tmp_path / "labs" / "kv_blocks" / "__init__.py").stat()
+    edit(path, "right = 1 -", "right = 2 -")
+    os.utime(path, (before.st_atime, before.st_mtime))  # As if within the same second.
     assert "Mean 60.0" in run(*command).stdout
 
 
