@@ -73,6 +73,7 @@ def test_readme(clone):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "words"),
     [
@@ -92,11 +93,13 @@ def test_guide(clone, name, words):
 def test_from_a_new_course_to_the_platforms(clone):
     lay_out(clone, {"Grades.csv": WORKSHEET})
     pages = ("courses", "cohorts", "platforms")
-    said = [run_page(ROOT / "docs" / f"{name}.md", clone) for name in pages]
+    two_labs = {'"Serving 101"': '"Serving 101" --lab batching --lab expert-streaming'}
+    said = [run_page(ROOT / "docs" / f"{name}.md", clone, **two_labs) for name in pages]
     assert ("Score: 100/100" in said[0], "2 submissions" in said[1]) == (True, True)
     assert said[2].count("Wrote") == 5
 
 
+@pytest.mark.slow
 def test_the_guide_to_a_term(clone):
     page = ROOT / "docs" / "instructors.md"
     assert len(re.findall(r"(?m)^(?:\$ )?batchlab ", page.read_text())) < 10
@@ -119,6 +122,7 @@ def test_the_guide_to_a_term(clone):
         assert block in said
 
 
+@pytest.mark.slow
 def test_probes(clone):
     with mock() as server:
         said = run_page(ROOT / "docs" / "probes.md", clone, **{"http://127.0.0.1:8080": server.url})
@@ -132,6 +136,7 @@ def test_probes(clone):
         ("writing-an-interview-lab", ["caught as off-by-one", "**Expected:** 128"]),
     ],
 )
+@pytest.mark.slow
 def test_a_new_lab_changes_no_existing_file(tmp_path, name, words):
     def sources():
         folders = (contents(ROOT / name) for name in ("checks", "fixtures", "graders", "reference"))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pytest
 
 from batchlab.reports import zips
-from support import edit, lay_out
+from support import edit, lay_out, slow_except
 from terms import POINTS, done, grade, repository, run, set_up, table
 
 SETTINGS = """
@@ -224,8 +224,9 @@ def handouts(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("platform", [Canvas(), Moodle(), Git()], ids=lambda p: type(p).__name__)
-def test_every_final_mark_is_the_one_worked_out_here(tmp_path, handouts, platform):
+@pytest.mark.parametrize("kind", slow_except([Canvas], [Canvas, Moodle, Git]))
+def test_every_final_mark_is_the_one_worked_out_here(tmp_path, handouts, kind):
+    platform = kind()
     folder, expected = set_up(tmp_path, SETTINGS, platform.roster(), POINTS), {}
 
     def graded(lab, sent, attempt):

@@ -102,6 +102,7 @@ def test_damaged_record_is_noted_and_costs_nothing(work):
     assert "batchlab.json, line 1" in run.stdout
 
 
+@pytest.mark.slow
 def test_bundled_files_are_valid_and_current():
     assert batchlab("regenerate", "--check").returncode == 0
     assert conforms(yaml.safe_load((FIXTURES / "course.yaml").read_text()), "course")

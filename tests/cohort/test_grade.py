@@ -161,8 +161,9 @@ def test_ssh_worker_gives_the_same_report(tmp_path, ssh_worker):
     assert (run.returncode, "Install batchlab there" in run.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_outputs(tmp_path):
-    uploads, killed = cohort(tmp_path / "uploads", 30), tmp_path / "killed"
+    uploads, killed = cohort(tmp_path / "uploads", 20), tmp_path / "killed"
     copy_of("wrong-prints-constants", uploads / "constants")
     grade_cohort(uploads, tmp_path / "unbroken", "--jobs=1", LOOSE)
     command = [

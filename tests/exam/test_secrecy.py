@@ -15,7 +15,7 @@ from batchlab.steps.choices import Choice
 from batchlab.steps.interview_lab import InterviewLab
 from batchlab.steps.variant import variant_of
 from exams import exam_in, marked, sealed, solved
-from support import ALL_VARIANTS
+from support import ALL_VARIANTS, slow_except
 
 CANDIDATES = [f"c{n}" for n in range(20 if ALL_VARIANTS else 1)]
 INTERVIEW_LABS = [lab.name for lab in catalog.load_all() if isinstance(lab, InterviewLab)]
@@ -57,7 +57,7 @@ def best_use_of_the_package(lab, course, student):
     return files
 
 
-@pytest.mark.parametrize("name", catalog.bundled())
+@pytest.mark.parametrize("name", slow_except(["batching", *INTERVIEW_LABS], catalog.bundled()))
 def test_the_package_earns_about_chance_and_the_instructor_all(tmp_path, name):
     lab, course = exam_in(tmp_path, name)
     beyond_chance, earned, by_luck = [], [], []

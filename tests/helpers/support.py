@@ -51,10 +51,11 @@ def graded_files(lab, files, workload, standard=Standard.LAB, student=None, repl
         return grade(lab, replace(task, replayer=replayer or task.replayer))
 
 
-def slow_except(quick, cases):
-    """The values of one parameter, of which the default run takes only the quick ones."""
-    assert set(quick) <= set(cases)
-    return [pytest.param(case, marks=() if case in quick else pytest.mark.slow) for case in cases]
+def slow_except(quick, cases, slowest=()):
+    """The values of one parameter. The default run takes the quick, and CI all but the slowest."""
+    assert {*quick, *slowest} <= set(cases)
+    marks = dict.fromkeys(quick, ()) | dict.fromkeys(slowest, (pytest.mark.slow, with_all_variants))
+    return [pytest.param(case, marks=marks.get(case, pytest.mark.slow)) for case in cases]
 
 
 def lost(steps):

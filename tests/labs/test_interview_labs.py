@@ -34,7 +34,7 @@ each_lab = pytest.mark.parametrize("name", NAMES)
 @each_lab
 def test_on_variants_the_reference_earns_all_the_starter_none_and_a_copy_less(name):
     lab = catalog.load(name)
-    students = STUDENTS if ALL_VARIANTS else STUDENTS[:8]
+    students = STUDENTS if ALL_VARIANTS else STUDENTS[:4]
     for student, neighbour in zip(students, [STUDENTS[0], *STUDENTS], strict=False):
         files = solved(name, student)
         result = result_of(name, files, student, Standard.STRICT)

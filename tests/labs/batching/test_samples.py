@@ -24,14 +24,15 @@ CONFIRMED = {
 }
 # The reference's model, one of the student's own, no script at all, and a slip that replays show.
 QUICK = ["honest-event-driven", "honest-prefill", "honest-beginner-prose", "wrong-stored"]
-SAMPLES = slow_except(QUICK, LABELS)
+# These simulate every step on each designed workload. Others have the same layouts and readings.
+SLOWEST = ["honest-needs-arguments", "honest-package"]
 
 
 def test_every_sample_has_a_label():
     assert {path.name for path in SUBMISSIONS.iterdir() if path.is_dir()} == set(LABELS)
 
 
-@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize("name", slow_except(QUICK, LABELS, SLOWEST))
 def test_sample_is_graded_as_labelled(name, sandbox):
     if sandbox == "redirect" and not (name in QUICK or ALL_VARIANTS or bubblewrap.obstacle()):
         pytest.skip("graded under bubblewrap; set ALL_VARIANTS=1 for both ways")
@@ -46,7 +47,7 @@ def test_sample_is_graded_as_labelled(name, sandbox):
     assert contents(SUBMISSIONS / name) == before
 
 
-@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize("name", slow_except(QUICK, LABELS))
 def test_strict_passes_the_reference_model_only(name):
     steps = graded(SUBMISSIONS / name, rubric=Standard.STRICT)
     if LABELS[name].get("passes_strict"):
