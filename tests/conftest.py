@@ -14,7 +14,8 @@ settings.load_profile("seeded")
 def _without_the_users_settings(monkeypatch):
     for name in [name for name in os.environ if name.startswith("BATCHLAB_")]:
         monkeypatch.delenv(name)
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    for name in ("PYTEST_ADDOPTS", "PYTHONDONTWRITEBYTECODE"):
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture

@@ -45,6 +45,7 @@ def gradebook(out):
     return {row["id"]: row for row in rows}
 
 
+@pytest.mark.slow
 def test_each_fault_costs_only_its_own_steps(tmp_path, isolated):
     uploads, out, course = tmp_path / "uploads", tmp_path / "out", tmp_path / "course"
     batchlab("init", course, "--lab=batching")

@@ -36,7 +36,7 @@ def _main(command, cwd, environment, *outputs):
     for number, output in enumerate(outputs, 1):
         with open(output, "w") as file:
             os.dup2(file.fileno(), number)
-    sys.argv = command
+    sys.argv, sys.dont_write_bytecode = command, False
     try:
         cli.main()
     finally:

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support import ROOT, SUBMISSIONS, batchlab, conforms, contents, edit, python
+from support import ROOT, SUBMISSIONS, batchlab, conforms, contents, edit, python, slow_except
 
 
 def checks(*arguments, **keywords):
@@ -23,7 +23,7 @@ def test_ids_read_as_rules_and_the_table_follows(work):
 
 
 @pytest.mark.parametrize("runner", [checks, lambda *a, **k: batchlab("check", *a, **k)])
-@pytest.mark.parametrize("workers", [[], ["-n", "2"]])
+@pytest.mark.parametrize("workers", slow_except([()], [(), ("-n", "2")]))
 def test_failure_is_explained_and_reported(work, tmp_path, runner, workers):
     edit(work / "static.txt", "0.2928", "29.28")
     for name in ("conftest.py", "queue.py"):
@@ -51,7 +51,7 @@ def test_failure_is_explained_and_reported(work, tmp_path, runner, workers):
 
 
 @pytest.mark.skipif(os.path.isdir("/root/lb2"), reason="this machine has a /root/lb2")
-@pytest.mark.parametrize("workers", [[], ["-n", "2"]])
+@pytest.mark.parametrize("workers", slow_except([()], [(), ("-n", "2")]))
 def test_no_submission_says_how_to_start(tmp_path, workers):
     run = checks(*workers, cwd=tmp_path)
     assert run.returncode >= 2

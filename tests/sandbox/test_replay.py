@@ -17,7 +17,7 @@ from batchlab.core.storage import FIXTURES
 from batchlab.core.task import Sandbox
 from batchlab.sandbox import bubblewrap
 from batchlab.sandbox.replay import replay
-from support import batchlab
+from support import batchlab, slow_except
 
 INPUT = "/opt/fixtures/llms/requests.json"
 JOB = Job(
@@ -69,7 +69,7 @@ def runs(files, sandbox, **changes):
         "import signal; open('out.txt', 'w').write(signal.MINE)",
     ],
 )
-@pytest.mark.parametrize("fork", [True, False])
+@pytest.mark.parametrize("fork", slow_except([True], [True, False]))
 def test_script_finds_both_lab_paths(code, sandbox, fork):
     files = {"a.py": code, "lib/deep.py": "open('out.txt', 'w').write('[7]')"}
     if "MINE" in code:
@@ -102,6 +102,7 @@ def test_run_sh_sees_a_deliberate_exit_code(sandbox):
     assert runs(files, sandbox)["run.sh"].files["out.txt"] == b"4\n"
 
 
+@pytest.mark.slow
 def test_scripts_run_without_a_run_sh_that_hangs(sandbox):
     files = {"run.sh": "sleep 600", "a.py": "print('value=1')"}
     found = runs(files, sandbox, limits=JOB.limits._replace(seconds=1))

@@ -25,7 +25,7 @@ CONFIRMED = {
 # The reference's model, one of the student's own, no script at all, and a slip that replays show.
 QUICK = ["honest-event-driven", "honest-prefill", "honest-beginner-prose", "wrong-stored"]
 # These simulate every step on each designed workload. Others have the same layouts and readings.
-SLOWEST = ["honest-needs-arguments", "honest-package"]
+SLOWEST = ["honest-needs-arguments", "honest-package", "wrong-different-requests"]
 
 
 def test_every_sample_has_a_label():
@@ -47,7 +47,7 @@ def test_sample_is_graded_as_labelled(name, sandbox):
     assert contents(SUBMISSIONS / name) == before
 
 
-@pytest.mark.parametrize("name", slow_except(QUICK, LABELS))
+@pytest.mark.parametrize("name", slow_except(QUICK, LABELS, CONFIRMED.keys() - QUICK))
 def test_strict_passes_the_reference_model_only(name):
     steps = graded(SUBMISSIONS / name, rubric=Standard.STRICT)
     if LABELS[name].get("passes_strict"):
