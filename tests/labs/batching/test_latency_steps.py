@@ -142,6 +142,10 @@ STEP_6 = {
     "a hair under 0": ("recomputed", by_hand(QUEUE, **waits("-1e-9", 1748, 5484, 7534))),
     "a little under 0": ("failed", by_hand(QUEUE, **waits(-0.01, 1748, 5484, 7534))),
     "a slight fall": ("wait-falls", by_hand(QUEUE, **waits(0, 1748, 7534.01, 7534))),
+    "a fall within an iteration": ("unverified", by_hand(QUEUE, **waits(8, 7.9, 900, 2000))),
+    "a fall just beyond one": ("wait-falls", by_hand(QUEUE, **waits(8.1, 7.9, 900, 2000))),
+    "Poisson arrivals at steps so short that nobody queues at 10 rps": (
+        "replayed", arrivals(**queue(3, arrivals=poisson)) | step_time(3)),
     "a rise at the first rate only": ("unverified", by_hand(QUEUE, **waits(0, 900, 900, 900))),
     "a rise at the last rate only": ("unverified", by_hand(QUEUE, **waits(900, 900, 900, 900.01))),
     "too short a wait for its queue": (
