@@ -57,6 +57,11 @@ def document(
         ),
     }
     warnings = [*_client_warnings(delays, load), *_count_warnings(server, requests, streams)]
+    if (late_ms := interpolated([stream.late_ms for stream in streams], 50)) > _LATE_MS:
+        warnings.append(
+            f"The server says that it fell behind: half of its replies had a token {late_ms:,.0f} "
+            "ms late or more, and a latency may be wrong by as much."
+        )
     served = sum(n for n, output in zip(prompts, outputs, strict=True) if output)
     return {
         "backend": PROBE_BACKEND,

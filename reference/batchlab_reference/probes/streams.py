@@ -39,6 +39,8 @@ class Stream:
     cached_tokens: int | None = None
     server_tpot_ms: float | None = None
     """By the server's own clock, which llama.cpp reports."""
+    late_ms: float = 0
+    """The most that a token was overdue, which `batchlab serve` reports."""
 
 
 def parse_stream(reads: Iterable[Read]) -> Stream:
@@ -149,6 +151,7 @@ def _take_counts(stream: Stream, event: dict[str, Any]) -> None:
         stream.output_tokens = output_tokens
         stream.prompt_tokens = count("usage", "prompt_tokens")
         stream.cached_tokens = count("usage", "prompt_tokens_details", "cached_tokens")
+    stream.late_ms = count("late_ms") or stream.late_ms
     tokens, took = count("timings", "predicted_n"), _inside(event, "timings", "predicted_ms")
     if tokens and tokens > 1 and is_number(took):
         # That clock starts at the first token.

@@ -17,7 +17,7 @@ from batchlab_reference.simulator import arrivals
 from batchlab_reference.simulator.requests import Request
 from batchlab_reference.simulator.sweep import draw_lengths
 from extras import missing
-from mock_server import Answer, honest, mock, refusal, refusing, text, usage
+from mock_server import Answer, event, honest, mock, refusal, refusing, text, usage
 from support import WORKLOAD, conforms, contents
 
 
@@ -183,6 +183,11 @@ def result_of(reads, begun=10.0, pause=(15, 15)):
 READS = [(10.2, text("a")), (10.3, text("b c d")), (10.6, text("e")), (11, text("", "length"))]
 
 
+def test_a_server_that_is_a_little_late_gets_no_warning():
+    last = usage(5) + event({"late_ms": 10.0})
+    assert result_of([*READS, (12, last)])["batchlab"]["warnings"] == []
+
+
 def test_a_lone_pause_that_held_no_stamp_up_is_no_warning():
     assert result_of([*READS, (12, usage(5))], pause=(10.05, 10.1))["batchlab"]["warnings"] == []
 
@@ -206,6 +211,7 @@ def test_the_metrics_of_known_times():
         (usage(5), {"begun": 10.1}, "fell behind: it sent requests 100 ms late"),
         (usage(5), {"pause": (10.151, 10.201)}, "fell behind: it waited 50 ms for a CPU"),
         (usage(5), {"pause": (10.549, 10.599)}, "fell behind: it waited 50 ms for a CPU"),
+        (usage(5) + event({"late_ms": 42.0}), {}, "had a token 42 ms late"),
         (b"", {}, "reports no usage"),
         (usage(3), {}, "counted 3 output tokens, where 5"),
         (usage(5, 40), {}, "counted 40 prompt tokens, where 16"),
