@@ -21,7 +21,7 @@ def not_ready(result):
     return {step.step: step.message for step in result.steps if step.status is not Status.PASSED}
 
 
-@pytest.mark.parametrize("name", ["batching", "moe-decode"])
+@pytest.mark.parametrize("name", ["batching", "moe-decode", "repair"])
 def test_starter_files_are_not_ready_and_the_solution_is(tmp_path, name):
     lab, course = exam_in(tmp_path / "course", name)
     folder = sealed(lab, course)

@@ -57,14 +57,17 @@ def _sealed_folder(lab: Lab[Any], workload: bytes, rubric: Rubric) -> Files:
     files[materials.HANDOUT] = handout.encode()
     if isinstance(lab, InterviewLab):
         files |= variant_of(lab, workload).inputs(rubric.points)
-    solved = cache(partial(_solved_example, lab, workload))
+    solved, scripts = cache(partial(_solved_example, lab, workload)), lab.scripts(workload)
     for step in (step for step in lab.steps if step.number in rubric.points):
         plan = plan_of(lab)[step.number]
         example = lab.example(workload, step.number)
         example = example or _usual_example(lab, plan.example or plan.files, solved)
         stored = _store(lab, example, files) if example else None
         forms = _forms(lab, workload, step)
-        steps.append(SealedStep(step.number, step.title, plan.files, forms, stored))
+        given = [files.get(name, b"") for name in plan.files]
+        must_change = any(scripts[n] != files.get(n) for n in plan.files if n in scripts)
+        starter = digest(given) if all(given) and must_change else ""
+        steps.append(SealedStep(step.number, step.title, plan.files, forms, stored, starter))
     tolerances = rubric.tolerances
     description = Sealed(
         format=sealed.FORMAT,

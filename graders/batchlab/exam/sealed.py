@@ -85,6 +85,8 @@ class SealedStep(msgspec.Struct, omit_defaults=True):
     files: Sequence[str] = ()
     answers: Mapping[str, Form] = {}
     example: SealedExample | None = None
+    starter: str = ""
+    """The digest of its files as they were handed out, if the work is to change them."""
 
 
 class Sealed(msgspec.Struct):

@@ -10,6 +10,7 @@ from typing import Any
 from batchlab.core.lab import Lab
 from batchlab.core.rules import Failed, Rule
 from batchlab.core.script_run import SHELL_SCRIPT, ScriptRun
+from batchlab.core.storage import digest
 from batchlab.core.task import Rubric, Standard
 from batchlab.core.work import Work
 from batchlab.exam.sealed import Form, Layout, Sealed, SealedExample, SealedStep
@@ -55,6 +56,12 @@ class SealedLab(Lab[bytes]):
             yield Rule(f"{name} can be read", partial(self._check_answer, name, form))
         if step.example:
             yield Rule("the visible example passes", partial(self._try, step.example, step.files))
+        if step.starter:
+            yield Rule("the work has begun", partial(self._check_begun, step))
+
+    def _check_begun(self, step: SealedStep, work: Work[Any]) -> None:
+        if digest(map(work.read, step.files)) == step.starter:
+            raise Failed(f"Nothing has been changed in {', '.join(step.files)}.", "unanswered")
 
     def _check_file(self, name: str, work: Work[Any]) -> None:
         work.read(name)
