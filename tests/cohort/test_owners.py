@@ -46,7 +46,7 @@ def test_a_canvas_download_with_a_roster(tmp_path, given):
     said = grade(lay_out(set_up(tmp_path, "variants: true", ROSTER), files))
     assert ("Layout: Canvas's" in said, "Handed in nothing (1):\n  di Di" in said) == (True, True)
     found = doubts(tmp_path)
-    assert (found["ada"], "On that of b@x, it scores 100" in found["bo"]) == ("", True)
+    assert (found["ada"], "On the variant of b@x, it scores 100" in found["bo"]) == ("", True)
     assert "eve (555) fits nobody in roster.csv" in found["555"]
     assert "started on the variant of ada, but graded on the variant of cy" in found["cy"]
     assert [row["id"] for row in table(tmp_path / "marks/gradebook.csv") if row["score"]] == ["ada"]
@@ -74,6 +74,28 @@ def test_a_forgotten_option_is_named(tmp_path, given, settings, options, words):
     set_up(tmp_path, settings, labs=("first", "second"))
     said = grade(lay_out(tmp_path, done(given / "ada", prefix="up/ada/")), **options)
     assert (words in said, "Need attention: 1." in said, "Mean" in said) == (True, True, False)
+
+
+def test_work_on_the_rosters_id_in_a_folder_that_was_started_with_another(tmp_path, given):
+    set_up(tmp_path, "variants: true", ROSTER)
+    assert "that of the id bo" in run(
+        tmp_path, "start", "first", "s", "--course=course", "--student=b@x"
+    )
+    record = {"up/bo/batchlab.json": (given / "by-mail/batchlab.json").read_text()}
+    grade(lay_out(tmp_path, done(given / "bo", prefix="up/bo/") | record))
+    assert "On the variant of bo, it scores 100" in doubts(tmp_path)["bo"]
+    grade(lay_out(tmp_path, done(given / "by-mail", (1,), "up/bo/")))
+    assert doubts(tmp_path) == {"bo": ""}
+
+
+@pytest.mark.parametrize("lab", ["batching", "token-budget"])
+def test_a_variant_without_its_record_is_known_by_its_results(tmp_path, lab):
+    for id in ("ada", "bo"):
+        run(set_up(tmp_path), "solve", lab, f"up/{id}", "--student=ada")
+        (tmp_path / "up" / id / "batchlab.json").unlink()
+    grade(tmp_path, lab=lab, course=None)
+    assert "without --variants. On the variant of ada, it scores 100" in doubts(tmp_path)["ada"]
+    assert ("another case" in doubts(tmp_path)["bo"]) == (lab == "token-budget")
 
 
 def test_a_variant_is_not_taken_from_a_number_that_students_never_see(tmp_path):

@@ -7,6 +7,7 @@ from batchlab.authoring import materials
 from batchlab.authoring.sealing import handed_out
 from batchlab.cli._options import CourseFolder, Destination, Force, LabName, Student
 from batchlab.core.storage import write_folder
+from batchlab.course.roster import folded
 from batchlab.course.roster_file import load_roster
 from batchlab.course.settings import load_course
 from batchlab.course.term import load_term
@@ -34,6 +35,8 @@ def command(
     print(
         f"{'Sealed' if chosen.is_exam else 'Started'} {lab.name} in {folder}, on {workload.source}."
     )
+    if student and len(known) == 1 and folded(known[0]) != folded(student):
+        print(f"  Warning: `handout` and `serve` use another variant, that of the id {known[0]}.")
     print(f"  Read:   {folder / materials.HANDOUT}")
     print(f"  Run:    batchlab run{option} {shlex.quote(str(folder / lab.files[0]))}")
     print(f"  Check:  batchlab check{option} {shlex.quote(str(folder))}")

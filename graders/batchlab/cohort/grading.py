@@ -90,7 +90,7 @@ def grade_upload(assignment: Assignment, upload: Upload) -> Graded:
 
 def _graded(assignment: Assignment, upload: Upload, task: Task) -> Graded:
     def task_for(student: str | None) -> Task:
-        return assignment.task(upload.id, task.folder, student, task.notes)
+        return replace(assignment, workload=None).task(upload.id, task.folder, student, task.notes)
 
     def score_as(student: str | None) -> Points:
         return Grading(lab, task_for(student)).result().score

@@ -1,6 +1,6 @@
 """Which variant an upload was made for. Graded against another, good work looks like poor work."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,11 +11,15 @@ from batchlab.course.assignment import Assignment
 from batchlab.course.roster import CANVAS, ID, MOODLE, folded
 from batchlab.course.settings import load_course
 from batchlab.intake.uploads import Upload
+from batchlab.readers import answers
 from batchlab.readers.record import NAME, Record, parse_record
+from batchlab.steps.answer_rules import OTHER_VARIANT, STARTED_FOR_ANOTHER
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, read_bytes
 
 MAX_TRIED = 12
+
+_Score = Callable[[str | None], Points]
 
 
 def record_in(folder: Path) -> Record | None:
@@ -35,16 +39,29 @@ def student_for(assignment: Assignment, upload: Upload, record: Record | None) -
 
 
 def mismatch(
-    assignment: Assignment,
-    upload: Upload,
-    record: Record | None,
-    result: Result,
-    score_as: Callable[[str | None], Points],
+    assignment: Assignment, upload: Upload, record: Record | None, result: Result, score_as: _Score
 ) -> str:
     """Why the result may be for the wrong workload. `score_as` grades it for another student."""
-    course, student = assignment.course, student_for(assignment, upload, record)
-    if not record:
-        return _unrecorded(upload, result, score_as) if student and not course.is_exam else ""
+    student = student_for(assignment, upload, record)
+    if record and (cause := _by_the_record(assignment, record, student, result, score_as)):
+        return cause
+    if result.score == result.max_score:
+        return ""
+    if record:
+        # A server for a lab goes by the roster's id, whichever id the folder was started with.
+        others = [upload.variant] if student and folded(student) != folded(upload.variant) else []
+        cause = _scores_more(f"It was started with the id {student}.", others, result, score_as)
+    else:
+        cause = "" if assignment.course.is_exam else _unrecorded(upload, student, result, score_as)
+    if not cause and any(STARTED_FOR_ANOTHER in s.message + (s.detail or "") for s in result.steps):
+        return f"{answers.NAME}: {STARTED_FOR_ANOTHER}"
+    return cause
+
+
+def _by_the_record(
+    assignment: Assignment, record: Record, student: str | None, result: Result, score_as: _Score
+) -> str:
+    course = assignment.course
     if record.lab != assignment.lab_name:
         return f"Its {NAME} says that it was started for the lab {record.lab[:80]!r}."
     if folded(record.course) != folded(course.name) and not _is_the_same(assignment, record):
@@ -62,15 +79,23 @@ def mismatch(
     return f"{cause} As it was started, it scores {score_as(record.student)} of {result.max_score}."
 
 
-def _unrecorded(upload: Upload, result: Result, score_as: Callable[[str | None], Points]) -> str:
-    if result.score == result.max_score:
-        return ""
-    cause = f"It has no {NAME} to tell its variant, and was graded on that of {upload.variant}."
+def _unrecorded(upload: Upload, student: str | None, result: Result, score_as: _Score) -> str:
+    cause = f"It has no {NAME} to tell its variant, and was graded"
+    if not student:
+        # Grading twice is slow, so only where a result looks like another workload's.
+        suspect = any(step.mistake == OTHER_VARIANT for step in result.steps)
+        ids = [upload.variant] if suspect else []
+        return _scores_more(f"{cause} without --variants.", ids, result, score_as)
+    cause += f" on that of {student}."
     if ID not in (kinds := upload.receipt.ids.keys()) and kinds & {CANVAS, MOODLE}:
         return f"{cause} Students never see that number, so give the course a roster."
-    for id in [id for id in upload.other_ids if id != upload.variant][:MAX_TRIED]:
+    return _scores_more(cause, [id for id in upload.other_ids if id != student], result, score_as)
+
+
+def _scores_more(cause: str, ids: Sequence[str], result: Result, score_as: _Score) -> str:
+    for id in ids[:MAX_TRIED]:
         if (score := score_as(id)) > result.score:
-            return f"{cause} On that of {id}, it scores {score} of {result.max_score}."
+            return f"{cause} On the variant of {id}, it scores {score} of {result.max_score}."
     return ""
 
 

@@ -15,6 +15,9 @@ from batchlab.steps.variant import variant_in
 from batchlab_reference.errors import InputError
 
 OTHER_VARIANT = "stale-or-other-variant"
+STARTED_FOR_ANOTHER = (
+    "This file was started for another case: another student's, or one that has since changed."
+)
 UNREADABLE = "unreadable-answer"
 FOR_A_PERSON = "If you leave it as it is, a person will read it when your work is graded."
 
@@ -29,10 +32,7 @@ def question_rule(name: str) -> Rule[Work[Any]]:
             written_for = work.once(read_answers).aside(answers.CASE)
             if written_for in ("", variant.digest) or failure.mistake == "unanswered":
                 raise
-            cause = (
-                f"{name} is wrong for {work.task.workload.source}. This file was started for "
-                "another case: another student's, or one that has since changed."
-            )
+            cause = f"{name} is wrong for {work.task.workload.source}. {STARTED_FOR_ANOTHER}"
             raise Failed(f"{answers.NAME}: {cause}", OTHER_VARIANT, failure.expected) from None
         return Finding(Evidence.RECOMPUTED, question.caveat)
 
