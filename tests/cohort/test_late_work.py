@@ -43,6 +43,53 @@ def test_a_time_is_never_guessed_and_a_penalty_is_not_applied_twice(folder):
     assert scores(folder) == ["100", "100", ""]
 
 
+@pytest.mark.parametrize(("key", "score"), [("time", "80"), ("late", "100")])
+def test_accepting_an_unknown_time_is_no_waiver(folder, key, score):
+    grade(lay_out(folder, {"marks/overrides.yaml": f"{HEAD}  ada: {{{key}: {{reason: Seen}}}}"}))
+    assert scores(folder)[0] == "100"
+    grade(folder, "--times=times.csv")
+    assert scores(folder)[0] == score
+
+
+@pytest.mark.parametrize("id", ["adam", "Team 1"])
+def test_a_groups_time_holds_for_each_member(tmp_path, id):
+    files = work(prefix="up/Team 1/") | {"times.csv": f"id,time\n{id},2027-02-02 12:01\n"}
+    set_up(lay_out(tmp_path, files), SETTINGS, "id,group\nada,Team 1\nadam,Team 1\n")
+    grade(tmp_path, "--times=times.csv")
+    assert scores(tmp_path) == ["80", "80"]
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("course.yaml", "\nextensions: {ada: {first: 2027-02-04 12:00}}"),
+        ("secret.txt", "more"),
+        ("first/rubric.yaml", "format: 1\nlab: first\npoints: {1: 10}\n"),
+    ],
+)
+def test_marks_do_not_go_out_after_the_course_has_changed(folder, file, text):
+    grade(folder, "--times=times.csv")
+    (path := folder / "course" / file).parent.mkdir(exist_ok=True)
+    with path.open("a") as edited:
+        edited.write(text)
+    for command in (["export", "canvas"], ["gradebook", "--course=course"]):
+        assert "since it was graded" in run(folder, *command, "marks", "--out=g.csv", expect=2)
+    (folder / "course").rename(folder / "moved")
+    assert "Wrote" in run(folder, "export", "canvas", "marks", "--out=g.csv")
+
+
+def test_a_moved_mark_names_all_that_moved_it(folder):
+    grade(folder, "--times=times.csv")
+    decisions = "  adam: {1: {points: 45, reason: x}, adjust: {points: -30, reason: x}}\n"
+    decisions += "  ada: {1: {points: 45, reason: x}}\n  cy: {score: {points: 40, reason: x}}\n"
+    grade(lay_out(folder, {"marks/overrides.yaml": HEAD + decisions}), "--times=times.csv")
+    assert [row["steps"] for row in table(folder / "marks/changes.csv")] == [
+        "step 1: 50 to 45",
+        "step 1: 50 to 45; lateness, or an adjustment",
+        "set by you",
+    ]
+
+
 def test_decisions_about_a_whole_mark_hold_for_their_upload_only(folder):
     grade(folder, "--times=times.csv")
     decisions = "  ada: {late: {reason: Ill}}\n  cy: {score: {points: 40, reason: Oral}}\n"

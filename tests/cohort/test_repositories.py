@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from support import contents, lay_out
-from terms import entries, git, grade, repository, set_up, work
+from terms import entries, git, grade, repository, set_up, table, work
 
 SETTINGS = "labs: {first: {due: 2027-02-01 12:00Z, late: {percent_per_day: 10, max_days: 2}}}"
 DUE = datetime(2027, 2, 1, 12, tzinfo=UTC)
@@ -40,6 +40,22 @@ def test_which_commit_is_graded(tmp_path):
     grade(lay_out(tmp_path, {"t.csv": "id,time\nmends,2027-02-01 13:00Z"}), "--times=t.csv")
     mends = entries(tmp_path / "marks")["mends"]
     assert (mends["score"], "doubts" in mends) == (90, False)
+
+
+def test_a_waiver_chooses_no_commit_and_accepting_a_commit_waives_nothing(tmp_path):
+    histories = {
+        "mends": [(EARLY, work((1,))), (LATE, work())],
+        "too-late": [(EARLY, work((1,))), (TOO_LATE, work())],
+        "uncommitted": [(LATE, work((1,)))],
+    }
+    for name, commits in histories.items():
+        repository(set_up(tmp_path, SETTINGS) / "up" / name, commits)
+    grade(lay_out(tmp_path, work(prefix="up/uncommitted/")))
+    with (tmp_path / "marks/overrides.yaml").open("a") as file:
+        file.write("  mends: {late: {reason: Ill}}\n  too-late: {late: {reason: Ill}}\n")
+        file.write("  uncommitted: {commit: {reason: Seen}}\n")
+    assert "the commit that was graded is on time" in grade(tmp_path)
+    assert [row["score"] for row in table(tmp_path / "marks/gradebook.csv")] == ["", "", "40"]
 
 
 def test_a_repositorys_hooks_configuration_and_attributes_have_no_effect(tmp_path):

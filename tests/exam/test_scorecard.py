@@ -38,6 +38,9 @@ def test_each_candidate_gets_five_questions_on_their_own_work(tmp_path):
     detail = report["submissions"][0]["steps"][5]["detail"]
     assert detail[:40] not in html.unescape((tmp_path / "marks/feedback/ada.html").read_text())
 
+    (tmp_path / "exam" / "secret.txt").write_text("another secret")
+    assert "have changed" in batchlab("scorecard", "marks", "--course=exam", cwd=tmp_path).stderr
+
 
 def test_a_blind_guess_is_worth_nothing_and_a_blank_costs_nothing(tmp_path):
     lab, course = exam_in(tmp_path, "token-budget", [4])

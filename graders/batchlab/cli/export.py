@@ -18,6 +18,7 @@ from batchlab.cli._options import (
     Variants,
     option,
 )
+from batchlab.cohort import snapshot
 from batchlab.core.result import tidy
 from batchlab.core.storage import write_files, write_folder
 from batchlab.core.text import printable
@@ -67,6 +68,7 @@ def command(
             raise typer.BadParameter(f"{platform} needs the report that `batchlab grade` wrote.")
         if platform is Platform.MOODLE and not worksheet:
             raise typer.BadParameter("moodle needs --worksheet, as downloaded from the assignment.")
+        snapshot.check_course(report)
         whole, folder = (
             overrides.current_report(report),
             report if report.is_dir() else report.parent,

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from batchlab.cli._options import CourseFolder, Force, Provisional, option
+from batchlab.cohort import snapshot
 from batchlab.core.storage import write_files
 from batchlab.core.text import printable
 from batchlab.course.roster_file import load_roster
@@ -75,6 +76,7 @@ def _labs(paths: Sequence[Path], course: Course, term: Term) -> list[LabMarks]:
         if report.cohort.terms != term.digests.get(name, ""):
             cause = "its due date, late policy or extensions have changed since it was graded."
             raise InputError(path, f"{cause} Run `batchlab grade` again.")
+        snapshot.check_course(path, course)
         labs[name] = LabMarks(report, term.weights.get(name, 1))
     if (counted := sum(bool(lab.weight) for lab in labs.values())) <= term.drop_lowest:
         cause = f"of {counted} labs with a weight, drop_lowest: {term.drop_lowest} leaves none."

@@ -27,6 +27,7 @@ def command(
     graded, exam = snapshot.load(marks), load_course(course)
     if not exam.is_exam or exam.name != graded.cohort.course:
         raise InputError(marks, "pass the exam that these were graded for, as --course.")
+    snapshot.check_course(marks, exam)
     lab, report = catalog.load(graded.cohort.lab), overrides.current_report(marks)
     for mark in report.submissions:
         own, variant = graded.graded[mark.id], None

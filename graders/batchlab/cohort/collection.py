@@ -17,7 +17,7 @@ from batchlab.course.settings import Course
 from batchlab.course.term import Deadline, Term, load_term
 from batchlab.intake import owners
 from batchlab.intake.downloads import Download, with_distinct_ids
-from batchlab.intake.receipt import LATE
+from batchlab.intake.receipt import COMMIT, TIME
 from batchlab.intake.uploads import Upload
 from batchlab.marks.late import lateness
 from batchlab.marks.mark import Mark
@@ -70,9 +70,9 @@ class Collection:
         if policy and not (time or policy.platform_deducts or receipt.is_late is False):
             cause = "Canvas marks it late, but gives" if receipt.is_late else "It came with"
             remedy = "Give its time to `batchlab grade` with --times."
-            receipt = receipt.doubting(LATE, f"{cause} no time that can be read. {remedy}")
+            receipt = receipt.doubting(TIME, f"{cause} no time that can be read. {remedy}")
         if receipt.later_work and mark.score < mark.max_score:
-            receipt = receipt.doubting(LATE, receipt.later_work)
+            receipt = receipt.doubting(COMMIT, receipt.later_work)
         return replace(
             mark,
             ids=receipt.ids or None,
@@ -110,16 +110,21 @@ class Collection:
             return found
         senders = [Student(one.id, {ID: one.id} | one.receipt.ids) for one in uploads]
         everyone = Roster(self.times.path, senders)
+        given = {}
         for row in (row for row in self.times.students if row.time):
             sent = everyone.find_by(row.ids)
+            if not sent and self.roster:
+                sent = [one for s in self.roster.group(row.id) for one in everyone.find(s.id)][:1]
             if len(sent) != 1:
                 cause = f"{'several uploads have' if sent else 'no upload has'} the id {row.id}."
                 raise InputError(self.times.path, cause, row.line)
             try:
-                found[sent[0].name] = parse_time(row.time, self.term.zone)
+                given[sent[0].name] = parse_time(row.time, self.term.zone)
             except ValueError as error:
                 raise InputError(self.times.path, str(error), row.line) from None
-        return found
+        # A group hands in once.
+        shared = {one.parts: given[one.id] for one in uploads if one.id in given}
+        return found | {one.id: shared[one.parts] for one in uploads if one.parts in shared} | given
 
 
 def _ids(upload: Upload) -> list[str]:

@@ -12,7 +12,7 @@ from batchlab.core.lab import Lab
 from batchlab.course.assignment import Assignment
 from batchlab.course.term import Deadline
 from batchlab.intake import repositories
-from batchlab.intake.receipt import LATE
+from batchlab.intake.receipt import COMMIT
 from batchlab.intake.repositories import Blob, Commit, Repository, blob_hash
 from batchlab.intake.uploads import Upload
 from batchlab.marks.late import is_accepted, lateness
@@ -43,13 +43,13 @@ def checked_out(
             left_out = repository.write(files, work := scratch / name)
     except InputError as error:
         cause = f"{error} The folder was graded as it stands."
-        return replace(upload, receipt=upload.receipt.doubting(LATE, cause))
+        return replace(upload, receipt=upload.receipt.doubting(COMMIT, cause))
     if folder != path and (changed := _uncommitted(path, head, lab)):
         doubt = f"{changed[:80]} has changes that are in no commit, and they were not graded."
     notes = [f"Left out as too large, or for its name: {one[:80]}" for one in left_out[:5]]
     receipt = replace(upload.receipt, time=upload.receipt.time or commit.time, commit=commit.hash)
     receipt = receipt if upload.receipt.time else replace(receipt, later_work=later)
-    receipt = receipt.doubting(LATE, doubt) if doubt else receipt
+    receipt = receipt.doubting(COMMIT, doubt) if doubt else receipt
     return replace(upload, parts=((name, work),), notes=(*upload.notes, *notes), receipt=receipt)
 
 

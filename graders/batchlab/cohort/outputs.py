@@ -9,7 +9,7 @@ import msgspec
 
 from batchlab.cohort.journal import Journal
 from batchlab.cohort.snapshot import Snapshot
-from batchlab.core.result import Points
+from batchlab.core.result import Points, tidy
 from batchlab.marks.mark import Mark
 from batchlab.marks.report import REPORT, Report
 from batchlab.reports import gradebooks, junit, pages
@@ -59,7 +59,7 @@ def _earlier_marks(journal: Journal) -> dict[str, Mark]:
 def _changes(earlier: Mapping[str, Mark], now: Mapping[str, Mark]) -> Iterator[Change]:
     for id in sorted(earlier.keys() | now.keys()):
         if id not in earlier:
-            yield Change(id, None, now[id].grade, "new upload")
+            yield Change(id, None, now[id].grade, "set by you" if now[id].missing else "new upload")
         elif id not in now:
             yield Change(id, earlier[id].grade, None, "no longer among the uploads")
         else:
@@ -67,5 +67,7 @@ def _changes(earlier: Mapping[str, Mark], now: Mapping[str, Mark]) -> Iterator[C
             was = {step.step: step.points for step in old.steps}
             moved = [step for step in new.steps if step.points != was.get(step.step)]
             if moved or old.grade != new.grade:
-                steps = "; ".join(f"step {s.step}: {was.get(s.step)} to {s.points}" for s in moved)
-                yield Change(id, old.grade, new.grade, steps or "lateness, or an adjustment")
+                causes = [f"step {s.step}: {was.get(s.step)} to {s.points}" for s in moved]
+                if not moved or tidy(old.score - old.step_points - new.score + new.step_points):
+                    causes.append("lateness, or an adjustment")
+                yield Change(id, old.grade, new.grade, "; ".join(causes))

@@ -11,7 +11,7 @@ from batchlab.cohort import bindings, kept_work, outputs, remote, similarity
 from batchlab.cohort.collection import Collection
 from batchlab.cohort.grading import Graded, absent, grade_upload, settings_digest, unanswered
 from batchlab.cohort.journal import Journal, open_journal
-from batchlab.cohort.snapshot import Snapshot
+from batchlab.cohort.snapshot import Snapshot, course_digest
 from batchlab.cohort.summary import Summary
 from batchlab.core.storage import digest
 from batchlab.core.task import Sandbox
@@ -67,6 +67,7 @@ def grade_cohort(
             raise InputError("--redo", f"no upload has the id {min(unknown)}.")
 
         settings = settings_digest(assignment)
+        course = str(assignment.course.folder.resolve()), course_digest(assignment.course, lab.name)
         digests = {id: upload.digest() for id, upload in uploads.items()}
         keys = {
             id: digest([settings, digests[id], repr(replace(upload, parts=()))])
@@ -98,7 +99,7 @@ def grade_cohort(
             graded[id] = replace(one, entry=collection.stamped(one.entry, uploads[id]))
         rules = {str(step.number): [rule.label for rule in step.rules] for step in lab.steps}
         cohort = _cohort(assignment, collection, replace(download, found=placed), graded)
-        snapshot = Snapshot(lab.title, rules, cohort, graded | missing)
+        snapshot = Snapshot(lab.title, rules, cohort, graded | missing, *course)
         report = snapshot.decided(journal, own_marks)
         by_digest = {digests[id]: uploads[id] for id in uploads}
         kept_work.keep(journal.state, lab, report, by_digest, of_all=assignment.course.is_exam)

@@ -9,7 +9,9 @@ import msgspec
 from batchlab.cohort import bindings
 from batchlab.cohort.grading import Graded
 from batchlab.cohort.journal import STATE, Journal
-from batchlab.core.storage import write_atomically
+from batchlab.core.storage import digest, write_atomically
+from batchlab.course.settings import RUBRIC, SETTINGS, Course, load_course
+from batchlab.course.term import load_term
 from batchlab.marks import overrides
 from batchlab.marks.overrides import Overrides
 from batchlab.marks.report import Absent, Cohort, Report
@@ -27,6 +29,8 @@ class Snapshot:
     cohort: Cohort
     graded: dict[str, Graded]
     """With an empty result for each student who handed in nothing."""
+    course_folder: str
+    course_digest: str
 
     def save(self, out: Path) -> None:
         graded = {id: replace(one, fingerprints="") for id, one in self.graded.items()}
@@ -54,3 +58,22 @@ def load(out: Path) -> Snapshot:
     except (OSError, ValueError, KeyError, TypeError, msgspec.ValidationError):
         cause = "this holds no marks that can be reviewed, or an earlier batchlab wrote them."
         raise InputError(out, f"{cause} Run `batchlab grade` with this folder as --out.") from None
+
+
+def course_digest(course: Course, lab: str) -> str:
+    """Of what an instructor may edit that moves a mark. The lab itself need not be installed."""
+    path = course.folder / lab / RUBRIC
+    rubric = path.read_bytes() if path.is_file() else b""
+    return digest([course.secret, rubric, load_term(course).digests.get(lab, "")])
+
+
+def check_course(marks: Path, course: Course | None = None) -> None:
+    """By default against the folder that they were graded with, if that is still there."""
+    if not ((out := marks if marks.is_dir() else marks.parent) / PATH).exists():
+        return
+    graded = load(out)
+    if not course and Path(graded.course_folder, SETTINGS).is_file():
+        course = load_course(Path(graded.course_folder))
+    if course and graded.course_digest != course_digest(course, graded.cohort.lab):
+        cause = "the course's rubric, dates or secret have changed since it was graded."
+        raise InputError(marks, f"{cause} Run `batchlab grade` again.")

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Self
 
 # What may be in doubt about a whole mark. A decision in overrides.yaml goes by the same word.
-OWNER, VARIANT, LATE = "owner", "variant", "late"
+OWNER, VARIANT, TIME, COMMIT, LATE = "owner", "variant", "time", "commit", "late"
 
 ANONYMOUS = "canvas_anonymous_id"
 ATTACHMENT, ATTACHED_AS = NOT_IDS = "canvas_attachment", "canvas_attachment_type"

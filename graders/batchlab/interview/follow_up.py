@@ -69,8 +69,7 @@ def _about_a_mistake(candidate: Candidate, step: StepResult) -> FollowUp:
             return FollowUp(step.step, "mistake", said, text, _good_answer(question))
     text = f'Your work does not meet the rule "{step.rule}". How would you find out why?'
     good = "They pick a small case, work it out by hand, and compare it with their own output."
-    cause = " They should arrive at the cause that is given above." if step.mistake else ""
-    return FollowUp(step.step, "mistake", said, text, good + cause)
+    return FollowUp(step.step, "mistake", said, text, good)
 
 
 def _about_a_pass(candidate: Candidate, step: StepResult) -> FollowUp:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from batchlab.core.result import BROKEN_UPLOAD, Points, Result, Status, StepResult, tidy
-from batchlab.intake.receipt import LATE, VARIANT
+from batchlab.intake.receipt import LATE, TIME, VARIANT
 from batchlab.marks.late import Late, after_penalty
 
 AWAITS_REVIEW = "awaits review"
@@ -128,7 +128,9 @@ class Mark(Result):
         """The instructor's reason, if they have settled this matter of the whole mark."""
         if own := (self.adjustments or {}).get(SCORE if key == VARIANT else key):
             return own.reason
-        return (self.settled or {}).get(key)
+        settled = self.settled or {}
+        # With the penalty waived, the time no longer matters.
+        return settled.get(key) or (settled.get(LATE) if key == TIME else None)
 
     @property
     def open_doubts(self) -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from batchlab.core.result import Points, tidy
 from batchlab.core.storage import write_atomically
 from batchlab.course.roster import folded
-from batchlab.intake.receipt import LATE, NOT_IDS
+from batchlab.intake.receipt import COMMIT, LATE, NOT_IDS
 from batchlab.marks.mark import ADJUST, SCORE, Adjustment, Mark, Outdated, StepMark
 from batchlab.marks.report import REPORT, Absent, Report, read_report
 from batchlab.readers.documents import parse_document
@@ -105,8 +105,13 @@ def applied(mark: Mark, decisions: Mapping[str, Decision]) -> Mark:
             what = "set the score to" if key == SCORE else "adjusted the score by"
             doubts[key] = f"You {what} {own.points} before this upload came: {own.reason}"
     if mark.late and LATE in decisions.keys() - current.keys():
-        remedy = f"To have it apply to this one, remove that line from {NAME}."
-        doubts[LATE] = f"You waived the penalty for an earlier upload. {remedy}"
+        doubts[LATE] = (
+            "You waived the penalty for an earlier upload. To waive it again, accept this in the "
+            f"review. To have it deducted, remove that line from {NAME}."
+        )
+    if mark.commit and not mark.late and LATE in current:
+        cause = "You waived the penalty, but the commit that was graded is on time."
+        doubts.setdefault(COMMIT, f"{cause} To grade a later one, give its time with --times.")
     return replace(
         mark,
         steps=tuple(map(decided, mark.steps)),

@@ -15,9 +15,11 @@ _NOTHING_TO_READ = ("the file is missing", "the file is empty")
 class Doubt(StrEnum):
     """In the order of the queue. Each value is a heading."""
 
-    OWNER = "Whose work is this?"
+    OWNER = "Owner in doubt"
     VARIANT = "Started on another workload"
-    LATE = "Time in doubt"
+    TIME = "Time in doubt"
+    COMMIT = "Commit in doubt"
+    LATE = "Earlier waiver not applied"
     SCORE = "Earlier score not applied"
     ADJUST = "Earlier adjustment not applied"
     ERROR = "Not judged"

@@ -11,9 +11,17 @@ from batchlab.marks.queue import Doubt, Item
 MAX_REASON = 1000
 
 ADVICE = {
-    Doubt.OWNER: "Mend the cause, and grade again. If you accept, it is exported under this id.",
-    Doubt.VARIANT: "The mark may be too low. Mend the cause and grade again, or set the score.",
-    Doubt.LATE: "Mend the cause, and grade again. If you accept, it counts as on time.",
+    Doubt.OWNER: (
+        "Mend the cause, and grade again. If you accept, the mark stays under this id, and is no "
+        "other student's. Of a student's two uploads, you must still remove one."
+    ),
+    Doubt.VARIANT: (
+        "The mark may be too low, and accepting makes it final. Mend the cause and grade again, "
+        "or set the score."
+    ),
+    Doubt.TIME: "Give the time, and grade again. If you accept, it is on time until you give one.",
+    Doubt.COMMIT: "Mend the cause, and grade again. If you accept, the work that was graded stays.",
+    Doubt.LATE: "If you accept, this upload has no penalty either.",
     Doubt.SCORE: "Set the score again, or accept the grader's for the work as it is now.",
     Doubt.ADJUST: "Accept the mark without it, or type other points in overrides.yaml.",
     Doubt.ERROR: "batchlab failed here, so the student has no grade. Grade again, or set points.",
