@@ -5,14 +5,17 @@ from pathlib import Path
 
 import pytest
 
-from batchlab import catalog
+from batchlab import catalog, kit
 from batchlab.authoring import materials
 from batchlab.core.storage import files_in
 from batchlab.labs.engine.mistakes import MISTAKES
 from batchlab_reference.errors import InputError
+from batchlab_reference.solutions.engine import cases, measures, sources
 from batchlab_reference.solutions.engine.parts import PARTS
+from batchlab_reference.solutions.engine.rules import Rules
+from batchlab_reference.solutions.engine.suite import without_a_model
 from engine_labs import exam_variant, failures, judged, variant
-from support import ALL_VARIANTS, batchlab, conforms, lay_out, with_all_variants
+from support import ALL_VARIANTS, batchlab, conforms, lay_out, slow_except, with_all_variants
 
 LAB = catalog.load("engine")
 WORKLOAD = variant(LAB, "ada")
@@ -118,6 +121,18 @@ def test_in_an_exam_each_file_of_the_public_solution_fails_its_step(student):
     for step, part in PARTS.items():
         mixed = right | {part.file: solved()[part.file]}
         assert failures(judged(LAB, workload, mixed, [step], student)), step
+
+
+@pytest.mark.parametrize("step", slow_except([5], cases.BY_STEP))
+def test_in_every_draw_some_case_shows_that_a_rule_is_left_out(step):
+    files = (*sources.GIVEN, *(part.file for part in PARTS.values()))
+    module, name = PARTS[step].subject.split(".")
+    for seed in range(100 if step == 5 or ALL_VARIANTS else 20):
+        rules = Rules.drawn(kit.Draw("rules", seed))
+        others = [change for change in rules.changes() if change[0] != PARTS[step].file]
+        engine = getattr(sources.Modules(sources.files(files, others))[module], name)
+        traces = (without_a_model(engine, c) for c in cases.BY_STEP[step](kit.Draw(seed, step)))
+        assert any(measures.against(rules, step, trace) for trace in traces), seed
 
 
 def test_the_input_of_an_exam_holds_none_of_its_rules():

@@ -75,8 +75,11 @@ def chunked(draw: Draw) -> list[Case]:
 def preemption(draw: Draw) -> list[Case]:
     pair = [Request(0, _tokens(draw, 5), 26), Request(0, _tokens(draw, 3), 27)]
     many = [Request(0, _tokens(draw, 5, 14), draw.whole(28, 48)) for _ in range(12)]
+    # In an exam, to start both would leave no reserve.
+    halves = [Request(0, _tokens(draw, 17, 18), 2) for _ in range(2)]
     return [
         _ending_full(draw, "two requests that outgrow the pool", Settings(10, 4, 2, 16), pair),
+        _case("two prompts that fill the pool", Settings(10, 4, 2, 40), halves),
         _ending_full(draw, "12 requests that outgrow the pool", Settings(32, 4, 8, 32), many),
     ]
 
