@@ -1,14 +1,14 @@
 """The `batching` lab: static and continuous batching, in eight steps.
 
 A step stops at its first test that fails. The message of a failure is worked out only then, in
-`batchlab.labs.batching.diagnosis`. docs/batching.md lists the readings that each step accepts.
+`batchlab.labs.batching.messages`. docs/learner/batching.md lists what each step accepts.
 """
 
 from itertools import pairwise
 
 from batchlab.kit import Finding
 from batchlab.labs.batching import Batching
-from batchlab.labs.batching.diagnosis import (
+from batchlab.labs.batching.messages import (
     continuous,
     cost,
     queueing,
@@ -18,7 +18,7 @@ from batchlab.labs.batching.diagnosis import (
     static,
     tuning,
 )
-from batchlab.labs.batching.diagnosis.files import hold_to_reference, readable
+from batchlab.labs.batching.messages.files import hold_to_reference, readable
 from batchlab.labs.batching.results import COMPARE, COST, MAXSEQS, QUEUE, STATIC, TUNE
 from batchlab.labs.batching.work import BatchingWork as Work
 

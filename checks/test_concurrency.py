@@ -6,9 +6,9 @@ and on 24 or more hidden ones. `claims` holds an answer to the candidate's own d
 """
 
 from batchlab import kit
+from batchlab.kit.measurements import soundness
+from batchlab.kit.measurements.sweeps import THROUGHPUT, TPOT
 from batchlab.labs.concurrency import Concurrency, build, graphs, measure, own_log
-from batchlab.measurements import soundness
-from batchlab.measurements.sweeps import THROUGHPUT, TPOT
 from batchlab_reference.solutions.concurrency.model import ConcurrencyCase
 
 Work = kit.Work[ConcurrencyCase]

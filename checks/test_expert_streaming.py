@@ -6,8 +6,8 @@ on 24 or more hidden ones. `claims` holds an answer to the candidate's own data.
 """
 
 from batchlab import kit
+from batchlab.kit.measurements import probes
 from batchlab.labs.expert_streaming import ExpertStreaming, build, measure
-from batchlab.measurements import probes
 from batchlab_reference.solutions.expert_streaming.model import StreamingCase
 
 Work = kit.Work[StreamingCase]

@@ -1,1 +1,1 @@
-"""pytest lists the rules of an outside lab under this file. See docs/writing-a-lab.md."""
+"""pytest lists the rules of an outside lab under this file. See docs/author/writing-a-lab.md."""

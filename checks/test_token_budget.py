@@ -8,9 +8,9 @@ on 24 or more hidden ones. `claims` holds an answer to the candidate's own data.
 from itertools import product
 
 from batchlab import kit
+from batchlab.kit.measurements import soundness, sweeps
+from batchlab.kit.measurements.sweeps import ITL, TPOT, TTFT
 from batchlab.labs.token_budget import TokenBudget, build, measure
-from batchlab.measurements import soundness, sweeps
-from batchlab.measurements.sweeps import ITL, TPOT, TTFT
 from batchlab_reference.solutions.token_budget.model import BudgetCase
 
 Work = kit.Work[BudgetCase]

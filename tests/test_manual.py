@@ -10,9 +10,9 @@ import pytest
 
 from batchlab.sandbox import bubblewrap
 from mock_server import mock
-from support import ROOT, contents, lab_in_the_manual, lay_out, light_files
+from support import ROOT, contents, lab_in_the_manual, lay_out, light_files, manual_page
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SHELL = re.compile(r"^```sh\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # The tests themselves, installs, and what .ci/run or a benchmark runs for longer.
 SHORTER = {
@@ -77,7 +77,7 @@ def test_readme(clone):
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("students", "Score: 100/100"),
+        ("checking", "Score: 100/100"),
         ("batching", "Score: 85/100"),
         ("interview-labs", "To go on, run the same command"),
         ("simulator", "profile.yaml"),
@@ -86,7 +86,7 @@ def test_readme(clone):
     ],
 )
 def test_guide(clone, name, words):
-    assert words in run_page(ROOT / "docs" / f"{name}.md", clone)
+    assert words in run_page(manual_page(name), clone)
 
 
 @pytest.mark.slow
@@ -94,14 +94,14 @@ def test_from_a_new_course_to_the_platforms(clone):
     lay_out(clone, {"Grades.csv": WORKSHEET})
     pages = ("courses", "cohorts", "platforms")
     two_labs = {'"Serving 101"': '"Serving 101" --lab batching --lab expert-streaming'}
-    said = [run_page(ROOT / "docs" / f"{name}.md", clone, **two_labs) for name in pages]
+    said = [run_page(manual_page(name), clone, **two_labs) for name in pages]
     assert ("Score: 100/100" in said[0], "2 submissions" in said[1]) == (True, True)
     assert said[2].count("Wrote") == 5
 
 
 @pytest.mark.slow
 def test_the_guide_to_a_term(clone):
-    page = ROOT / "docs" / "instructors.md"
+    page = manual_page("term")
     assert len(re.findall(r"(?m)^(?:\$ )?batchlab ", page.read_text())) < 10
     roster = "Student,ID,SIS User ID,SIS Login ID,Section,Lab 1 (9)\nPoints Possible,,,,,10\n"
     roster += "Ada Lovelace,1,,ada,A,\nBo Chen,2,,bo,A,\nCy Young,3,,cy,A,\n"
@@ -125,7 +125,7 @@ def test_the_guide_to_a_term(clone):
 @pytest.mark.slow
 def test_probes(clone):
     with mock() as server:
-        said = run_page(ROOT / "docs" / "probes.md", clone, **{"http://127.0.0.1:8080": server.url})
+        said = run_page(manual_page("probes"), clone, **{"http://127.0.0.1:8080": server.url})
     assert "listed in sweep/manifest.yaml" in said
 
 
@@ -143,14 +143,14 @@ def test_a_new_lab_changes_no_existing_file(tmp_path, name, words):
         return {p: found[p] for found in folders for p in found if "__pycache__" not in p.parts}
 
     before = sources()
-    said = run_page(ROOT / "docs" / f"{name}.md", lay_out(tmp_path, lab_in_the_manual(name)))
+    said = run_page(manual_page(name), lay_out(tmp_path, lab_in_the_manual(name)))
     for expected in (*words, "test_outside_labs.py", "Score: 100/100"):
         assert expected in said
     assert sources() == before
 
 
 def test_every_page_with_commands_is_run():
-    run = ("README", "students", "interview-labs", "simulator", "instructors", "cohorts")
+    run = ("README", "checking", "interview-labs", "simulator", "term", "cohorts")
     run += ("batching", "courses", "engine", "exams")
     run += ("platforms", "probes", "writing-a-lab", "writing-an-interview-lab")
     assert {page.stem for page in PAGES if SHELL.search(page.read_text())} == set(run)

@@ -19,7 +19,7 @@ from batchlab.core.grading import Grading
 from batchlab.core.result import Result, Status, StepResult
 from batchlab.core.rules import Step
 from batchlab.core.storage import CHECKS, SEALED
-from batchlab.core.task import Standard
+from batchlab.core.task import RubricName
 from batchlab.course.self_check import Options, resolve
 from batchlab.reports import terminal
 from batchlab_reference.errors import InputError
@@ -85,7 +85,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def add_options(add: Callable[..., object]) -> None:
     add("--submission", type=Path, metavar="DIR", help="Check this folder. pytest needs the '='.")
     add("--lab", metavar="NAME", help="Check this lab, whatever the folder shows.")
-    add("--rubric", choices=list(map(str, Standard)), help="Use this rubric.")
+    add("--rubric", choices=list(map(str, RubricName)), help="Use this rubric.")
     add("--student", metavar="ID", help="Use this student's variant.")
     add("--workload", type=Path, metavar="FILE", help="Use this workload.")
     add("--course", type=Path, metavar="DIR", help="Use this course's workload and rubric.")

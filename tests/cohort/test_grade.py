@@ -81,16 +81,16 @@ def test_each_fault_costs_only_its_own_steps(tmp_path, isolated):
         for name, (fault, _) in faults.items():
             prepend(lay_out(uploads / name, light_files()) / "cost.py", fault)
         ran = f"open({str(tmp_path / 'ran')!r}, 'w')"
-        lay_out(uploads / "litter", light_files() | {"conftest.py": ran, "queue.py": ran})
-        lay_out(uploads, {"torn.zip": zipped(light_files())[:700], "litter/pytest.ini": "[pytest"})
+        lay_out(uploads / "junk", light_files() | {"conftest.py": ran, "queue.py": ran})
+        lay_out(uploads, {"torn.zip": zipped(light_files())[:700], "junk/pytest.ini": "[pytest"})
         before = contents(uploads)
         options = ("--jobs=2", f"--course={course}", "--script-timeout=4")
-        run, entries = grade_cohort(uploads, out, *options, cwd=uploads / "litter")
+        run, entries = grade_cohort(uploads, out, *options, cwd=uploads / "junk")
 
     for name, (_, words) in faults.items():
         assert lost_in(entries[name]) == {7}, name
         assert words in entries[name]["steps"][6]["message"]
-    assert (entries["litter"]["score"], entries["torn"]["score"]) == (100, 0)
+    assert (entries["junk"]["score"], entries["torn"]["score"]) == (100, 0)
     assert "torn.zip: the archive is damaged" in run.stdout
     assert contents(uploads) == before
     assert not (tmp_path / "ran").exists()

@@ -7,8 +7,8 @@ import re
 import pytest
 
 from batchlab.exam import guessing
-from batchlab.steps.audit import set_answer
-from batchlab.steps.variant import variant_of
+from batchlab.kit.audit import set_answer
+from batchlab.kit.variant import variant_of
 from exams import exam_in, marked, sealed, solved
 from support import batchlab, lay_out
 

@@ -11,9 +11,9 @@ from batchlab import catalog
 from batchlab.authoring import materials
 from batchlab.course.settings import load_course
 from batchlab.exam import guessing
-from batchlab.steps.choices import Choice
-from batchlab.steps.interview_lab import InterviewLab
-from batchlab.steps.variant import variant_of
+from batchlab.kit.choices import Choice
+from batchlab.kit.interview_lab import InterviewLab
+from batchlab.kit.variant import variant_of
 from exams import exam_in, marked, sealed, solved
 from support import ALL_VARIANTS, slow_except
 

@@ -4,10 +4,10 @@ from functools import cache
 
 from batchlab import catalog
 from batchlab.authoring import materials
-from batchlab.core.task import Standard
+from batchlab.core.task import RubricName
 from batchlab.course.settings import load_course
-from batchlab.steps.audit import set_answer
-from batchlab.steps.variant import variant_of
+from batchlab.kit.audit import set_answer
+from batchlab.kit.variant import variant_of
 from support import graded_files
 
 COURSE = load_course(None)
@@ -39,9 +39,9 @@ def without(files, prefix):
     return {name: data for name, data in files.items() if not name.startswith(prefix)}
 
 
-def result_of(name, files, student=None, standard=Standard.LAB, replayer=None):
+def result_of(name, files, student=None, rubric_name=RubricName.LAB, replayer=None):
     lab, workload = catalog.load(name), workload_of(name, student)
-    result = graded_files(lab, files, workload, standard, student, replayer)
+    result = graded_files(lab, files, workload, rubric_name, student, replayer)
     assert not [step.message for step in result.steps if step.status == "error"]
     return result
 

@@ -8,7 +8,7 @@ from copy import copy
 from functools import cache
 
 from batchlab.core.script_run import ScriptRun
-from batchlab.core.task import Standard
+from batchlab.core.task import RubricName
 from batchlab.course.self_check import Options, resolve
 from batchlab.labs.batching import workloads
 from batchlab.labs.batching.results import COMPARE, COST, MAXSEQS, QUEUE, STATIC, TUNE
@@ -16,7 +16,7 @@ from batchlab_reference.solutions.batching.model import RATES, queue_key
 from support import BATCHING, EXAMPLE, WORKLOAD, graded_files
 
 VISIBLE = workloads.model_of(BATCHING.read_workload(WORKLOAD))
-STRICT = {"standard": Standard.STRICT}
+STRICT = {"rubric_name": RubricName.STRICT}
 OPTIONS = {"source": "import argparse"}
 
 
@@ -76,11 +76,11 @@ SCRIPTS = {
 
 
 @cache
-def task(standard=Standard.LAB):
-    return resolve(Options(EXAMPLE, rubric=standard, workload=WORKLOAD, sandbox="redirect"))[1]
+def task(rubric_name=RubricName.LAB):
+    return resolve(Options(EXAMPLE, rubric=rubric_name, workload=WORKLOAD, sandbox="redirect"))[1]
 
 
-def judged(number, standard=Standard.LAB, source="pass", files=(), **scripts):
+def judged(number, rubric_name=RubricName.LAB, source="pass", files=(), **scripts):
     """One step's result. A script of None is left out, and `shell` is run.sh."""
     scripts = {
         "run.sh" if name == "shell" else f"{name}.py": script
@@ -98,7 +98,9 @@ def judged(number, standard=Standard.LAB, source="pass", files=(), **scripts):
     # No step looks back at any but the first three.
     lab = copy(BATCHING)
     lab.steps = [step for step in BATCHING.steps[:number] if step.number in (1, 2, 3, number)]
-    result = graded_files(lab, contents | dict(files), task().workload, standard, replayer=replay)
+    result = graded_files(
+        lab, contents | dict(files), task().workload, rubric_name, replayer=replay
+    )
     return result.steps[-1]
 
 

@@ -17,7 +17,7 @@ import forked
 from batchlab import catalog
 from batchlab.core.grading import grade
 from batchlab.core.storage import FIXTURES
-from batchlab.core.task import Sandbox, Standard
+from batchlab.core.task import RubricName, Sandbox
 from batchlab.course.assignment import Assignment
 from batchlab.course.self_check import Options, resolve
 from batchlab.course.settings import load_course
@@ -41,10 +41,10 @@ def graded(folder, **options):
     return {step.step: step for step in result.steps}
 
 
-def graded_files(lab, files, workload, standard=Standard.LAB, student=None, replayer=None):
+def graded_files(lab, files, workload, rubric_name=RubricName.LAB, student=None, replayer=None):
     """The result of files that are held in memory. A replayer stands in for the sandbox."""
     course = load_course()
-    rubric = course.rubric(catalog.load(lab.name), standard)
+    rubric = course.rubric(catalog.load(lab.name), rubric_name)
     with tempfile.TemporaryDirectory() as folder:
         assignment = Assignment(lab.name, course, rubric, workload, Sandbox.REDIRECT)
         task = assignment.task("test", lay_out(Path(folder), files), student)
@@ -141,7 +141,12 @@ def lay_out(folder, files):
     return folder
 
 
+def manual_page(name):
+    (page,) = (ROOT / "docs").rglob(f"{name}.md")
+    return page
+
+
 def lab_in_the_manual(page="writing-a-lab"):
     """The files that a page tells its reader to write."""
-    text = (ROOT / "docs" / f"{page}.md").read_text()
+    text = manual_page(page).read_text()
     return dict(re.findall(r"^`(labs/\S+)`\n```\w+\n(.*?)^```", text, re.MULTILINE | re.DOTALL))

@@ -27,7 +27,7 @@ def header(size, kind=tarfile.REGTYPE):
         (header(0) + header(0).replace(b"a", b"b", 1) + bytes(1024), "damaged"),
         (header(-512) + bytes(1024), "damaged"),
     ],
-    ids=["header", "folders", "litter", "files", "files in a tar", "checksum", "negative"],
+    ids=["header", "folders", "junk", "files", "files in a tar", "checksum", "negative"],
 )
 def test_an_archive_is_refused_before_anything_is_written(tmp_path, data, message):
     allowed = archives.UPLOAD._replace(files=10, index_bytes=2000, headers=50)

@@ -20,7 +20,7 @@ from batchlab_reference.errors import InputError
 from support import BATCHING, lay_out, light_files, zipped
 
 WORK = light_files()
-LITTER = {"__MACOSX/lab/._static.py": b"\0", ".DS_Store": b"\0"}
+JUNK = {"__MACOSX/lab/._static.py": b"\0", ".DS_Store": b"\0"}
 
 
 def tarred(files, mode="w:gz", links=()):
@@ -57,7 +57,7 @@ def one(tmp_path, name, data):
         light_files("ada/"),
         light_files("ada/Desktop/lb2/"),
         light_files("ada/") | {"ada/old/static.py": b"1", "notes.txt": b"x"},
-        {"ada.zip": zipped(light_files("lab/") | LITTER)},
+        {"ada.zip": zipped(light_files("lab/") | JUNK)},
         {"ada.ZIP": zipped(light_files("lab\\"))},
         {"ada.zip": tarred(WORK)},
         {"ada.tar.gz": tarred(light_files("./root/lb2/"))},
@@ -128,7 +128,7 @@ def test_what_is_left_out_of_an_archive_is_named(tmp_path):
 
 
 def test_parent_folders_of_a_cohort_are_passed(tmp_path):
-    files = light_files("Downloads/lab2/ada/") | light_files("Downloads/lab2/bo/") | LITTER
+    files = light_files("Downloads/lab2/ada/") | light_files("Downloads/lab2/bo/") | JUNK
     assert list(found(tmp_path, files)[1]) == ["ada", "bo"]
 
 

@@ -8,7 +8,6 @@ from support import python
 
 def test_each_name_is_there_and_no_other():
     assert [name for name in kit.__all__ if not hasattr(kit, name)] == []
-    assert callable(kit.interview_lab)
     with pytest.raises(AttributeError):
         _ = kit.refuse_doubt
 
@@ -18,4 +17,4 @@ def test_batching_does_not_pay_for_the_interview_labs():
         "import sys; from batchlab import catalog; catalog.load('batching'); print(*sys.modules)"
     )
     loaded = python("-c", program).stdout.split()
-    assert ("batchlab.kit" in loaded, "batchlab.steps.figures" in loaded) == (True, False)
+    assert ("batchlab.kit" in loaded, "batchlab.kit.figures" in loaded) == (True, False)

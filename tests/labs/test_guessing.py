@@ -8,8 +8,8 @@ from functools import cache, partial
 
 import pytest
 
-from batchlab.steps.choices import Choice, Option
-from batchlab.steps.questions import Question
+from batchlab.kit.choices import Choice, Option
+from batchlab.kit.questions import Question
 from interview_labs import NAMES, variant_for
 
 # Chance is 25%. One question is 4 points of all the labs' score, and up to 20 of one lab's.

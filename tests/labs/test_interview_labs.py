@@ -12,9 +12,9 @@ import yaml
 from batchlab import catalog
 from batchlab.authoring import materials
 from batchlab.authoring.audit import audit
-from batchlab.core.task import Sandbox, Standard
-from batchlab.steps.choices import Choice, Word
-from batchlab.steps.scenarios import Scenarios, Script, hidden_scenarios, solver
+from batchlab.core.task import RubricName, Sandbox
+from batchlab.kit.choices import Choice, Word
+from batchlab.kit.scenarios import Scenarios, Script, hidden_scenarios, solver
 from interview_labs import (
     COURSE,
     NAMES,
@@ -37,7 +37,7 @@ def test_on_variants_the_reference_earns_all_the_starter_none_and_a_copy_less(na
     students = STUDENTS if ALL_VARIANTS else STUDENTS[:4]
     for student, neighbour in zip(students, [STUDENTS[0], *STUDENTS], strict=False):
         files = solved(name, student)
-        result = result_of(name, files, student, Standard.STRICT)
+        result = result_of(name, files, student, RubricName.STRICT)
         assert [step.message for step in result.steps if step.points < step.max_points] == []
         assert result.score == 100
 

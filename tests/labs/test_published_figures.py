@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from batchlab.steps.choices import Choice
+from batchlab.kit.choices import Choice
 from batchlab_reference.simulator.arrivals import at_once
 from batchlab_reference.simulator.cost import StepCost
 from batchlab_reference.simulator.engine import simulate

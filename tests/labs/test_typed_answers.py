@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from batchlab.kit.questions import Unreadable
 from batchlab.readers.answers import Answers
-from batchlab.steps.questions import Unreadable
 from interview_labs import variant_for
 
 TYPED = yaml.safe_load(Path(__file__).with_name("typed_answers.yaml").read_bytes())

@@ -89,7 +89,7 @@ def test_a_rule_that_was_not_tried_is_no_pass(work):
         ([".", "--workload=static.txt"], "this is no workload"),
         ([".", "--course=."], "batchlab init"),
         ([".", "--script-timeout=0"], "seconds"),
-        ([".", "--report=static.py"], "not overwritten"),
+        ([".", "--report=static.py"], "not a batchlab report"),
     ],
 )
 def test_wrong_call(work, arguments, message):

@@ -8,12 +8,12 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from batchlab.measurements.verdicts import Comparison, Verdicts
+from batchlab.kit.choices import Choice, Option, Selection, Word
+from batchlab.kit.figures import Figure, Trap
+from batchlab.kit.measurements.verdicts import Comparison, Verdicts
+from batchlab.kit.questions import Miss, Unreadable
+from batchlab.kit.units import Unit
 from batchlab.readers.answers import Answers
-from batchlab.steps.choices import Choice, Option, Selection, Word
-from batchlab.steps.figures import Figure, Trap
-from batchlab.steps.questions import Miss, Unreadable
-from batchlab.steps.units import Unit
 from batchlab_reference.errors import InputError
 from interview_labs import losses, result_of, solved
 

@@ -131,9 +131,9 @@ def test_a_second_run_replaces_its_own_files_with_the_same_bytes(tmp_path, name,
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--out=mine.png"], "mine.png: this command did not write"),
-        (["--plot=mine.png"], "mine.png: this command did not write"),
-        (["--result=mine.png"], "mine.png: this command did not write"),
+        (["--out=mine.png"], "mine.png: this would overwrite"),
+        (["--plot=mine.png"], "mine.png: this would overwrite"),
+        (["--result=mine.png"], "mine.png: this would overwrite"),
         (["--result=out.csv"], "named twice"),
         (["--profile=mine.png", "--out=mine.png", "--force"], "named twice"),
         (["--plot=p.gif"], ".png or .svg"),

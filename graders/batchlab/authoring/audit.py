@@ -11,7 +11,7 @@ from batchlab.core.grading import grade
 from batchlab.core.lab import AuditCase, Lab
 from batchlab.core.result import Result, Status
 from batchlab.core.storage import write_folder
-from batchlab.core.task import Sandbox, Standard, Workload
+from batchlab.core.task import RubricName, Sandbox, Workload
 from batchlab.course.assignment import Assignment
 from batchlab.course.settings import Course
 
@@ -35,7 +35,7 @@ def cases_of(lab: Lab[Any], workload: Workload) -> list[AuditCase]:
 def audit(
     lab: Lab[Any], course: Course, workload: Workload, sandbox: Sandbox, student: str | None
 ) -> Iterator[Verdict]:
-    solution, rubric = cache(partial(materials.solution, lab)), course.rubric(lab, Standard.LAB)
+    solution, rubric = cache(partial(materials.solution, lab)), course.rubric(lab, RubricName.LAB)
     # The cases speak of every step, and their messages are for the instructor, also in an exam.
     rubric = rubric._replace(points={step.number: 1 for step in lab.steps})
     settings = (lab.name, course._replace(is_exam=False), rubric, workload, sandbox)

@@ -11,8 +11,8 @@ from batchlab.core.task import Rubric
 from batchlab.course.self_check import OWN_COPY
 from batchlab.course.settings import RUBRIC, SETTINGS, Course
 from batchlab.course.term import Deadline, LatePolicy
+from batchlab.kit import markdown
 from batchlab.readers import record
-from batchlab.steps import markdown
 from batchlab_reference.formats.text import MIB, decode, read_bytes
 
 OWN_TEXT = "instructions.md"

@@ -13,7 +13,7 @@ from batchlab.authoring.handouts import public_course
 from batchlab.core import storage
 from batchlab.core.lab import Lab
 from batchlab.core.storage import FIXTURES, files_in
-from batchlab.core.task import Standard
+from batchlab.core.task import RubricName
 from batchlab.course import settings as courses
 from batchlab.reports.platforms import FAILED
 from batchlab.reports.zips import zipped
@@ -27,20 +27,22 @@ _FOR_GRADING = re.compile(
 _OURS = re.compile(r"batchlab(?![\w.-])|.*extra ==")
 
 
-def gradescope(lab: Lab[Any], course: courses.Course, standard: Standard, variants: bool) -> bytes:
-    grader = _grader("gradescope", lab, course, standard, variants)
+def gradescope(
+    lab: Lab[Any], course: courses.Course, rubric_name: RubricName, variants: bool
+) -> bytes:
+    grader = _grader("gradescope", lab, course, rubric_name, variants)
     return zipped(grader | files_in(_TEMPLATES / "gradescope"))
 
 
 def github(
-    lab: Lab[Any], course: courses.Course, standard: Standard, variants: bool
+    lab: Lab[Any], course: courses.Course, rubric_name: RubricName, variants: bool
 ) -> dict[str, bytes]:
     """Files for a template repository, and for Classroom 50. Anyone can read either."""
     if course.is_exam:
         cause = "whatever runs on GitHub is public, so it cannot hold an exam's key."
         raise InputError(course.folder, cause)
     name, ours = f"batchlab-{lab.name}", files_in(_TEMPLATES / "github")
-    grader = _grader("github", lab, course._replace(secret=""), standard, variants)
+    grader = _grader("github", lab, course._replace(secret=""), rubric_name, variants)
     files = {"autograder.py": ours["autograder.py"], "grader.zip": zipped(grader)}
     places = (f"template/.github/{name}", f"classroom50/autograders/{lab.name}")
     workflow = ours["workflow.yml"].replace(b"@NAME@", name.encode())
@@ -50,14 +52,16 @@ def github(
 
 
 def prairielearn(
-    lab: Lab[Any], course: courses.Course, standard: Standard, variants: bool, image: str
+    lab: Lab[Any], course: courses.Course, rubric_name: RubricName, variants: bool, image: str
 ) -> dict[str, bytes]:
     """Files to copy into a PrairieLearn course, and the recipe of the image."""
     if course.is_exam:
         cause = "PrairieLearn picks each variant itself, so it cannot grade a sealed folder."
         raise InputError(course.folder, cause)
     name, ours = f"batchlab-{lab.name}", files_in(_TEMPLATES / "prairielearn")
-    grader = _grader("prairielearn", lab, course, standard, variants) | {"run.sh": ours["run.sh"]}
+    grader = _grader("prairielearn", lab, course, rubric_name, variants) | {
+        "run.sh": ours["run.sh"]
+    }
     info = {
         "uuid": str(uuid.uuid5(uuid.NAMESPACE_OID, f"{course.name}/{name}")),
         "title": lab.title,
@@ -90,7 +94,7 @@ def prairielearn(
 
 
 def _grader(
-    platform: str, lab: Lab[Any], course: courses.Course, standard: Standard, variants: bool
+    platform: str, lab: Lab[Any], course: courses.Course, rubric_name: RubricName, variants: bool
 ) -> dict[str, bytes]:
     outside = catalog.outside().get(lab.name)
     needed = [line for line in requires("batchlab") or [] if _FOR_GRADING.match(line)]
@@ -98,7 +102,7 @@ def _grader(
     settings = {
         "format": 1,
         "lab": lab.name,
-        "rubric": standard,
+        "rubric": rubric_name,
         "variants": variants or course.is_exam,
     }
     files = {

@@ -12,8 +12,8 @@ from batchlab.authoring import materials
 from batchlab.authoring.audit import grade_files
 from batchlab.core.lab import Lab
 from batchlab.core.result import Status
-from batchlab.core.storage import holds, write_folder
-from batchlab.core.task import Sandbox, Standard
+from batchlab.core.storage import check_outputs, holds, write_folder
+from batchlab.core.task import RubricName, Sandbox
 from batchlab.course.assignment import Assignment
 from batchlab.course.settings import EXAMPLE, EXPECTED, Course
 from batchlab_reference.errors import InputError, check_format
@@ -37,15 +37,12 @@ class Regeneration:
     """The steps that the reference itself does not pass on this workload."""
 
     def apply(self, *, force: bool = False) -> None:
-        if self.edited and not force:
-            raise InputError(
-                self.folder,
-                f"{', '.join(self.edited)} changed since the last regeneration, so nothing was "
-                "written. Move your changes elsewhere, or pass --force.",
-            )
+        edited = ((self.folder / name, b"".__eq__) for name in self.edited)
+        advice = "It changed since the last regeneration. Move your changes elsewhere"
+        check_outputs(edited, force=force, advice=advice)
         for name in self.obsolete:
             (self.folder / name).unlink(missing_ok=True)
-        write_folder(self.folder, self.files, replace=True)
+        write_folder(self.folder, self.files, force=True)
 
 
 def plan(lab: Lab[Any], course: Course, sandbox: Sandbox) -> Regeneration:
@@ -86,7 +83,7 @@ def plan(lab: Lab[Any], course: Course, sandbox: Sandbox) -> Regeneration:
     changes = list(_value_changes(before["values"], values)) if before else []
     changes += [f"{name}: {'differs' if (folder / name).exists() else 'new'}" for name in files]
     changes += [f"{name}: no longer needed" for name in obsolete]
-    rubric = course.rubric(lab, Standard.STRICT)
+    rubric = course.rubric(lab, RubricName.STRICT)
     result = grade_files(Assignment(lab.name, course, rubric, workload, sandbox), solved, None)
     failures = [
         f"step {s.step}: {s.message}" for s in result.steps if s.status is not Status.PASSED

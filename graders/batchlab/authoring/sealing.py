@@ -18,11 +18,11 @@ from batchlab.exam import sealed
 from batchlab.exam.handout import exam_handout
 from batchlab.exam.plan import plan_of
 from batchlab.exam.sealed import Form, Layout, Sealed, SealedExample, SealedStep
-from batchlab.steps.interview_lab import InterviewLab
-from batchlab.steps.questions import Claim
-from batchlab.steps.scenarios import SCENARIOS
-from batchlab.steps.script_rules import INPUT_PATH
-from batchlab.steps.variant import variant_of
+from batchlab.kit.interview_lab import InterviewLab
+from batchlab.kit.questions import Claim
+from batchlab.kit.scenarios import SCENARIOS
+from batchlab.kit.script_rules import INPUT_PATH
+from batchlab.kit.variant import variant_of
 
 _FOR_PYTEST = {
     "checks/conftest.py": b'pytest_plugins = ["batchlab.plugin"]\n',

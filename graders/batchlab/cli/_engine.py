@@ -1,8 +1,7 @@
 """The options and the checks of output files that the simulator's and probes' commands share."""
 
 import inspect
-import os
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from enum import StrEnum
 from functools import wraps
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from batchlab.cli._options import option
+from batchlab.core.storage import Output, check_outputs
 from batchlab.tools.plots import PROBE_MARK
 from batchlab_reference.errors import InputError
 from batchlab_reference.simulator.settings import BOUNDS, GPU_DEFAULTS, Settings
@@ -108,47 +108,16 @@ def _keyword(name: str, default: object, kind: object) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
 
 
-def plot_output(plot: Path | None, mark: str) -> tuple[Path | None, Callable[[bytes], bool]]:
-    """A plot as `check_outputs` takes it. A command knows its own plots by their mark."""
+def plot_output(plot: Path | None, mark: str) -> list[Output]:
+    """A command knows its own plots by their mark."""
     if plot and plot.suffix.lower() not in (".png", ".svg"):
         raise InputError(plot, "a plot's name ends in .png or .svg.")
-    return plot, lambda data: mark.encode() in data
+    return [(plot, lambda data: mark.encode() in data)] if plot else []
 
 
 def check_probe_outputs(
     results: list[Path], plot: Path | None, source: Path | None, force: bool, advice: str
 ) -> None:
     """A measurement cannot be repeated exactly, so even the probe's own results are kept."""
-    outputs = [*((path, bool) for path in results), plot_output(plot, PROBE_MARK)]
-    for path in filter(None, (*results, plot)):
-        folder = next(one for one in path.absolute().parents if os.path.exists(one))
-        if not folder.is_dir() or not os.access(folder, os.W_OK):
-            raise InputError(path, f"the file cannot be written, as {folder} takes no files.")
-    for path in results:
-        if os.path.isfile(path) and path.stat().st_size and not force:
-            raise InputError(path, f"this file exists, and is kept. {advice}, or pass --force.")
-    check_outputs(outputs, [source], force)
-
-
-def check_outputs(
-    outputs: Iterable[tuple[Path | None, Callable[[bytes], bool]]],
-    inputs: Iterable[Path | None],
-    force: bool,
-    how: str = "as it stands",
-) -> None:
-    """Check, before any work, that each output is new, empty, or the command's own."""
-    taken = {os.path.realpath(path) for path in inputs if path}
-    for path, is_ours in outputs:
-        if path is None:
-            continue
-        if (real := os.path.realpath(path)) in taken:
-            raise InputError(path, "this file is named twice. Give each output a name of its own.")
-        taken.add(real)
-        try:
-            if path.exists() and not path.is_file():
-                raise InputError(path, "this is not a regular file, so it cannot be replaced.")
-            if path.exists() and not force and (data := path.read_bytes()) and not is_ours(data):
-                cause = f"this command did not write this file {how}, so it is kept"
-                raise InputError(path, f"{cause}. Choose another name, or pass --force.")
-        except OSError as error:
-            raise InputError(path, f"the file cannot be written ({error.strerror}).") from None
+    outputs = [*((path, b"".__eq__) for path in results), *plot_output(plot, PROBE_MARK)]
+    check_outputs(outputs, force=force, inputs=[source], advice=advice)

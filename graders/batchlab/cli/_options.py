@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from batchlab.core.task import Standard
+from batchlab.core.task import RubricName
 
 
 def option(metavar: str, text: str, *names: str) -> Any:
@@ -30,6 +30,8 @@ Force = Annotated[bool, flag("Overwrite files that differ.", "--force")]
 Provisional = Annotated[
     bool, flag("Take marks as they stand, even if points await review.", "--provisional")
 ]
-RubricName = Annotated[Standard | None, typer.Option(help="Use this rubric, and not the course's.")]
+RubricOption = Annotated[
+    RubricName | None, typer.Option(help="Use this rubric, and not the course's.")
+]
 ScriptTimeout = Annotated[float | None, option("SECONDS", "Give each script this long.")]
 Variants = Annotated[bool, flag("Check each student against their own variant.", "--variants")]

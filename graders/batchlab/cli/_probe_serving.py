@@ -17,7 +17,7 @@ from batchlab.cli._engine import amount, count
 from batchlab.cli._options import option
 from batchlab.core.storage import write_atomically
 from batchlab.core.text import printable
-from batchlab.measurements.sweep_files import result_json
+from batchlab.kit.measurements.sweep_files import result_json
 from batchlab.readers import manifest
 from batchlab.readers.manifest import Scalar
 from batchlab.tools import probe_runs, sweep_folder

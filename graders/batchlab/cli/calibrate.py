@@ -9,7 +9,7 @@ import typer
 from batchlab.cli import _engine as shared
 from batchlab.cli._engine import amount
 from batchlab.cli._options import option
-from batchlab.core.storage import write_atomically
+from batchlab.core.storage import check_outputs, write_atomically
 from batchlab.tools import simulation_profile, simulation_tables
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.source import Source
@@ -29,7 +29,7 @@ def command(
 ) -> None:
     from batchlab_reference.simulator.calibration import CannotFit, fit  # It imports SciPy.
 
-    shared.check_outputs([(out, simulation_profile.is_unedited)], (run, prefixes), force)
+    check_outputs([(out, simulation_profile.is_unedited)], force=force, inputs=(run, prefixes))
     source = Source.open(run)
     trace = read_trace(source, servable=True)
     if not trace or not (real := trace.timings):

@@ -14,7 +14,7 @@ from batchlab.cli._options import (
     CourseFolder,
     Force,
     Provisional,
-    RubricName,
+    RubricOption,
     Variants,
     option,
 )
@@ -46,7 +46,7 @@ def command(
     report: Annotated[Path | None, typer.Argument(metavar="[REPORT]", help=_REPORT)] = None,
     lab: Annotated[str | None, option("NAME", "Make a grader for this lab.")] = None,
     course: CourseFolder = None,
-    rubric: RubricName = None,
+    rubric: RubricOption = None,
     variants: Variants = False,
     image: Annotated[str, option("NAME", "Have PrairieLearn use this image.")] = "batchlab-grader",
     title: Annotated[str | None, option("TEXT", "Give Canvas's column this heading.")] = None,
@@ -83,7 +83,7 @@ def command(
             pages, unsent = feedback_zips.for_canvas(marks, folder) if feedback else (b"", [])
             unplaced += unsent
         files = [(out, data), *([(feedback, pages)] if feedback else [])]
-        write_files(files, replace=force)
+        write_files(files, force=force)
         for warning in (*warnings, *unplaced, *_left_to_do(whole, provisional)):
             print(printable(f"Warning: {warning}"))
         print(f"Wrote {' and '.join(str(path) for path, _ in files)}.")
@@ -91,17 +91,17 @@ def command(
     if not lab:
         raise typer.BadParameter(f"{platform} needs --lab.")
     chosen, taught = catalog.load(lab), load_course(course)
-    settings = (chosen, taught, taught.rubric(chosen, rubric).standard, variants or taught.variants)
+    settings = (chosen, taught, taught.rubric(chosen, rubric).name, variants or taught.variants)
     if platform is Platform.GITHUB:
-        write_folder(out, packages.github(*settings), replace=force)
+        write_folder(out, packages.github(*settings), force=force)
         print(f"Wrote {out}. It may be public: it holds no secret, key, roster or extension.")
         if lab not in catalog.bundled():
             print(f"Warning: It holds all of the lab {lab}, with its solution.")
         return
     if platform is Platform.GRADESCOPE:
-        write_folder(out.parent, {out.name: packages.gradescope(*settings)}, replace=force)
+        write_folder(out.parent, {out.name: packages.gradescope(*settings)}, force=force)
     else:
-        write_folder(out, packages.prairielearn(*settings, image), replace=force)
+        write_folder(out, packages.prairielearn(*settings, image), force=force)
     secrecy = (
         "Keep it from students: it holds this lab's key."
         if taught.secret

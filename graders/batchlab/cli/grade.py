@@ -43,7 +43,7 @@ def command(
     times: Annotated[
         Path | None, option("FILE", "Take the times of handing in from this table of id and time.")
     ] = None,
-    rubric: shared.RubricName = None,
+    rubric: shared.RubricOption = None,
     workload: shared.WorkloadFile = None,
     script_timeout: shared.ScriptTimeout = None,
     redo: Annotated[list[str] | None, option("ID", "Replay this upload afresh.")] = None,

@@ -55,7 +55,7 @@ def command(
         warnings += unknown
     if moodle:
         files.append((moodle, views.for_moodle(everyone, title)))
-    write_files(files, replace=force)
+    write_files(files, force=force)
     pending = sum(total.percent is None for total in everyone)
     print(f"{len(everyone)} students, {len(labs)} labs. Totals that are not final: {pending}.")
     for warning in warnings:

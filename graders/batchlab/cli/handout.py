@@ -50,7 +50,7 @@ def command(
             own = {"": zipped({f"{lab.name}/{path}": data for path, data in own.items()})}
         files += [(out / stem / path, data) for path, data in own.items()]
         index.append([student.id, student.name, student.ids.get("email", ""), stem])
-    write_files([*files, (out / INDEX, table(index))], replace=force)
+    write_files([*files, (out / INDEX, table(index))], force=force)
     kind = ("sealed " if taught.is_exam else "") + ("zips" if zips else "folders")
     workloads = "each with its own variant" if taught.variants else "all with the same workload"
     print(f"Wrote {len(roster.students)} {kind} in {out}, {workloads}.")

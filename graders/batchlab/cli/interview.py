@@ -14,8 +14,8 @@ from batchlab.interview import sheet as sheets
 from batchlab.interview.part import Part
 from batchlab.interview.progress import Progress
 from batchlab.interview.scorecard import scorecard
-from batchlab.steps.interview_lab import InterviewLab
-from batchlab.steps.variant import variant_of
+from batchlab.kit.interview_lab import InterviewLab
+from batchlab.kit.variant import variant_of
 from batchlab_reference.errors import InputError
 
 

@@ -13,10 +13,10 @@ from batchlab.core.storage import write_atomically
 from batchlab.course.settings import load_course
 from batchlab.interview.exam_scorecard import exam_scorecard
 from batchlab.interview.follow_up import Candidate
+from batchlab.kit.interview_lab import InterviewLab
+from batchlab.kit.variant import variant_of
 from batchlab.marks import overrides
 from batchlab.reports.pages import feedback_path
-from batchlab.steps.interview_lab import InterviewLab
-from batchlab.steps.variant import variant_of
 from batchlab_reference.errors import InputError
 
 

@@ -10,8 +10,8 @@ import typer
 from batchlab.cli import _engine as shared
 from batchlab.cli._engine import amount, count
 from batchlab.cli._options import option
-from batchlab.core.storage import write_atomically
-from batchlab.measurements.sweep_files import result_json
+from batchlab.core.storage import check_outputs, write_atomically
+from batchlab.kit.measurements.sweep_files import result_json
 from batchlab.tools import simulation_files as files
 from batchlab.tools import simulation_profile, simulation_tables
 from batchlab.tools.plots import SIMULATION_MARK
@@ -58,8 +58,9 @@ def command(
     force: shared.Force = False,
 ) -> None:
     image = shared.plot_output(plot, SIMULATION_MARK)
-    outputs = (out, files.is_requests_csv), image, (result, files.is_result)
-    shared.check_outputs(outputs, (workload, profile), force)
+    outputs = (out, files.is_requests_csv), (result, files.is_result)
+    named = [(path, is_ours) for path, is_ours in outputs if path]
+    check_outputs([*named, *image], force=force, inputs=(workload, profile))
     cost = simulation_profile.read(profile)
     trace = read_workload(Source.open(workload))
     pattern = _pattern(arrivals, rate, clients, trace, workload)

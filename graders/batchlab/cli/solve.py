@@ -20,5 +20,5 @@ def command(
     used = chosen.workload(lab, student, workload)
     note = {record.NAME: record.Record(lab.name, chosen.name, student).dump()}
     files = {**lab.inputs(used.data), **materials.solution(lab, used.data), **note}
-    write_folder(folder, files, replace=force)
+    write_folder(folder, files, force=force)
     print(f"Solved {lab.name} in {folder}, on {used.source}.")

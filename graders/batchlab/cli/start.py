@@ -30,7 +30,7 @@ def command(
     known = [one.id for one in roster.find(student)] if roster and student else [student or ""]
     deadline = load_term(chosen, roster).deadline(lab.name, known)
     note = {record.NAME: record.Record(lab.name, chosen.name, student).dump()}
-    write_folder(folder, handed_out(lab, chosen, workload.data, deadline) | note, replace=force)
+    write_folder(folder, handed_out(lab, chosen, workload.data, deadline) | note, force=force)
     option = f" --course {shlex.quote(str(course))}" if course and not chosen.is_exam else ""
     print(
         f"{'Sealed' if chosen.is_exam else 'Started'} {lab.name} in {folder}, on {workload.source}."

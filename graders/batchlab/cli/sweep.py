@@ -11,8 +11,8 @@ from batchlab.cli import _engine as shared
 from batchlab.cli import _lists as lists
 from batchlab.cli._engine import count
 from batchlab.cli._options import option
-from batchlab.core.storage import write_atomically
-from batchlab.measurements.sweep_files import entry, file_name, result_json
+from batchlab.core.storage import check_outputs, write_atomically
+from batchlab.kit.measurements.sweep_files import entry, file_name, result_json
 from batchlab.readers import manifest
 from batchlab.tools import simulation_profile, sweep_folder
 from batchlab.tools import simulation_sweep as sweep
@@ -71,7 +71,8 @@ def command(
 
     sweep_folder.read(out)
     outputs = [(out / file_name(one), partial(sweep.is_result_of, one)) for one in points]
-    shared.check_outputs(outputs, [profile], force, "with these inputs")
+    advice = "It was not made with these inputs. Choose another folder"
+    check_outputs(outputs, force=force, inputs=[profile], advice=advice)
 
     runs: dict[Point, dict[str, Any]] = {}
     try:

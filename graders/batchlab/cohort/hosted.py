@@ -9,7 +9,7 @@ from typing import Any
 from batchlab import catalog
 from batchlab.cohort.grading import grade_upload
 from batchlab.core.storage import write_atomically
-from batchlab.core.task import Sandbox, Standard
+from batchlab.core.task import RubricName, Sandbox
 from batchlab.course.assignment import Assignment
 from batchlab.course.settings import load_course
 from batchlab.intake.downloads import gradescope_id, gradescope_ids
@@ -26,7 +26,7 @@ def exported(package: Path, fallback: Sandbox | None, *private: Path) -> Assignm
     return Assignment(
         lab_name=lab.name,
         course=course,
-        rubric=course.rubric(lab, Standard(settings["rubric"])),
+        rubric=course.rubric(lab, RubricName(settings["rubric"])),
         workload=None if settings["variants"] else course.own_workload(lab),
         sandbox=choose_sandbox("auto", fallback),
         private=private,

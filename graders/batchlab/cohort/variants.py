@@ -11,9 +11,9 @@ from batchlab.course.assignment import Assignment
 from batchlab.course.roster import CANVAS, ID, MOODLE, folded
 from batchlab.course.settings import load_course
 from batchlab.intake.uploads import Upload
+from batchlab.kit.answer_rules import OTHER_VARIANT, STARTED_FOR_ANOTHER
 from batchlab.readers import answers
 from batchlab.readers.record import NAME, Record, parse_record
-from batchlab.steps.answer_rules import OTHER_VARIANT, STARTED_FOR_ANOTHER
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, read_bytes
 

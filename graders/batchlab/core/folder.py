@@ -22,8 +22,8 @@ _TOO_LARGE = (
 _TOO_MANY = f"past the limit of {MAX_FILES:,} files"
 _MOST_NAMED = 5
 
-_LITTER = {"__pycache__", "__MACOSX", "Thumbs.db", "desktop.ini"}
-_LITTER |= {"node_modules", "site-packages", "dist-packages", "__pypackages__"}
+_JUNK = {"__pycache__", "__MACOSX", "Thumbs.db", "desktop.ini"}
+_JUNK |= {"node_modules", "site-packages", "dist-packages", "__pypackages__"}
 ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
 _ENVIRONMENT_PART = re.compile(
     r"s?bin|lib(32|64|s|exec|rary)?|include|share|scripts|etc|man|ssl|dlls|tools|pkgs|envs"
@@ -87,7 +87,7 @@ class Folder:
                 folders.clear()
                 continue
             theirs = installed({*folders, *files})
-            folders[:] = sorted(name for name in {*folders} - theirs if not is_litter(name))
+            folders[:] = sorted(name for name in {*folders} - theirs if not is_junk(name))
             names += [prefix + name for name in sorted({*files} - theirs) if name[:2] != "._"]
         return names
 
@@ -115,8 +115,8 @@ def saved_as(name: str, names: Collection[str]) -> str | None:
     return next((saved for saved in names if saved.lower() == name.lower()), None)
 
 
-def is_litter(name: str) -> bool:
-    return name.startswith(".") or name in _LITTER
+def is_junk(name: str) -> bool:
+    return name.startswith(".") or name in _JUNK
 
 
 def installed(entries: set[str]) -> set[str]:

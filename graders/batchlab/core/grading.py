@@ -95,7 +95,7 @@ def _steps_set(lab: Lab[Any], task: Task) -> list[Step]:
 
 
 def _result(lab: Lab[Any], task: Task, steps: list[StepResult], *notes: str) -> Result:
-    settings = (task.rubric.standard, task.workload.source, task.sandbox)
+    settings = (task.rubric.name, task.workload.source, task.sandbox)
     return Result(task.id, lab.name, *settings, tuple(steps), (*task.notes, *notes))
 
 

@@ -18,7 +18,7 @@ class Job(NamedTuple):
     """The scripts that run before the other top-level ones."""
     results: Mapping[str, Sequence[str]] = {}
     """Each result file, and the labels that mark it in standard output."""
-    loans: Mapping[str, bytes] = {}
+    own_results: Mapping[str, bytes] = {}
     """The student's own result files, for scripts that cannot run without them."""
     skip: Sequence[str] = ()
     origin: Path | None = None

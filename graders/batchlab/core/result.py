@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from batchlab.core.rules import Evidence
 from batchlab.core.task import Points as Points
-from batchlab.core.task import Sandbox, Standard
+from batchlab.core.task import RubricName, Sandbox
 
 BROKEN_UPLOAD = "broken-upload"
 """The mistake on every step of an upload that could not be opened."""
@@ -44,7 +44,7 @@ class StepResult:
 class Result:
     id: str
     lab: str
-    rubric: Standard
+    rubric: RubricName
     workload: str
     sandbox: Sandbox
     steps: tuple[StepResult, ...]

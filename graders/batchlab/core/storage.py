@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from batchlab_reference.errors import InputError
@@ -17,53 +18,75 @@ SEALED = "checks/sealed.json"
 """In a candidate's folder, this marks an exam."""
 
 
-def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
-    """A reader sees the old file or the new one, never a part."""
-    try:
-        path = Path(os.path.realpath(path))
-        if path.exists() and not path.is_file():
-            raise InputError(path, "this is not a regular file, so it cannot be replaced.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.part")
-        try:
-            with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-                file.write(data)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(path, f"the file cannot be written ({error.strerror}).") from None
+Output = tuple[Path, Callable[[bytes], bool]]
+"""A file to be written, and which contents it may replace: those that nobody would miss."""
 
 
-def write_folder(folder: Path, files: Mapping[str, bytes], *, replace: bool = False) -> None:
+def check_outputs(
+    outputs: Iterable[Output],
+    *,
+    force: bool | None = False,
+    inputs: Iterable[Path | None] = (),
+    advice: str = "Choose another name",
+) -> None:
+    """The one guard against overwriting. `force` is None where the command has no --force."""
+    taken, kept = {os.path.realpath(path) for path in inputs if path}, []
+    for path, is_replaceable in outputs:
+        if (real := os.path.realpath(path)) in taken:
+            raise InputError(path, "this file is named twice. Give each output a name of its own.")
+        taken.add(real)
+        with _writing(path):
+            if not path.exists():
+                folder = next(one for one in Path(real).parents if one.exists())
+                if not folder.is_dir() or not os.access(folder, os.W_OK):
+                    raise InputError(path, f"the file cannot be written in {folder}.")
+            elif not force and (data := path.read_bytes()) and not is_replaceable(data):
+                kept.append(path)
+    if kept:
+        others = f" and {len(kept) - 1:,} more" * (len(kept) > 1)
+        advice += ", or pass --force" * (force is not None)
+        cause = f"this would overwrite that file{others}, so nothing was written. {advice}."
+        raise InputError(kept[0], cause)
+
+
+def write_files(files: Sequence[tuple[Path, bytes]], *, force: bool = False) -> None:
     """Write all the files, or none if that would change one that is there already."""
-    clashes = [
-        name
-        for name, data in files.items()
-        if os.path.lexists(folder / name) and not holds(folder / name, data)
-    ]
-    if clashes and not replace:
-        raise InputError(
-            folder,
-            f"this would overwrite {', '.join(clashes)}, so nothing was written. "
-            "Choose another folder, or pass --force.",
-        )
-    for name, data in files.items():
-        write_atomically(folder / name, data)
-
-
-def write_files(files: Sequence[tuple[Path, bytes]], *, replace: bool = False) -> None:
-    """As `write_folder` does, for files that may be anywhere."""
-    named: set[str] = set()
-    for path, data in files:
-        if (real := os.path.realpath(path)) in named:
-            raise InputError(path, "two outputs would have this name, so nothing was written.")
-        named.add(real)
-        if not replace and os.path.lexists(path) and not holds(path, data):
-            cause = "this would overwrite it, so nothing was written."
-            raise InputError(path, f"{cause} Choose another name, or pass --force.")
+    check_outputs(((path, data.__eq__) for path, data in files), force=force)
     for path, data in files:
         write_atomically(path, data)
+
+
+def write_folder(folder: Path, files: Mapping[str, bytes], *, force: bool = False) -> None:
+    write_files([(folder / name, data) for name, data in files.items()], force=force)
+
+
+def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
+    """A reader sees the old file or the new one, never a part."""
+    path = Path(os.path.realpath(path))
+    # The name follows from the contents. So the part that a killed run left is taken up by the
+    # next, and two writers who share a part write the same bytes into it.
+    part = path.with_name(f".{path.name[:50]}.{digest([path.name, data])[:16]}.part")
+    flags = os.O_WRONLY | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0)
+    with _writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with open(os.open(part, flags, mode), "wb") as file:
+                file.write(data)
+            part.replace(path)
+        except OSError:
+            part.unlink(missing_ok=True)
+            if not holds(path, data):
+                raise
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(path, "this is not a regular file, so it cannot be replaced.")
+        yield
+    except OSError as error:
+        raise InputError(path, f"the file cannot be written ({error.strerror}).") from None
 
 
 def holds(path: Path, data: bytes) -> bool:

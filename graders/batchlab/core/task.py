@@ -13,7 +13,7 @@ Points = int | float
 """Whole points stay integers, also in what is stored."""
 
 
-class Standard(StrEnum):
+class RubricName(StrEnum):
     """Which of a lab's two rubrics applies."""
 
     LAB = "lab"
@@ -28,7 +28,7 @@ class Sandbox(StrEnum):
 
 
 class Rubric(NamedTuple):
-    standard: Standard
+    name: RubricName
     points: Mapping[int, Points]
     tolerances: Mapping[str, float]
     withhold_unverified: bool

@@ -12,7 +12,7 @@ from batchlab.core.job import Job
 from batchlab.core.result import Status
 from batchlab.core.rules import Evidence, Failed
 from batchlab.core.script_run import SHELL_SCRIPT, ScriptRun
-from batchlab.core.task import Standard, Task
+from batchlab.core.task import RubricName, Task
 from batchlab.core.text import printable
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import decode
@@ -72,7 +72,7 @@ class Work(Submission[W]):
     def __init__(self, lab: "Lab[W]", task: Task) -> None:
         self.lab, self.task, self.folder = lab, task, Folder(task.folder)
         super().__init__(lab.parse(task.workload.data), self.folder.contents)
-        self.strict = task.rubric.standard is Standard.STRICT
+        self.strict = task.rubric.name is RubricName.STRICT
         self.tolerances = task.rubric.tolerances
         self.statuses: dict[int, Status] = {}
         """Those of the steps that have been judged so far."""

@@ -9,7 +9,7 @@ from batchlab import catalog
 from batchlab.core.folder import Folder, notebook_advice
 from batchlab.core.lab import Lab
 from batchlab.core.storage import FIXTURES, SEALED
-from batchlab.core.task import Standard, Task, Workload
+from batchlab.core.task import RubricName, Task, Workload
 from batchlab.course.assignment import Assignment
 from batchlab.course.settings import SECRET, load_course
 from batchlab.readers import record
@@ -29,7 +29,7 @@ _HOW_TO_START = """nothing to check.
 class Options(NamedTuple):
     submission: Path | None = None
     lab: str | None = None
-    rubric: Standard | None = None
+    rubric: RubricName | None = None
     student: str | None = None
     workload: Path | None = None
     course: Path | None = None
@@ -73,7 +73,9 @@ def resolve(options: Options) -> tuple[Lab[Any], Task]:
     if options.workload or not student:
         notes += [f"Workload warning: {text}" for text in lab.workload_warnings(workload.data)]
     notes += _portability_notes(folder, lab)
-    rubric = course.rubric(lab, options.rubric and Standard(options.rubric), options.script_timeout)
+    rubric = course.rubric(
+        lab, options.rubric and RubricName(options.rubric), options.script_timeout
+    )
     sandbox, path = choose_sandbox(options.sandbox), folder.path
     assignment = Assignment(lab.name, course, rubric, workload, sandbox, private=(path,))
     id = student or path.name

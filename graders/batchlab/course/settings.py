@@ -13,7 +13,7 @@ from batchlab.core.lab import Lab
 from batchlab.core.result import tidy
 from batchlab.core.script_run import Limits
 from batchlab.core.storage import FIXTURES
-from batchlab.core.task import Rubric, Standard, Workload
+from batchlab.core.task import Rubric, RubricName, Workload
 from batchlab.exam.plan import check_choice
 from batchlab.readers.documents import is_on, read_document
 from batchlab_reference.errors import InputError
@@ -58,7 +58,7 @@ class Course(NamedTuple):
         return (own if own.is_dir() else lab.folder) / name
 
     def rubric(
-        self, lab: Lab[Any], standard: Standard | None = None, seconds: float | None = None
+        self, lab: Lab[Any], rubric_name: RubricName | None = None, seconds: float | None = None
     ) -> Rubric:
         """What the course's file leaves out keeps our value, so it opens in later releases."""
         path, ours = self.file(lab, RUBRIC), lab.folder / RUBRIC
@@ -85,7 +85,7 @@ class Course(NamedTuple):
                 raise InputError("--script-timeout", "give a number of seconds, up to 3600.")
             settings["limits"] = settings["limits"] | {"seconds": seconds}
         return Rubric(
-            standard=standard or Standard(settings["rubric"]),
+            name=rubric_name or RubricName(settings["rubric"]),
             points={int(step): tidy(points) for step, points in settings["points"].items()},
             tolerances=settings["tolerances"],
             withhold_unverified=settings["unverified"] == "withhold",

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from batchlab.core.result import Status, StepResult
 from batchlab.core.rules import Step
 from batchlab.exam.sealed import Form
-from batchlab.steps.variant import Variant
+from batchlab.kit.variant import Variant
 
 
 def chance(variant: Variant, step: Step) -> float:

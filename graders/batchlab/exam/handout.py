@@ -7,7 +7,7 @@ from typing import Any
 
 from batchlab.core.lab import Lab
 from batchlab.exam.plan import minutes, plan_of
-from batchlab.steps import markdown
+from batchlab.kit import markdown
 
 _STEPS = r"(\d+)(?:( to | and |\u2013)(\d+))?"
 _IN_HEADING = re.compile(rf"(#+ .*?\b[Ss]tep)s? {_STEPS}")

@@ -11,16 +11,16 @@ from batchlab.core.lab import Lab
 from batchlab.core.rules import Failed, Rule
 from batchlab.core.script_run import SHELL_SCRIPT, ScriptRun
 from batchlab.core.storage import digest
-from batchlab.core.task import Rubric, Standard
+from batchlab.core.task import Rubric, RubricName
 from batchlab.core.work import Work
 from batchlab.exam.sealed import Form, Layout, Sealed, SealedExample, SealedStep
+from batchlab.kit.answer_rules import FOR_A_PERSON
+from batchlab.kit.questions import Unreadable
+from batchlab.kit.script_results import RESULTS, difference, malformed, results_of
 from batchlab.readers import answers
 from batchlab.readers.numbers import numbers_in
 from batchlab.readers.pairs import Values, labelled_numbers, read_pairs
 from batchlab.readers.table import read_table
-from batchlab.steps.answer_rules import FOR_A_PERSON
-from batchlab.steps.questions import Unreadable
-from batchlab.steps.script_results import RESULTS, difference, malformed, results_of
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import decode
 
@@ -46,7 +46,7 @@ class SealedLab(Lab[bytes]):
     def rubric(self, seconds: float | None) -> Rubric:
         limits = self.sealed.limits._replace(seconds=seconds or self.sealed.limits.seconds)
         points = {step.number: 0 for step in self.steps}
-        return Rubric(Standard.LAB, points, {}, withhold_unverified=False, limits=limits)
+        return Rubric(RubricName.LAB, points, {}, withhold_unverified=False, limits=limits)
 
     def _rules(self, step: SealedStep) -> Iterator[Rule[Work[Any]]]:
         for name in step.files:

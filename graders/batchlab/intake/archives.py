@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from batchlab.core.folder import ENVIRONMENT_MARKS, MAX_FILE_BYTES, MAX_FILES, installed, is_litter
+from batchlab.core.folder import ENVIRONMENT_MARKS, MAX_FILE_BYTES, MAX_FILES, installed, is_junk
 from batchlab.core.text import printable
 from batchlab.intake import tars
 from batchlab.intake.tars import TooLarge
@@ -33,7 +33,7 @@ class Allowance(NamedTuple):
     """A longer file is cut one byte past this, so that whoever reads it finds it too large."""
     files: int
     index_bytes: int
-    """Of a zip's list of members, litter and environments included."""
+    """Of a zip's list of members, junk and environments included."""
     headers: int
     """Of a tar, likewise."""
 
@@ -115,11 +115,11 @@ def _escapes(path: str) -> bool:
 
 
 def _wanted(members: Iterable[_Member], allowed: Allowance) -> list[_Member]:
-    """Without litter, environments and caches. The rest is counted before anything is written."""
+    """Without junk, environments and caches. The rest is counted before anything is written."""
     found = [
         (member, parts[: _MAX_DEPTH + 1])
         for member in members
-        if not any(map(is_litter, parts := tuple(_parts(member.name)))) or _escapes(member.name)
+        if not any(map(is_junk, parts := tuple(_parts(member.name)))) or _escapes(member.name)
     ]
     theirs = _installed([parts for _, parts in found])
     if theirs:

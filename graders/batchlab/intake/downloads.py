@@ -10,7 +10,7 @@ from datetime import datetime
 from itertools import islice, zip_longest
 from pathlib import Path
 
-from batchlab.core.folder import is_litter
+from batchlab.core.folder import is_junk
 from batchlab.course.roster import CANVAS, EMAIL, MOODLE, SIS
 from batchlab.intake import archives
 from batchlab.intake.expected_files import numbered
@@ -95,7 +95,7 @@ def find_uploads(folder: Path, expected: Collection[str], out: Path) -> Download
 
 def _entries(folder: Path, out: Path) -> list[Path]:
     try:
-        return sorted(p for p in folder.iterdir() if not is_litter(p.name) and p != out)
+        return sorted(p for p in folder.iterdir() if not is_junk(p.name) and p != out)
     except OSError as error:
         raise InputError(folder, f"the folder cannot be read ({error.strerror}).") from None
 

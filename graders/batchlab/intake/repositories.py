@@ -16,7 +16,7 @@ from pathlib import Path
 from subprocess import PIPE, Popen
 from typing import NamedTuple
 
-from batchlab.core.folder import MAX_FILE_BYTES, is_litter
+from batchlab.core.folder import MAX_FILE_BYTES, is_junk
 from batchlab.intake import archives
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, read_bytes
@@ -71,13 +71,13 @@ class Repository:
         return [Commit(hash, tree, _date(*seconds)) for hash, tree, *seconds in lines]
 
     def _files(self, commit: Commit) -> dict[str, Blob]:
-        """Links, submodules and litter are left out."""
+        """Links, submodules and junk are left out."""
         found = {}
         for entry in filter(None, self._git("ls-tree", "-rlz", commit.tree).split(b"\0")):
             about, _, path = os.fsdecode(entry).partition("\t")
             mode, _, hash, size = about.split()
             *folders, name = path.split("/")
-            if not mode.startswith("100") or any(map(is_litter, folders)) or name == ".git":
+            if not mode.startswith("100") or any(map(is_junk, folders)) or name == ".git":
                 continue
             if not size.isdecimal():
                 raise InputError(self.name, f"git lacks the contents of {path[:80]}.")

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from batchlab.core.errors import GraderError
-from batchlab.core.folder import Folder, is_litter, left_out_notes, notebook_advice
+from batchlab.core.folder import Folder, is_junk, left_out_notes, notebook_advice
 from batchlab.core.storage import digest
 from batchlab.intake import archives
 from batchlab.intake.expected_files import (
@@ -87,7 +87,7 @@ def _identity(path: Path) -> Iterator[bytes | str]:
         elif path.is_dir():
             folder = Folder(path)
             # Opening an upload, or running its scripts, does not make it another.
-            yield from (name for name in folder.names if not is_litter(name))
+            yield from (name for name in folder.names if not is_junk(name))
             for name, data in sorted(folder.contents.items()):
                 if not name.endswith(_LEFT_BY_FILE_MANAGERS):
                     yield from (name, data)

@@ -8,9 +8,9 @@ import typer
 from batchlab.core.text import printable
 from batchlab.interview.part import Part
 from batchlab.interview.progress import Progress
-from batchlab.steps.choices import Choice
-from batchlab.steps.questions import Question, Unreadable
-from batchlab.steps.variant import wording, wrapped
+from batchlab.kit.choices import Choice
+from batchlab.kit.questions import Question, Unreadable
+from batchlab.kit.variant import wording, wrapped
 
 _LONGEST_ANSWER = 400
 

@@ -3,9 +3,9 @@
 from batchlab.exam import guessing
 from batchlab.exam.plan import plan_of
 from batchlab.interview.follow_up import Candidate, follow_ups
+from batchlab.kit.questions import Level
 from batchlab.marks.mark import Mark
 from batchlab.reports import pages
-from batchlab.steps.questions import Level
 
 _ALL = "All topics"
 

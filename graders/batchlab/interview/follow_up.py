@@ -10,8 +10,8 @@ from batchlab.core.lab import Chart, Lab
 from batchlab.core.result import Status, StepResult
 from batchlab.exam.plan import plan_of
 from batchlab.interview.dialogue import right_answer
-from batchlab.steps.questions import Question
-from batchlab.steps.variant import Variant
+from batchlab.kit.questions import Question
+from batchlab.kit.variant import Variant
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import decode
 

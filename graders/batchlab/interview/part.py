@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from batchlab.steps.questions import Miss, Question
-from batchlab.steps.variant import Variant
+from batchlab.kit.questions import Miss, Question
+from batchlab.kit.variant import Variant
 
 
 class Part(NamedTuple):

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from batchlab.core.storage import write_atomically
+from batchlab.kit.variant import Variant
 from batchlab.readers.documents import validate
-from batchlab.steps.variant import Variant
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, parse_json, read_bytes
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from batchlab.core.text import columns
 from batchlab.interview.part import Part
 from batchlab.interview.progress import Progress
-from batchlab.steps.questions import Level, Question, Unreadable
+from batchlab.kit.questions import Level, Question, Unreadable
 
 
 def scorecard(parts: Sequence[Part], progress: Progress) -> Iterator[str]:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from batchlab.interview.dialogue import right_answer
 from batchlab.interview.part import Part
-from batchlab.steps.questions import Question
-from batchlab.steps.variant import wording
+from batchlab.kit.questions import Question
+from batchlab.kit.variant import wording
 
 
 def sheet(parts: Sequence[Part], student: str | None) -> Iterator[str]:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from batchlab.core.result import Result
-from batchlab.core.storage import write_atomically
+from batchlab.core.storage import check_outputs, write_atomically
 from batchlab.course.roster import CANVAS, MOODLE
 from batchlab.marks.mark import Mark
 from batchlab.readers.documents import validate
@@ -112,15 +112,15 @@ def read_report(path: Path) -> Report:
 
 
 def check_replaceable(path: Path) -> None:
-    """Only an earlier report, or an empty file, may be overwritten."""
-    with suppress(OSError, ValueError, RecursionError):
-        if not path.exists() or (path.is_file() and not path.stat().st_size):
-            return
-        if path.is_file():
-            match json.loads(path.read_bytes()):
+    def is_a_report(data: bytes) -> bool:
+        with suppress(ValueError, RecursionError):
+            match json.loads(data):
                 case {"format": int(), "submissions": list()}:
-                    return
-    raise InputError(path, "this is not a batchlab report, so it is not overwritten.")
+                    return True
+        return False
+
+    advice = "It is not a batchlab report. Choose another name"
+    check_outputs([(path, is_a_report)], force=None, advice=advice)
 
 
 def write_result(path: Path, result: Result) -> None:

@@ -14,7 +14,9 @@ from batchlab.sandbox.paths import INSIDE
 def replay_key(job: Job, sandbox: Sandbox) -> str:
     """Points and tolerances play no part, so a change of rubric reuses every replay."""
     settings = (job.work_dir, job.input_path, job.first, job.results, job.limits, job.skip)
-    files = (part for group in (job.files, job.loans) for pair in group.items() for part in pair)
+    files = (
+        part for group in (job.files, job.own_results) for pair in group.items() for part in pair
+    )
     return digest([runtime(), sandbox, repr(settings), str(job.repeat), job.input, *files])
 
 

@@ -134,7 +134,7 @@ def _message(job: Job, place: Site) -> dict[str, object]:
         "scripts": [name for name in scripts if name not in _NOT_SCRIPTS][:MAX_SCRIPTS],
         "skip": list(job.skip),
         "results": {name: list(labels) for name, labels in job.results.items()},
-        "loans": dict(job.loans),
+        "own_results": dict(job.own_results),
         "limits": job.limits._asdict(),
         "total_seconds": TOTAL_TIME_FACTOR * job.limits.seconds,
         "isolated": place.isolated,

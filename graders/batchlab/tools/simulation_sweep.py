@@ -6,7 +6,7 @@ from statistics import median
 from typing import Any
 
 from batchlab.core.text import columns
-from batchlab.measurements.sweep_files import load_of, shown
+from batchlab.kit.measurements.sweep_files import load_of, shown
 from batchlab.tools.simulation_files import is_result
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.simulated_results import read_point

@@ -1,1 +1,1 @@
-"""A small, real inference engine in NumPy. docs/engine.md says in which order to read it."""
+"""A small, real inference engine in NumPy. docs/learner/engine.md gives an order to read it in."""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from batchlab.core.task import Standard
+from batchlab.core.task import RubricName
 from support import BATCHING, batchlab, copy_of, edit, graded, lost, prepend, slow_except
 
 CRASH = ("from lab", "1 / 0\nfrom lab")
@@ -69,9 +69,9 @@ def rerun(work, *scripts):
         assert batchlab("run", work / script).returncode == 0
 
 
-@pytest.mark.parametrize("standard", Standard)
-def test_every_rule_holds_for_the_example(work, standard):
-    steps = graded(work, rubric=standard)
+@pytest.mark.parametrize("rubric_name", RubricName)
+def test_every_rule_holds_for_the_example(work, rubric_name):
+    steps = graded(work, rubric=rubric_name)
     assert {(step.status, step.evidence) for step in steps.values()} == {("passed", "replayed")}
     assert sum(step.points for step in steps.values()) == 100
 
@@ -86,7 +86,7 @@ def test_rule_fails(work, label):
     assert words in step.message
     if not alteration[0].endswith(".py"):
         assert lost(steps) == {step.step}
-    assert step.step in lost(graded(work, rubric=Standard.STRICT))
+    assert step.step in lost(graded(work, rubric=RubricName.STRICT))
 
 
 def test_expected_number_is_shown_only_when_asked(work):
@@ -114,10 +114,10 @@ def test_expected_number_is_shown_only_when_asked(work):
         ("queue.csv", "1.136", "1.1", True),
     ],
 )
-@pytest.mark.parametrize("standard", slow_except([Standard.LAB], Standard))
-def test_tolerance_and_typed_rounding(work, file, old, new, passes, standard):
+@pytest.mark.parametrize("rubric_name", slow_except([RubricName.LAB], RubricName))
+def test_tolerance_and_typed_rounding(work, file, old, new, passes, rubric_name):
     edit(work / file, old, new)
-    assert len(lost(graded(work, rubric=standard))) == (0 if passes else 1)
+    assert len(lost(graded(work, rubric=rubric_name))) == (0 if passes else 1)
 
 
 @pytest.mark.slow
@@ -150,7 +150,7 @@ def test_step_8_without_a_script(work, clients, throughput, outcome):
     step = graded(work)[8]
     assert (step.evidence if step.status == "passed" else step.status) == outcome
     assert ("does not share prefill" in step.message) == (clients == 100)
-    assert graded(work, rubric=Standard.STRICT)[8].status == "failed"
+    assert graded(work, rubric=RubricName.STRICT)[8].status == "failed"
 
 
 def test_step_8_throughput_is_held_to_the_students_own_step_time(tmp_path):
@@ -187,7 +187,7 @@ def test_baseline_copied_into_continuous_py_passes_lab_only(work):
         "585.67",
     )
     assert lost(graded(work)) == set()
-    assert lost(graded(work, rubric=Standard.STRICT)) == {4}
+    assert lost(graded(work, rubric=RubricName.STRICT)) == {4}
 
 
 def test_speedup_multiplied_in_is_a_constant(work):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from batchlab.core.task import Standard
+from batchlab.core.task import RubricName
 from batchlab.sandbox import bubblewrap
 from support import ALL_VARIANTS, SUBMISSIONS, contents, graded, lost, slow_except
 
@@ -49,7 +49,7 @@ def test_sample_is_graded_as_labelled(name, sandbox):
 
 @pytest.mark.parametrize("name", slow_except(QUICK, LABELS, CONFIRMED.keys() - QUICK))
 def test_strict_passes_the_reference_model_only(name):
-    steps = graded(SUBMISSIONS / name, rubric=Standard.STRICT)
+    steps = graded(SUBMISSIONS / name, rubric=RubricName.STRICT)
     if LABELS[name].get("passes_strict"):
         assert not lost(steps)
     if name.startswith("wrong"):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from batchlab.authoring import materials
 from batchlab.authoring.audit import audit, verdict_on
 from batchlab.core.lab import AuditCase
-from batchlab.core.task import Sandbox, Standard, Workload
+from batchlab.core.task import RubricName, Sandbox, Workload
 from batchlab.course.settings import Course, load_course
 from batchlab.labs.batching import workloads
 from batchlab_reference.formats.workload import dump_rows
@@ -50,16 +50,16 @@ def test_reference_passes_strict_on_variants(first):
         workload = variant(student)
         assert not BATCHING.workload_warnings(workload.data)
         files = materials.solution(BATCHING, workload.data)
-        result = graded_files(BATCHING, files, workload, Standard.STRICT, student)
+        result = graded_files(BATCHING, files, workload, RubricName.STRICT, student)
         assert [step.message for step in result.steps if step.points < step.max_points] == []
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("standard", Standard)
-def test_another_students_files_fail(standard):
+@pytest.mark.parametrize("rubric_name", RubricName)
+def test_another_students_files_fail(rubric_name):
     for owner, copier in combinations(["ada", "bo", "chen"], 2):
         files = materials.solution(BATCHING, variant(owner).data)
-        result = graded_files(BATCHING, files, variant(copier), standard, copier)
+        result = graded_files(BATCHING, files, variant(copier), rubric_name, copier)
         assert {step.step for step in result.steps if not step.points} == {2, 4, 6, 7, 8}
 
 
@@ -78,9 +78,9 @@ def test_audit_is_sound(student):
 
 def test_audit_reports_what_is_missed_misnamed_or_wrongly_failed():
     files = materials.solution(BATCHING, DEFAULT.data)
-    right = graded_files(BATCHING, files, DEFAULT, Standard.LAB)
+    right = graded_files(BATCHING, files, DEFAULT, RubricName.LAB)
     files["cost.txt"] = b""
-    broken = graded_files(BATCHING, files, DEFAULT, Standard.LAB)
+    broken = graded_files(BATCHING, files, DEFAULT, RubricName.LAB)
     mistake = AuditCase("swap", mistake="prefill-decode-swapped", loses=(7,))
     assert verdict_on(mistake, right)[1:] == (False, "step 7 passes, and should not")
     assert "not named" in verdict_on(mistake, broken).detail
@@ -98,10 +98,10 @@ def test_the_right_answer_passes_on_a_trace_that_misses_the_thresholds(outputs):
     workload = Workload(json.dumps(rows).encode(), "a trace")
     files = materials.solution(BATCHING, workload.data)
     assert b"max_concurrency=0 " in files["tune.txt"]
-    assert graded_files(BATCHING, files, workload, Standard.LAB).score == 100
+    assert graded_files(BATCHING, files, workload, RubricName.LAB).score == 100
     files["tune.txt"] = files["tune.txt"].replace(b"0.00", b"50")
     files["compare.txt"] = b"static_tps=1000 continuous_tps=1000 speedup=1"
-    result = graded_files(BATCHING, files, workload, Standard.LAB)
+    result = graded_files(BATCHING, files, workload, RubricName.LAB)
     assert [step.step for step in result.steps if step.status == "failed"] == [4, 8]
 
 

@@ -14,8 +14,8 @@ from batchlab.authoring.audit import audit
 from batchlab.core.grading import grade
 from batchlab.core.task import Sandbox
 from batchlab.course.self_check import Options, resolve
+from batchlab.kit.audit import set_answer
 from batchlab.labs.diagnosis.variants import binding_limit
-from batchlab.steps.audit import set_answer
 from batchlab_reference.errors import InputError
 from batchlab_reference.server.app import hidden_servers
 from batchlab_reference.solutions.diagnosis import model

@@ -222,13 +222,13 @@ class BatchingWork(Work[Model]):
         self, workload: bytes, skip: Sequence[str], repeat: int = 0, is_light: bool = False
     ) -> Replay:
         copies = [name for name, data in self._copied.items() if self._is_input(name, data)]
-        loans = {}
+        own_results = {}
         for result in RESULTS:
             with suppress(InputError):
-                loans[result.name] = self.once(BatchingWork._text, result).encode()
+                own_results[result.name] = self.once(BatchingWork._text, result).encode()
         files = self._copied | dict.fromkeys([*copies, self.lab.input_name], workload)
         labels = {result.name: list(result.fields) for result in RESULTS}
-        options = {"results": labels, "loans": loans, "skip": skip, "repeat": repeat}
+        options = {"results": labels, "own_results": own_results, "skip": skip, "repeat": repeat}
         limits = self.task.rubric.limits
         if is_light:
             limits = limits._replace(seconds=math.ceil(limits.seconds / 4))

@@ -16,8 +16,8 @@ from batchlab.kit import (
     Trap,
     Unit,
 )
-from batchlab.measurements import grids, probes, soundness, sweeps
-from batchlab.measurements.sweeps import TPOT, Trial
+from batchlab.kit.measurements import grids, probes, soundness, sweeps
+from batchlab.kit.measurements.sweeps import TPOT, Trial
 from batchlab_reference.probes.curves import eager_over_graph
 from batchlab_reference.simulator.cost import StepCost
 from batchlab_reference.simulator.settings import Settings

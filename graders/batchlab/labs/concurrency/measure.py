@@ -5,9 +5,9 @@ from itertools import pairwise
 from statistics import median
 
 from batchlab.kit import AuditCase, Chart, Claim, Failed, Figure, Finding, Submission, Trap, Unit
+from batchlab.kit.measurements import grids, soundness, sweeps, verdicts
+from batchlab.kit.measurements.sweeps import THROUGHPUT, TPOT, Sweep, Trial
 from batchlab.labs.concurrency import graphs
-from batchlab.measurements import grids, soundness, sweeps, verdicts
-from batchlab.measurements.sweeps import THROUGHPUT, TPOT, Sweep, Trial
 from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.simulator.sweep import Point
 from batchlab_reference.solutions.comparison import FEWEST_SEEDS

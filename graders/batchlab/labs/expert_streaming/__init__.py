@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from batchlab.kit import Files, InterviewLab
+from batchlab.kit.measurements import probes
 from batchlab.labs.expert_streaming import build, evidence, measure, reading, variants
-from batchlab.measurements import probes
 from batchlab_reference.solutions.expert_streaming import model
 from batchlab_reference.solutions.expert_streaming.model import StreamingCase
 

@@ -1,9 +1,9 @@
 """The candidate's own copy rate, and the token rate that it allows."""
 
 from batchlab.kit import AuditCase, Claim, Failed, Figure, Miss, Submission, Trap, Unit, Word
+from batchlab.kit.measurements import probes
+from batchlab.kit.measurements.soundness import IMPOSSIBLE
 from batchlab.labs.expert_streaming.reading import ceiling
-from batchlab.measurements import probes
-from batchlab.measurements.soundness import IMPOSSIBLE
 from batchlab_reference.formats.gpu_probe import Measurement
 from batchlab_reference.probes.curves import largest
 from batchlab_reference.solutions.expert_streaming.model import StreamingCase

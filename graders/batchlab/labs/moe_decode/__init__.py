@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from batchlab.kit import Files, InterviewLab, Question
+from batchlab.kit.measurements import probes
 from batchlab.labs.moe_decode import build, evidence, follow_ups, measure, reading
-from batchlab.measurements import probes
 from batchlab_reference.solutions.moe_decode import model
 from batchlab_reference.solutions.moe_decode.model import DecodeCase
 

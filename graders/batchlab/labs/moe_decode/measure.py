@@ -12,8 +12,8 @@ from batchlab.kit import (
     Trap,
     Unit,
 )
-from batchlab.measurements import probes
-from batchlab.measurements.soundness import IMPOSSIBLE
+from batchlab.kit.measurements import probes
+from batchlab.kit.measurements.soundness import IMPOSSIBLE
 from batchlab_reference.probes.checks import NOISY_SPREAD
 from batchlab_reference.probes.curves import KNEE_SHARE, Curve, matmul_curve
 from batchlab_reference.solutions.moe_decode.model import DecodeCase

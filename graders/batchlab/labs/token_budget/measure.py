@@ -6,8 +6,8 @@ from itertools import product
 from statistics import median
 
 from batchlab.kit import AuditCase, Chart, Claim, Failed, Files, Submission
-from batchlab.measurements import grids, soundness, sweeps, verdicts
-from batchlab.measurements.sweeps import ITL, TTFT, Sweep, Trial
+from batchlab.kit.measurements import grids, soundness, sweeps, verdicts
+from batchlab.kit.measurements.sweeps import ITL, TTFT, Sweep, Trial
 from batchlab_reference.simulator.cost import StepCost
 from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.simulator.sweep import Point

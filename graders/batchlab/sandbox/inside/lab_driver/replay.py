@@ -46,7 +46,7 @@ class Driver:
         crashed = [name for name in scripts if self.run(name)]
         for name in crashed:
             self.borrowed = True
-            for result, data in self.job["loans"].items():
+            for result, data in self.job["own_results"].items():
                 workspace.fill(result, data)
             self.run(name)
 

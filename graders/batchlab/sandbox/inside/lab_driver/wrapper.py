@@ -39,5 +39,5 @@ def main() -> None:
         crashed = bool(limit) or code < 0 or (code == 1 and b'  File "' in errors)
         if not crashed:
             sys.exit(code)
-    for name, data in job["loans"].items():
+    for name, data in job["own_results"].items():
         workspace.fill(os.path.join(job["work"], name), data)

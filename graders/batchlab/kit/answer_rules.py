@@ -1,0 +1,119 @@
+"""The rules that judge answers.yaml: questions about the case, and claims about one's own data."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from batchlab.core.rules import RECOMPUTED, Blocked, Evidence, Failed, Finding, Rule
+from batchlab.core.work import Work
+from batchlab.kit.choices import Choice
+from batchlab.kit.questions import Claim, Key, Miss, Unreadable, quoted
+from batchlab.kit.variant import variant_in
+from batchlab.readers import answers
+from batchlab.readers.answers import Answer, Answers, UnreadableAnswer
+from batchlab_reference.errors import InputError
+
+OTHER_VARIANT = "stale-or-other-variant"
+STARTED_FOR_ANOTHER = (
+    "This file was started for another case: another student's, or one that has since changed."
+)
+UNREADABLE = "unreadable-answer"
+FOR_A_PERSON = "If you leave it as it is, a person will read it when your work is graded."
+
+
+def question_rule(name: str) -> Rule[Work[Any]]:
+    def check(work: Work[Any]) -> Finding:
+        variant = variant_in(work)
+        question = variant.questions[name]
+        try:
+            _check(work, name, question.key)
+        except Failed as failure:
+            written_for = work.once(read_answers).aside(answers.CASE)
+            if written_for in ("", variant.digest) or failure.mistake == "unanswered":
+                raise
+            cause = f"{name} is wrong for {work.task.workload.source}. {STARTED_FOR_ANOTHER}"
+            raise Failed(f"{answers.NAME}: {cause}", OTHER_VARIANT, failure.expected) from None
+        return Finding(Evidence.RECOMPUTED, question.caveat)
+
+    return _rule(f"{name} is right", check, name)
+
+
+def claim_rule(claim: Claim, needs: Sequence[Rule[Any]] = ()) -> Rule[Work[Any]]:
+    def check(work: Work[Any]) -> Finding | None:
+        data_steps = [s for s in work.lab.steps if any(r.subject is None for r in s.rules)]
+        try:
+            for rule in needs:
+                work.once(rule.check)
+            key = claim.key(work)
+        except (Failed, InputError):
+            for number in (step.number for step in data_steps):
+                if number in work.statuses and not work.passed(number):
+                    cause = f"Your claims are judged against the data of step {number}."
+                    raise Blocked(f"{cause} Mend that first.") from None
+            raise
+        _check(work, claim.name, key)
+        # A step that checks the data too has the data's evidence, which right claims cannot raise.
+        return None if any(claim in step.subjects(Claim) for step in data_steps) else RECOMPUTED
+
+    return _rule(f"{claim.name} follows from your data", check, claim)
+
+
+def read_answers(work: Work[Any]) -> Answers:
+    claims = (claim.name for step in work.lab.steps for claim in step.subjects(Claim))
+    saved = work.find(answers.NAME) or work.find("answers.yml") or answers.NAME
+    return Answers(work.read(saved), [*variant_in(work).questions, *claims])
+
+
+def _rule(
+    label: str, check: Callable[[Work[Any]], Finding | None], subject: object
+) -> Rule[Work[Any]]:
+    """An unreadable answer goes to a person, unless the step is lost whatever it says."""
+
+    def check_or_refer(work: Work[Any]) -> Finding | None:
+        try:
+            return check(work)
+        except UnreadableAnswer as cause:
+            later = _later_failure(work, rule)
+            message, mistake = (later, later.mistake) if later else (FOR_A_PERSON, UNREADABLE)
+            raise Failed(f"{cause} {message}", mistake, evidence=Evidence.UNVERIFIED) from None
+
+    rule = Rule(label, check_or_refer, subject)
+    return rule
+
+
+def _later_failure(work: Work[Any], rule: Rule[Any]) -> Failed | None:
+    rules = next(step.rules for step in work.lab.steps if rule in step.rules)
+    try:
+        for later in rules[rules.index(rule) + 1 :]:
+            later.check(work)
+    except Failed as failure:
+        return failure
+    return None
+
+
+def _check(work: Work[Any], name: str, key: Key) -> None:
+    def judge(answer: Answer) -> Miss | None:
+        try:
+            return key.judge(answer.text, work.tolerances["answer"])
+        except Unreadable as cause:
+            # A sheet that was started before an option was reworded still has its old text.
+            worded = sheet.options_above(answer)
+            if isinstance(key, Choice) and len(worded) == len(key.options):
+                old = (one._replace(text=t) for one, t in zip(key.options, worded, strict=True))
+                with suppress(Unreadable):
+                    return replace(key, options=tuple(old)).judge(answer.text, 0)
+            raise UnreadableAnswer(f"{name} {cause}", answer.line) from None
+
+    sheet = work.once(read_answers)
+    if not (given := sheet.given(name)):
+        raise Failed(sheet.absence(name), "unanswered", evidence=Evidence.UNVERIFIED)
+    first, *others = given
+    miss = judge(first)
+    for other in others:
+        if bool(judge(other)) != bool(miss):
+            cause = f"{name} has two different answers, here and on line {first.line}."
+            raise UnreadableAnswer(f"{cause} Keep one.", other.line)
+    if miss:
+        cause = f"{name} is {quoted(first.text)}. {miss.why}"
+        raise Failed(str(InputError(answers.NAME, cause, first.line)), miss.mistake, key.answer)

@@ -1,0 +1,118 @@
+"""Answers that are a number."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from batchlab.kit.questions import Miss, Unreadable, quoted
+from batchlab.kit.units import Unit, may_name_a_direction, readings_of
+from batchlab.readers.numbers import Kind, Number
+
+
+class Trap(NamedTuple):
+    """Where a common mistake leads."""
+
+    value: float
+    mistake: str
+    why: str
+
+
+# Two digits are always enough. So are whole percents, but `0` is not 0.04%.
+_MOST_ROUNDING, _MOST_ROUNDING_OF_A_PERCENTAGE, _HALF_A_POINT = 0.05, 0.11, 0.005
+_MOST_ROUNDING_OF_A_ROUGH_FIGURE = 0.1
+_SLACK_OF_ANSWER = 0.03
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Shares and changes are fractions."""
+
+    value: float
+    unit: Unit
+    traps: tuple[Trap, ...] = ()
+    also: tuple[float, ...] = ()
+    """What other sound ways of working it out give."""
+    slack: float = 0
+    """More tolerance, where the figure comes from rounded ones."""
+    if_said: tuple[str, float] | None = None
+    """A value that is right only beside this word."""
+    is_rough: bool = False
+    """Whether the question asks "about how many", so that one digit is enough."""
+
+    @property
+    def form(self) -> str:
+        return self.unit.form
+
+    @property
+    def answer(self) -> str:
+        return self._shown(self.value)
+
+    def judge(self, typed: str, tolerance: float) -> Miss | None:
+        readings = readings_of(typed, self.unit)
+        rights = [self.value, *self.also]
+        if self.if_said and _says(typed, self.if_said[0]):
+            rights.append(self.if_said[1])
+
+        def is_near(target: float) -> bool:
+            return any(self._fits(number, target, tolerance) for number in readings)
+
+        if any(map(is_near, rights)):
+            return None
+        for trap in self.traps:
+            if is_near(trap.value):
+                return Miss(trap.why, trap.mistake)
+        if self.unit.is_change and is_near(-self.value):
+            if may_name_a_direction(typed, self.unit):
+                raise Unreadable(f"is {quoted(typed)}, which has no sign. Give {self.form}.")
+            return Miss("The sign is wrong. Write a fall with a minus sign.", "wrong-sign")
+        if self.unit.is_change and is_near(1 + self.value):
+            return Miss("That is the new figure over the old, not the change.", "ratio-for-change")
+        if self.unit is Unit.COUNT and all(number.value % 1 for number in readings):
+            raise Unreadable(f"is {quoted(typed)}. Give a whole number: only whole ones count.")
+        if self.unit is Unit.COUNT:
+            return Miss("That does not follow from the evidence. This count is exact.")
+        if any(self._is_rounded(number) for number in readings):
+            raise Unreadable(f"is {quoted(typed)}, which is rounded too far to tell. Add a digit.")
+        if is_near(1000 * self.value) or is_near(self.value / 1000):
+            return Miss(f"That is out by a thousand. Give {self.form}.", "wrong-unit")
+        return Miss(f"That does not follow from the evidence, within {tolerance * 100:g}%.")
+
+    def wrong_answers(self) -> Iterator[str]:
+        """Without the traps that happen to give the right value, or that of an earlier one."""
+        for trap in self.traps:
+            with suppress(Unreadable):
+                miss = self.judge(typed := self._shown(trap.value), _SLACK_OF_ANSWER)
+                if miss and miss.mistake == trap.mistake:
+                    yield typed
+
+    def _fits(self, number: Number, target: float, tolerance: float) -> bool:
+        if self.unit is Unit.COUNT:
+            return abs(number.value - target) < 1e-6
+        if math.isclose(number.value, float(f"{target:.2g}")):
+            return True
+        if self.is_rough and math.isclose(number.value, float(f"{target:.1g}")):
+            return number.near(target, _MOST_ROUNDING_OF_A_ROUGH_FIGURE)
+        most = _MOST_ROUNDING * abs(target)
+        if self.unit.kind is Kind.RATIO:
+            most = min(_MOST_ROUNDING_OF_A_PERCENTAGE * abs(target), _HALF_A_POINT)
+        rounding = min(number.rounding, most)
+        return replace(number, rounding=rounding + self.slack).near(target, tolerance)
+
+    def _is_rounded(self, number: Number) -> bool:
+        """As 0.4 is for 39%, and so is 40%."""
+        may_be_round = self.is_rough or self.unit.kind is Kind.RATIO
+        is_round = may_be_round and math.isclose(number.value, float(f"{self.value:.1g}"))
+        return bool(number.value) and (is_round or number.near(self.value))
+
+    def _shown(self, value: float) -> str:
+        value *= 100 if self.unit.kind is Kind.RATIO else 1
+        whole = self.unit is Unit.COUNT and value == int(value)
+        digits = f"{value:.0f}" if whole or abs(value) >= 100 else f"{value:.3g}"
+        return "+" * (self.unit.is_change and value > 0) + digits + self.unit.suffix
+
+
+def _says(typed: str, word: str) -> bool:
+    return bool(re.search(rf"(?<!not )(?<!not the ){re.escape(word)}", typed.lower()))

@@ -1,0 +1,149 @@
+"""A lab about a case: questions on its figures, one script to build, and claims about data."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from batchlab.core.draw import Draw
+from batchlab.core.job import Replayer
+from batchlab.core.lab import AuditCase, Example, Lab
+from batchlab.core.rules import Rule
+from batchlab.core.work import Files, W, Work
+from batchlab.kit.answer_rules import claim_rule, question_rule, read_answers
+from batchlab.kit.audit import audit_cases
+from batchlab.kit.questions import Claim, Question
+from batchlab.kit.scenarios import (
+    ExamRule,
+    Scenarios,
+    Variation,
+    dump_scenarios,
+    solver,
+)
+from batchlab.kit.script_results import RESULTS
+from batchlab.kit.script_rules import INPUT_PATH, script_rules
+from batchlab.kit.variant import dump_case, load_case, variant_of
+from batchlab.readers import answers
+from batchlab.readers.documents import read_document
+from batchlab_reference.errors import InputError
+
+_LONGEST_NOTES = 4000
+
+
+class InterviewLab(Lab[W]):
+    """Subclass it, and write `parse_case`, `draw` and `evidence`."""
+
+    input_name = "case.yaml"
+    script: Path
+    """The reference's script, alone in its folder. Its `solve` takes a scenario."""
+    data_faults: Sequence[AuditCase] = ()
+    """For `batchlab audit`: ways to spoil the reference's data."""
+    needs_a_server = False
+    """Its answers must be measured, so `batchlab interview` asks for them only under `--lab`."""
+
+    def __init__(self) -> None:
+        self.files, self.solution = (self.script.name, answers.NAME), self.script.parent
+
+    def parse_case(self, values: Mapping[str, Any]) -> W:
+        """From the values in case.yaml. Raises ValueError if they make no sense."""
+        raise NotImplementedError
+
+    def evidence(self, case: W) -> str:
+        """The case in Markdown, for case.md and for an interview."""
+        raise NotImplementedError
+
+    def questions(self, case: W) -> Sequence[Question]:
+        """Those whose key is worked out from the case. The others may be in questions.yaml."""
+        return ()
+
+    def attachments(self, case: W) -> Files:
+        """Files that a candidate gets beside case.md."""
+        return {}
+
+    def commands(self, case: W) -> Sequence[str]:
+        """Those that make the data to hand in."""
+        return ()
+
+    def measure(self, case: W) -> Files:
+        """The data that the reference hands in."""
+        return {}
+
+    def draw_rules(self, draw: Draw) -> Sequence[ExamRule]:
+        """Rules for one candidate's script, so that the public one fails in an exam."""
+        return ()
+
+    def asks(self, *names: str) -> list[Rule[Any]]:
+        """A rule for each question: its answer is right."""
+        return [question_rule(name) for name in names]
+
+    def replays(self, scenarios: Scenarios) -> list[Rule[Any]]:
+        """Three rules: the script runs, is right on visible scenarios, and on hidden ones."""
+        return script_rules(self.script, scenarios)
+
+    def claims(self, *claims: Claim, needs: Sequence[Any] = ()) -> list[Rule[Any]]:
+        """A rule for each claim. `needs` are tests of an earlier step that the data must pass."""
+        return [claim_rule(claim, needs) for claim in claims]
+
+    def parse(self, workload: bytes) -> W:
+        case: W = variant_of(self, workload).case
+        return case
+
+    def read_workload(self, path: Path) -> bytes:
+        schema = self.folder / "case.schema.json"
+        workload = dump_case(read_document(path, schema if schema.exists() else "case"))
+        try:
+            self.parse_case(load_case(workload))
+        except KeyError as error:
+            raise InputError(path, f"{error} is missing.") from None
+        except (TypeError, ValueError) as error:
+            raise InputError(path, str(error)) from None
+        return workload
+
+    def draw_variant(self, seed: str) -> bytes:
+        draw = Draw(seed)
+        own = {"format": 1, "origin": "generated", "seed": draw.whole(1, 999_999)}
+        return dump_case({**own, **self.draw(draw)})
+
+    def exam_workload(self, draw: Draw) -> dict[str, Any]:
+        return {"format": 1, "origin": "exam", "seed": draw.seed(), **self.draw(draw)}
+
+    def exam_rules(self, workload: bytes) -> list[str]:
+        return [rule.text for rule in variant_of(self, workload).script.rules]
+
+    def example(self, workload: bytes, step: int) -> Example | None:
+        kinds = [k for one in self.steps if one.number == step for k in one.subjects(Scenarios)]
+        if not kinds:
+            return None
+        variant, readings = variant_of(self, workload), kinds[0].variations
+        given = kinds[0].visible(variant.seed)
+
+        def results(reading: Variation | None) -> Files:
+            solve = solver(variant.script, reading)
+            return {RESULTS: dump_scenarios({name: dict(solve(s)) for name, s in given.items()})}
+
+        also = [results(reading) for reading in readings if not reading.mistake]
+        return Example(dump_scenarios(given), results(None), self.script.name, INPUT_PATH, also)
+
+    def inputs(self, workload: bytes) -> Files:
+        return variant_of(self, workload).inputs()
+
+    def solve(self, workload: bytes, scripts: Files, replayer: Replayer) -> Files:
+        variant, name = variant_of(self, workload), self.script.name
+        return variant.reference_data | {
+            name: variant.script.following_the_rules(scripts[name].decode()).encode(),
+            answers.NAME: variant.answer_sheet(self.expected(workload)[answers.NAME]),
+            **variant.scenario_file(self.steps),
+        }
+
+    def expected(self, workload: bytes) -> Mapping[str, Mapping[str, str]]:
+        keys = variant_of(self, workload).reference_keys
+        return {answers.NAME: {name: key.answer for name, key in keys.items()}}
+
+    def audit_cases(self, workload: bytes) -> Iterable[AuditCase]:
+        return audit_cases(variant_of(self, workload))
+
+    def notes(self, work: Work[W]) -> list[str]:
+        with suppress(InputError):
+            if prose := work.once(read_answers).aside(answers.NOTES):
+                return [f"The candidate's notes, not scored: {prose[:_LONGEST_NOTES]}"]
+        return []

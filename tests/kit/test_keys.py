@@ -1,0 +1,91 @@
+"""Which typed answers a key accepts, names as a mistake, or cannot read."""
+
+import pytest
+
+from batchlab.kit.choices import Choice, Option, Selection, Word
+from batchlab.kit.figures import Figure, Trap
+from batchlab.kit.measurements.verdicts import Comparison, Verdicts
+from batchlab.kit.questions import Miss, Unreadable
+from batchlab.kit.units import Unit
+from batchlab_reference.solutions.comparison import verdict
+
+LETTER = Choice((Option("A longer step", "long"), Option("A shorter step")), 1)
+RUNS = Selection(frozenset({3, 6}), 8, Miss("", "too-few"), Miss("", "too-many"))
+WORD = Word("no", {"yes": Miss("", "yes"), "no": Miss("", "no")})
+LOW, HIGH = (100, 110, 120), (200, 210, 220)
+TWO = Verdicts([Comparison(1, "at 1", LOW, HIGH), Comparison(2, "at 2", LOW, LOW)])
+
+
+def one(before, after):
+    return Verdicts([Comparison(1, "at 1", before, after)])
+
+
+def judged(key, typed):
+    try:
+        miss = key.judge(typed, 0.02)
+    except Unreadable:
+        return "refused"
+    return (miss.mistake or "wrong") if miss else "right"
+
+
+@pytest.mark.parametrize(
+    ("key", "typed", "expected"),
+    [
+        (Figure(8.4, Unit.NUMBER), "8", "right"),
+        (Figure(7.4, Unit.NUMBER), "7", "refused"),
+        (Figure(1860, Unit.NUMBER, is_rough=True), "2000", "right"),
+        (Figure(1860, Unit.NUMBER), "2000", "wrong"),
+        (Figure(2400, Unit.NUMBER, is_rough=True), "2000", "refused"),
+        (Figure(0.5, Unit.SHARE), "1/0", "refused"),
+        (Figure(0.044, Unit.SHARE), "4%", "right"),
+        (Figure(0.034, Unit.SHARE), "3%", "refused"),
+        (Figure(0.3, Unit.TIME_CHANGE, slack=0.013), "31.3%", "right"),
+        (Figure(0.3, Unit.TIME_CHANGE), "31.3%", "wrong"),
+        (Figure(30.0, Unit.NUMBER), "-30", "wrong"),
+        (Figure(0.3, Unit.SHARE), "130%", "wrong"),
+        (Figure(145, Unit.MILLISECONDS), "0.1450", "wrong-unit"),
+        (Figure(9212, Unit.COUNT), "9.213", "wrong"),
+        (Figure(9212, Unit.COUNT), "9212.01", "refused"),
+        (LETTER, "b) A", "refused"),
+        (LETTER, "b) A longer", "refused"),
+        (LETTER, "b) A lo", "right"),
+        (WORD, "no y axis shows it", "right"),
+        (RUNS, "3", "too-few"),
+        (RUNS, "3, 7", "too-many"),
+        (RUNS, "3, 6 (maybe 7)", "refused"),
+        (TWO, "higher, not confirmed, I think", "refused"),
+        (TWO, "higher x0, not confirmed", "refused"),
+        (TWO, "0 to 1: higher, 1 -> 2: not confirmed", "right"),
+        (TWO, "2: higher, not confirmed", "refused"),
+        (TWO, "1: lower, 1: higher, 2: not confirmed", "refused"),
+        (one(LOW, (120.5, 200, 900)), "not confirmed", "right"),
+        (one(LOW, (121, 200, 900)), "not confirmed", "missed-difference"),
+        (one(LOW[:2], HIGH), "higher", "too-few-seeds"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_key(key, typed, expected):
+    assert judged(key, typed) == expected
+
+
+@pytest.mark.parametrize(
+    ("after", "expected"),
+    [((1, 2, 99), "lower"), ((1, 2, 100), "not confirmed"), ((1, 2), "not confirmed")],
+)
+def test_a_fall_needs_three_seeds_a_side_and_a_gap(after, expected):
+    assert verdict(LOW, after) == expected
+
+
+@pytest.mark.parametrize(
+    ("key", "answers"),
+    [
+        (RUNS, ["6", "1, 2, 3, 4, 5, 6, 7, 8"]),
+        (TWO, ["higher, higher", "not confirmed, not confirmed"]),
+        (
+            Figure(5, Unit.COUNT, tuple(Trap(n, f"m{i}", "") for i, n in enumerate((5, 7, 7)))),
+            ["7"],
+        ),
+    ],
+)
+def test_the_wrong_answers_that_an_audit_tries(key, answers):
+    assert list(key.wrong_answers()) == answers
