@@ -8,6 +8,10 @@ class InputError(Exception):
         super().__init__(f"{source}, line {line}: {cause}" if line else f"{source}: {cause}")
 
 
+class NothingToRead(InputError):
+    """The file is missing or empty, so a person could make no more of it than we can."""
+
+
 def check_format(source: object, version: object, newest: int = 1) -> None:
     """Refuse a file that a later release wrote. Its reader reports any other fault."""
     if type(version) is int and version > newest:

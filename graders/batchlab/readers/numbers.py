@@ -52,14 +52,14 @@ class NotANumber(NumberError):
 # East Asian keyboards type full-width signs, and Arabic has a decimal mark of its own.
 _ASCII_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x066B: ord(".")}
 _GAPS = " '_\u00a0\u2009\u202f\u2019"
-_DIGITS = (
+DIGITS = (
     rf"(?:\d{{1,3}}(?:[{_GAPS}]\d{{3}}){{1,9}}(?!\d)|\d{{1,60}}|(?=\.\d))"
     r"(?:[.,]\d{1,60}){0,9}"
 )
 _WRAPPER = r"(?:(?:np|numpy|torch)\.)?(?:float\d*|u?int\d*|array|tensor|Decimal)\("
 _OPENING = rf"(?:[\s\"'`*~\u2248(\[]|{_WRAPPER}){{0,40}}"
 _VALUE = re.compile(
-    rf"{_OPENING}(?P<sign>[-+\u2212]?)(?P<digits>{_DIGITS})(?:\.?[eE](?P<exponent>[-+]?\d{{1,4}}))?"
+    rf"{_OPENING}(?P<sign>[-+\u2212]?)(?P<digits>{DIGITS})(?:\.?[eE](?P<exponent>[-+]?\d{{1,4}}))?"
     r"[)\]]?(?P<gap>[^\S\n]?)"
     r"(?P<unit>%|\u00d7|(?:/|[^\W\d]{1,30}(?: ?/ ?| per )?)[^\W\d]{0,30})?"
 )

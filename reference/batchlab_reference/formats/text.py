@@ -11,7 +11,7 @@ from typing import Any
 
 from charset_normalizer import from_bytes
 
-from batchlab_reference.errors import InputError
+from batchlab_reference.errors import InputError, NothingToRead
 
 MIB = 1 << 20
 
@@ -43,7 +43,7 @@ def read_bytes(path: Path, limit: int, name: str | None = None) -> bytes:
         with open(path, "rb") as file:
             return file.read(status.st_size)
     except FileNotFoundError:
-        raise InputError(name, "the file is missing.") from None
+        raise NothingToRead(name, "the file is missing.") from None
     except OSError as error:
         raise InputError(name, f"the file cannot be read ({error.strerror}).") from None
 
@@ -64,7 +64,7 @@ def decode(data: bytes, name: str) -> str:
     if _CONTROL.search(text):
         raise InputError(name, "the file is binary, not text. Save it as UTF-8 text.")
     if not text or text.isspace():
-        raise InputError(name, "the file is empty.")
+        raise NothingToRead(name, "the file is empty.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
