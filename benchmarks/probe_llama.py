@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from statistics import fmean
 
-from batchlab.tools import sweep_folder
+from batchlab.readers import manifest_folder
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "helpers"))
 import llama_server
@@ -36,7 +36,7 @@ def main():
     out = parser.parse_args().out
     sweep(out)
     of_runs, of_requests, loads = [], [], []
-    for entry in sweep_folder.read(out):
+    for entry in manifest_folder.read(out):
         run = json.loads((out / entry.file).read_bytes())
         theirs = run["batchlab"]["server_tpots_ms"]
         of_runs.append(abs(run["mean_tpot_ms"] / fmean(theirs) - 1))

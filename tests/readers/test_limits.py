@@ -14,11 +14,11 @@ from batchlab.intake.downloads import find_uploads
 from batchlab.marks import overrides
 from batchlab.marks.mark import Mark
 from batchlab.marks.report import Report, read_report
+from batchlab.readers import manifest_folder
 from batchlab.readers.documents import parse_document
 from batchlab.readers.numbers import Kind, parse_number
 from batchlab.readers.plain_yaml import YamlLimits
 from batchlab.reports import moodle, pages
-from batchlab.tools import sweep_folder
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats import streaming_logs
 from batchlab_reference.formats.gpu_probe import parse_probe
@@ -143,7 +143,7 @@ READERS = {
     "rubric.yaml": (RUBRIC, lambda p: parse_document(p.read_bytes(), str(p), "rubric")),
     "manifest.yaml": (
         "format: 1\nruns:\n- {file: a.json, seed: 1, rate: 2, settings: {budget: 8}}\n",
-        lambda p: sweep_folder.read(p.parent),
+        lambda p: manifest_folder.read(p.parent),
     ),
     "overrides.yaml": (
         "format: 1\noverrides:\n  7:\n    1: {points: 1, reason: late}\n",

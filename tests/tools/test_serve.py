@@ -11,8 +11,8 @@ import pytest
 import requests
 
 from batchlab import catalog
+from batchlab.course.candidates import api_key, read_roster
 from batchlab.course.settings import Course
-from batchlab.tools.candidates import api_key, read_roster
 from batchlab_reference.errors import InputError
 from support import batchlab, lay_out
 

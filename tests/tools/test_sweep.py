@@ -8,9 +8,8 @@ from filelock import SoftFileLock
 from typer.testing import CliRunner
 
 from batchlab.cli._app import build
-from batchlab.readers import manifest
+from batchlab.readers import manifest, manifest_folder
 from batchlab.readers.manifest import Entry
-from batchlab.tools import sweep_folder
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.recognition import read_any
 from batchlab_reference.formats.results import differences
@@ -77,12 +76,12 @@ def test_manifests_that_are_refused(entry, message):
 
 def test_adding_keeps_the_other_entries_and_the_comments(tmp_path):
     (tmp_path / manifest.NAME).write_text(TYPED)
-    first, _ = sweep_folder.read(tmp_path)
+    first, _ = manifest_folder.read(tmp_path)
     new = Entry("né: 1.json", 2, 1e-5, settings={"model": "a/b, c", "tag": "null", "x": None})
     changed = Entry("b.jsonl", 7, 2, run=2)
-    sweep_folder.add(tmp_path, new)
-    sweep_folder.add(tmp_path, changed)
-    assert sweep_folder.read(tmp_path) == (first, changed, new)
+    manifest_folder.add(tmp_path, new)
+    manifest_folder.add(tmp_path, changed)
+    assert manifest_folder.read(tmp_path) == (first, changed, new)
     text = (tmp_path / manifest.NAME).read_text()
     assert text.startswith(TYPED[: TYPED.index("- {")])
     assert text.endswith("# The end.\n")
@@ -90,34 +89,34 @@ def test_adding_keeps_the_other_entries_and_the_comments(tmp_path):
 
 def test_replacing_an_entry_keeps_the_comment_on_the_next(tmp_path):
     (tmp_path / manifest.NAME).write_text(TYPED)
-    sweep_folder.add(tmp_path, Entry("runs/a.json", 9, 1, settings={"a": 1}))
-    assert sweep_folder.read(tmp_path)[0].seed == 9
+    manifest_folder.add(tmp_path, Entry("runs/a.json", 9, 1, settings={"a": 1}))
+    assert manifest_folder.read(tmp_path)[0].seed == 9
     assert (tmp_path / manifest.NAME).read_text().endswith(TYPED[TYPED.index("# This one") :])
 
 
 def test_adding_to_a_manifest_with_comments_and_no_runs(tmp_path):
     (tmp_path / manifest.NAME).write_text("# Mine.\nformat: 1\nruns:\n")
-    sweep_folder.add(tmp_path, entry := Entry("a", 0, 0.5))
+    manifest_folder.add(tmp_path, entry := Entry("a", 0, 0.5))
     assert (tmp_path / manifest.NAME).read_bytes() == b"# Mine.\n" + manifest.dump([entry])
 
 
 def test_a_lock_that_is_held_is_named(tmp_path):
     held = SoftFileLock(tmp_path / ".manifest.yaml.lock")
     with held, ThreadPoolExecutor(1) as pool, pytest.raises(InputError, match="holds this lock"):
-        pool.submit(sweep_folder.add, tmp_path, Entry("a", 0, 1), wait_s=0).result()
+        pool.submit(manifest_folder.add, tmp_path, Entry("a", 0, 1), wait_s=0).result()
 
 
 def test_adding_to_a_manifest_on_one_line(tmp_path):
     (tmp_path / manifest.NAME).write_text("{format: 1, runs: [{file: a, seed: 0, rate: 1}]}")
-    sweep_folder.add(tmp_path, Entry("b", 1, 1))
-    assert sweep_folder.read(tmp_path) == (Entry("a", 0, 1), Entry("b", 1, 1))
+    manifest_folder.add(tmp_path, Entry("b", 1, 1))
+    assert manifest_folder.read(tmp_path) == (Entry("a", 0, 1), Entry("b", 1, 1))
 
 
 def test_writers_at_the_same_time_lose_nothing(tmp_path):
     entries = {Entry(f"{seed}.json", seed, 1) for seed in range(8)}
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda entry: sweep_folder.add(tmp_path / "new", entry), entries))
-    assert set(sweep_folder.read(tmp_path / "new")) == entries
+        list(pool.map(lambda entry: manifest_folder.add(tmp_path / "new", entry), entries))
+    assert set(manifest_folder.read(tmp_path / "new")) == entries
     assert [path.name for path in (tmp_path / "new").iterdir()] == [manifest.NAME]
 
 
@@ -136,7 +135,7 @@ def test_lengths_cover_their_range_and_follow_the_seed_alone():
 @pytest.mark.parametrize("load", ["--rates=1,inf", "--concurrency=1,8"])
 def test_every_run_is_listed_and_can_be_repeated_from_its_file(tmp_path, load):
     printed = sweep(tmp_path, load, "--vary=max-num-batched-tokens=2048,16384", "--first-seed=5")
-    entries = sweep_folder.read(tmp_path)
+    entries = manifest_folder.read(tmp_path)
     assert conforms(yaml.safe_load((tmp_path / manifest.NAME).read_text()), "manifest")
     assert len(entries) == len(list(tmp_path.glob("*.json"))) == 12
     ttfts = []
@@ -155,7 +154,7 @@ def test_every_run_is_listed_and_can_be_repeated_from_its_file(tmp_path, load):
 
 def test_the_detail_bears_out_the_summary(tmp_path):
     sweep(tmp_path, "--rates=4", "--seeds=1", "--detailed", "--kv-tokens=9000")
-    (run,) = read_any(tmp_path / sweep_folder.read(tmp_path)[0].file).runs
+    (run,) = read_any(tmp_path / manifest_folder.read(tmp_path)[0].file).runs
     assert not list(differences(run.saved, run.recomputed))
     assert "simulated, not measured" in run.warnings[0]
 
@@ -163,7 +162,7 @@ def test_the_detail_bears_out_the_summary(tmp_path):
 def test_a_sweep_adds_to_a_folder_and_replaces_only_the_same_run(tmp_path):
     sweep(tmp_path, "--rates=1", "--seeds=1")
     sweep(tmp_path, "--rates=1", "--seeds=1", "--vary=static=false,true")
-    assert [entry.settings["static"] for entry in sweep_folder.read(tmp_path)] == [False, True]
+    assert [entry.settings["static"] for entry in manifest_folder.read(tmp_path)] == [False, True]
     before = contents(tmp_path)
     with pytest.raises(InputError, match="with these inputs"):
         sweep(tmp_path, "--rates=2,1", "--output-tokens=9")

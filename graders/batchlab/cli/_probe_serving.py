@@ -18,9 +18,9 @@ from batchlab.cli._options import option
 from batchlab.core.storage import write_atomically
 from batchlab.core.text import printable
 from batchlab.kit.measurements.sweep_files import result_json
-from batchlab.readers import manifest
+from batchlab.readers import manifest, manifest_folder
 from batchlab.readers.manifest import Scalar
-from batchlab.tools import probe_runs, sweep_folder
+from batchlab.tools import probe_runs
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.source import Source
 from batchlab_reference.formats.traces import read_workload
@@ -78,7 +78,7 @@ def command(
     lengths, origin = _lengths(workload, prompt_tokens, output_tokens, requests, drawn)
     # Seed by seed, so that a server's drift is not mistaken for an effect of the load.
     plan = {probe_runs.entry(settings, load, seed): load for seed in drawn for load in loads}
-    sweep_folder.read(out)
+    manifest_folder.read(out)
     advice = "Tell the runs apart with --setting or --first-seed"
     shared.check_probe_outputs([out / entry.file for entry in plan], plot, workload, force, advice)
 
@@ -90,7 +90,7 @@ def command(
         inputs = {"seed": entry.seed, "settings": settings, **origin}
         runs[entry] = result = serving_result.document(server, asked, load, traffic, inputs)
         write_atomically(out / entry.file, result_json(result))
-        sweep_folder.add(out, entry)
+        manifest_folder.add(out, entry)
         done = f"{result['completed']:,} of {len(asked):,} requests in {result['duration']:,.1f} s"
         print(f"{entry.file}: {done}", flush=True)
 

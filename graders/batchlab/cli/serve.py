@@ -8,8 +8,9 @@ from batchlab import catalog
 from batchlab.cli import _engine as shared
 from batchlab.cli._options import CourseFolder, Student, flag, option
 from batchlab.core.text import printable
+from batchlab.course import candidates
 from batchlab.course.settings import SECRET, load_course
-from batchlab.tools import candidates, server_process, simulation_profile
+from batchlab.tools import server_process, simulation_profile
 from batchlab_reference.errors import InputError
 from batchlab_reference.server.app import hidden_servers, open_server
 from batchlab_reference.server.live import LiveEngine

@@ -13,8 +13,8 @@ from batchlab.cli._engine import count
 from batchlab.cli._options import option
 from batchlab.core.storage import check_outputs, write_atomically
 from batchlab.kit.measurements.sweep_files import entry, file_name, result_json
-from batchlab.readers import manifest
-from batchlab.tools import simulation_profile, sweep_folder
+from batchlab.readers import manifest, manifest_folder
+from batchlab.tools import simulation_profile
 from batchlab.tools import simulation_sweep as sweep
 from batchlab_reference.errors import InputError
 from batchlab_reference.simulator.result import MOST_DETAILED_TOKENS
@@ -69,7 +69,7 @@ def command(
         cause = f"a request of {lengths[0][1]:,} + {lengths[1][1]:,} tokens could never fit."
         raise InputError("--kv-tokens", cause)
 
-    sweep_folder.read(out)
+    manifest_folder.read(out)
     outputs = [(out / file_name(one), partial(sweep.is_result_of, one)) for one in points]
     advice = "It was not made with these inputs. Choose another folder"
     check_outputs(outputs, force=force, inputs=[profile], advice=advice)
@@ -83,7 +83,7 @@ def command(
     finally:
         # An interrupted sweep still lists the runs that it saved.
         if runs:
-            sweep_folder.add(out, *map(entry, runs))
+            manifest_folder.add(out, *map(entry, runs))
 
     used = profile or "the default, which is illustrative"
     print(f"Simulated {len(runs):,} runs of {requests:,} requests. Profile: {used}.")

@@ -7,8 +7,8 @@ import pytest
 
 import llama_server
 from batchlab import cli
-from batchlab.readers import manifest
-from batchlab.tools import probe_runs, sweep_folder
+from batchlab.readers import manifest, manifest_folder
+from batchlab.tools import probe_runs
 from batchlab_reference.formats.recognition import read_any
 from batchlab_reference.formats.results import differences
 from batchlab_reference.probes import serving, serving_result
@@ -37,7 +37,7 @@ def probe(tmp_path, monkeypatch, capsys):
 
 
 def results(folder):
-    found = [json.loads((folder / one.file).read_text()) for one in sweep_folder.read(folder)]
+    found = [json.loads((folder / one.file).read_text()) for one in manifest_folder.read(folder)]
     assert all(conforms(one, "serving_probe") for one in found)
     return found
 
@@ -63,7 +63,7 @@ def test_several_calls_build_one_sweep(probe, tmp_path):
         assert (code, contents(tmp_path), len(server.seen)) == (2, before, sent)
         assert "--setting or --first-seed" in said
         assert probe(server.url, *options, "--force", f"--plot={tmp_path}/a.svg")[0] == 0
-    entries = sweep_folder.read(tmp_path)
+    entries = manifest_folder.read(tmp_path)
     assert len(entries) == len(results(tmp_path)) == 8
     name = "max-num-batched-tokens-128_rate-500_seed-0.json"
     settings = {"max_num_batched_tokens": 128}
