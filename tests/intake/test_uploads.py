@@ -153,6 +153,26 @@ def test_gradescope(tmp_path):
     assert all(work_in(upload)[0] == WORK for upload in uploads.values())
 
 
+def test_gradescopes_past_results_may_hold_any_yaml(tmp_path):
+    metadata = (
+        "submission_1:\n  :history:\n  - :submitters: &1\n    - :sid: '7'\n"
+        f"    :results: !ruby/hash:Hash {{Key: 1, key: {'[' * 50}{']' * 50}}}\n"
+        "  :submitters: *1\n  :created_at: '2026-01-01T10:00:00Z'\n"
+    )
+    _, uploads = found(tmp_path, {"submission_metadata.yml": metadata})
+    assert {id: upload.receipt.time.hour for id, upload in uploads.items()} == {"7": 10}
+
+
+@pytest.mark.parametrize(
+    ("record", "words"),
+    [("[" * 100_000, "nested too deeply"), ("[a}", "not valid YAML")],
+    ids=["deep", "torn"],
+)
+def test_gradescopes_damaged_metadata_is_refused_at_its_line(tmp_path, record, words):
+    with pytest.raises(InputError, match=f"metadata.yml, line 2: .*{words}"):
+        found(tmp_path, {"submission_metadata.yml": f"submission_1:\n  :results: {record}\n"})
+
+
 def test_canvas(tmp_path):
     own = {"sim-2.py": b"x = 1", "step-5.py": b"import sim", "step-6.py": b"step = 6"}
     resent = {name.replace(".py", "-1.py"): data for name, data in WORK.items()} | own

@@ -53,7 +53,8 @@ def mismatch(
         cause = _scores_more(f"It was started with the id {student}.", others, result, score_as)
     else:
         cause = "" if assignment.course.is_exam else _unrecorded(upload, student, result, score_as)
-    if not cause and any(STARTED_FOR_ANOTHER in s.message + (s.detail or "") for s in result.steps):
+    # A sheet of answers names its case. In other files, this mistake may be only a typing error.
+    if not cause and answers.NAME in assignment.lab.files and _seems_another_variants(result):
         return f"{answers.NAME}: {STARTED_FOR_ANOTHER}"
     return cause
 
@@ -83,13 +84,16 @@ def _unrecorded(upload: Upload, student: str | None, result: Result, score_as: _
     cause = f"It has no {NAME} to tell its variant, and was graded"
     if not student:
         # Grading twice is slow, so only where a result looks like another workload's.
-        suspect = any(step.mistake == OTHER_VARIANT for step in result.steps)
-        ids = [upload.variant] if suspect else []
+        ids = [upload.variant] if _seems_another_variants(result) else []
         return _scores_more(f"{cause} without --variants.", ids, result, score_as)
     cause += f" on that of {student}."
     if ID not in (kinds := upload.receipt.ids.keys()) and kinds & {CANVAS, MOODLE}:
         return f"{cause} Students never see that number, so give the course a roster."
     return _scores_more(cause, [id for id in upload.other_ids if id != student], result, score_as)
+
+
+def _seems_another_variants(result: Result) -> bool:
+    return any(step.mistake == OTHER_VARIANT for step in result.steps)
 
 
 def _scores_more(cause: str, ids: Sequence[str], result: Result, score_as: _Score) -> str:

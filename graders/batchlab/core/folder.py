@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from batchlab.core.text import near_miss, printable
-from batchlab_reference.errors import InputError
+from batchlab_reference.errors import InputError, NothingToRead
 from batchlab_reference.formats.text import MIB, decode, read_bytes
 
 MAX_RESULT_BYTES = MIB
@@ -49,7 +49,7 @@ class Folder:
         limit = limit or MAX_FILE_BYTES
         saved = self.find(name)
         if saved is None:
-            raise InputError(name, f"the file is missing.{self.whereabouts(name)}")
+            raise NothingToRead(name, f"the file is missing.{self.whereabouts(name)}")
         if (data := self.contents.get(saved)) is not None and len(data) <= limit:
             return data
         if not self._inside(self.path / saved):

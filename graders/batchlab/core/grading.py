@@ -7,10 +7,10 @@ from typing import Any
 from batchlab.core.errors import describe
 from batchlab.core.folder import left_out_notes
 from batchlab.core.lab import Chart, Lab
-from batchlab.core.result import BROKEN_UPLOAD, Result, Status, StepResult
+from batchlab.core.result import BROKEN_UPLOAD, UNREADABLE_FILE, Result, Status, StepResult
 from batchlab.core.rules import Blocked, Evidence, Failed, Finding, Step
 from batchlab.core.task import Task
-from batchlab_reference.errors import InputError
+from batchlab_reference.errors import InputError, NothingToRead
 
 _IN_AN_EXAM = {
     Status.PASSED: "Your examiner has a note on this step.",
@@ -105,11 +105,12 @@ def _stopped(step: Step, task: Task, stop: Exception, rule: str | None = None) -
         evidence, mistake = stop.evidence, stop.mistake
         message += f" Expected: {stop.expected}." if task.show_expected and stop.expected else ""
     elif isinstance(stop, InputError):
-        mistake = "unreadable-file"
+        mistake = UNREADABLE_FILE
     elif isinstance(stop, Blocked):
         status = Status.BLOCKED
     else:
         status, cause = Status.ERROR, describe(stop)
         message = f"batchlab could not judge this step, which says nothing about your work: {cause}"
     worth = task.rubric.points[step.number]
-    return StepResult(step.number, step.title, status, 0, worth, evidence, message, rule, mistake)
+    stopped = StepResult(*step[:2], status, 0, worth, evidence, message, rule, mistake)
+    return replace(stopped, nothing_to_read=isinstance(stop, NothingToRead))

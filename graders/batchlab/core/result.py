@@ -9,6 +9,7 @@ from batchlab.core.task import RubricName, Sandbox
 
 BROKEN_UPLOAD = "broken-upload"
 """The mistake on every step of an upload that could not be opened."""
+UNREADABLE_FILE = "unreadable-file"
 
 
 class Status(StrEnum):
@@ -34,6 +35,8 @@ class StepResult:
     """Whether the step passed, and its points wait for a person."""
     detail: str | None = None
     """In an exam, the message that the candidate must not see."""
+    nothing_to_read: bool = False
+    """Whether it failed for a missing or empty file, of which a person could make no more."""
 
     @property
     def is_unverified(self) -> bool:

@@ -14,7 +14,7 @@ from batchlab.core.rules import Evidence, Failed
 from batchlab.core.script_run import SHELL_SCRIPT, ScriptRun
 from batchlab.core.task import RubricName, Task
 from batchlab.core.text import printable
-from batchlab_reference.errors import InputError
+from batchlab_reference.errors import InputError, NothingToRead
 from batchlab_reference.formats.text import decode
 
 if TYPE_CHECKING:
@@ -57,13 +57,13 @@ class Submission(Generic[W]):
     def read(self, path: str, advice: str = "") -> bytes:
         if saved := self.find(path):
             return self.files[saved]
-        raise InputError(path, self._absence(path, advice))
+        raise self._absence(path, advice)
 
     def text(self, path: str) -> str:
         return decode(self.read(path), path)
 
-    def _absence(self, path: str, advice: str) -> str:
-        return f"the file is missing. {advice}".rstrip()
+    def _absence(self, path: str, advice: str) -> InputError:
+        return NothingToRead(path, f"the file is missing. {advice}".rstrip())
 
 
 class Work(Submission[W]):
@@ -125,13 +125,12 @@ class Work(Submission[W]):
         files = {name: data for name, data in self.files.items() if name.lower() not in left_out}
         others = [name for name in files if name.endswith(".py")]
         files |= {script: self.read(script), self.lab.input_name: workload}
-        return self.replay(files, workload, first=[script], results=self.lab.results, skip=others)[
-            0
-        ]
+        runs = self.replay(files, workload, first=[script], results=self.lab.results, skip=others)
+        return runs[0]
 
-    def _absence(self, path: str, advice: str) -> str:
+    def _absence(self, path: str, advice: str) -> InputError:
         if cause := self.folder.left_out.get(path):
-            return f"the file was left out as {cause}."
+            return InputError(path, f"the file was left out as {cause}.")
         hint = "" if "/" in path else self.folder.whereabouts(path).strip()
         return super()._absence(path, hint or advice)
 

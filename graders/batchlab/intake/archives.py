@@ -1,5 +1,6 @@
 """Unpacking zip and tar files. Only regular files come out, and only under the destination."""
 
+import bz2
 import errno
 import gzip
 import io
@@ -14,12 +15,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from batchlab.core.folder import ENVIRONMENT_MARKS, MAX_FILE_BYTES, MAX_FILES, installed, is_junk
 from batchlab.core.text import printable
-from batchlab.intake import tars
-from batchlab.intake.tars import TooLarge
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB
 
@@ -51,9 +50,20 @@ _DAMAGE = (
     *(EOFError, ValueError, NotImplementedError, OverflowError, RecursionError),
 )
 _UTF8_NAME, _ENCRYPTED = 0x800, 0x1
-
+_OPENERS: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZ": bz2.open,
+    b"\xfd7": lzma.open,
+}
+_EXTENDED = (b"x", b"g", b"X", b"L", b"K")
+"""The types of a tar's headers that hold a long name or other fields."""
+_SMALL_HEADER, _LARGEST_HEADER, _GLOBAL_FIELDS = 1024, 32 * 1024, 20
 
 _Parts = tuple[str, ...]
+
+
+class _TooLarge(Exception):
+    """Its text goes on from "the archive"."""
 
 
 class _Member(NamedTuple):
@@ -70,7 +80,7 @@ class _Indexed(io.BufferedReader):
 
     def read(self, size: int | None = -1, /) -> bytes:
         if self.most and size and size > self.most:
-            raise TooLarge(f"lists too many files (the list's limit is {self.most / MIB:g} MiB)")
+            raise _TooLarge(f"lists too many files (the list's limit is {self.most / MIB:g} MiB)")
         return super().read(size)
 
 
@@ -85,18 +95,13 @@ def unpack(archive: Path, destination: Path, allowed: Allowance, name: str) -> l
         for member in _members(archive, allowed, name):
             parts = _parts(member.name)
             fits = 0 < len(parts) <= _MAX_DEPTH and all(_is_file_name(part) for part in parts)
-            if (
-                _escapes(member.name)
-                or not fits
-                or not member.open
-                or not (stream := member.open())
-            ):
+            if _escapes(member.name) or not (fits and member.open and (stream := member.open())):
                 left_out.append(member.name)
                 continue
             with stream:
                 if not put(destination.joinpath(*parts), _pieces(stream, allowed.file_bytes + 1)):
                     left_out.append(member.name)
-    except TooLarge as excess:
+    except _TooLarge as excess:
         raise InputError(name, f"the archive {excess}.") from None
     except (*_DAMAGE, OSError) as error:
         # An error number means our disk failed, except for a seek that the archive asked for.
@@ -132,7 +137,7 @@ def _wanted(members: Iterable[_Member], allowed: Allowance) -> list[_Member]:
             shares["/".join(parts[:-1][:2]) or "its top folder"] += 1 if too_many else size
         limit = f"{allowed.files:,} files" if too_many else f"{allowed.unpacked_bytes // MIB:,} MiB"
         fullest = printable(shares.most_common(1)[0][0])[:80]
-        raise TooLarge(f"unpacks to more than {limit}. The largest share is in {fullest}")
+        raise _TooLarge(f"unpacks to more than {limit}. The largest share is in {fullest}")
     return [member for member, _ in found]
 
 
@@ -183,8 +188,13 @@ def _members(archive: Path, allowed: Allowance, name: str) -> Iterator[_Member]:
         raise InputError(name, "RAR and 7z archives are not read. Send a zip or tar file.")
     if not start.startswith(b"PK"):
         room = max(allowed.unpacked_bytes, _ENVIRONMENT_GROWTH * archive.stat().st_size)
-        with tars.opened(archive, room, allowed.headers) as tar:
-            yield from _wanted(_tar_members(tar), allowed)
+        with _OPENERS.get(start[:2], open)(archive, "rb") as stream:
+            # A tar has no list of members. Reading it through gives its size, and its checksum.
+            while stream.read(MIB):
+                if stream.tell() > room:
+                    raise _TooLarge(f"unpacks to more than {room // MIB:,} MiB")
+            stream.seek(0)
+            yield from _wanted(_tar_members(stream, allowed.headers), allowed)
         return
     with _Indexed(io.FileIO(archive)) as indexed:
         indexed.most = allowed.index_bytes
@@ -210,9 +220,36 @@ def _zip_members(packed: zipfile.ZipFile, name: str) -> Iterator[_Member]:
         yield _Member(filename, info.file_size, None if is_link else partial(packed.open, info))
 
 
-def _tar_members(packed: tarfile.TarFile) -> Iterator[_Member]:
-    for info in packed.getmembers():
+def _tar_members(stream: IO[bytes], most_headers: int) -> Iterator[_Member]:
+    packed = tarfile.TarFile(fileobj=stream, tarinfo=_bounded_headers(most_headers))
+    for info in packed:
+        if info.size < 0:
+            raise tarfile.ReadError
         if not info.isdir():
             is_plain = info.isreg() and not info.issparse()
             opener = partial(packed.extractfile, info) if is_plain else None
             yield _Member(info.name, info.size, opener)
+    # tarfile takes a damaged or missing header for the end, which is a block of zeros.
+    stream.seek(packed.offset)
+    if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+        raise tarfile.ReadError
+
+
+def _bounded_headers(most: int) -> type[tarfile.TarInfo]:
+    """tarfile reads an extended header whole, and before 3.11.10 takes quadratic time over it."""
+    count = work = 0
+
+    class Header(tarfile.TarInfo):
+        def _proc_member(self, archive: tarfile.TarFile) -> Any:
+            nonlocal count, work
+            if (count := count + 1) > most:
+                raise _TooLarge(f"lists more than {most:,} files and folders")
+            if self.type in _EXTENDED and self.size > _SMALL_HEADER:
+                work += self.size**2
+            # The global fields are copied into every later member.
+            too_much = work > _LARGEST_HEADER**2 or len(archive.pax_headers) > _GLOBAL_FIELDS
+            if self.size < 0 or too_much:
+                raise tarfile.ReadError
+            return super()._proc_member(archive)  # type: ignore[misc]
+
+    return Header

@@ -6,9 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
-from itertools import islice, zip_longest
+from itertools import takewhile
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 from batchlab.core.folder import is_junk
 from batchlab.course.roster import CANVAS, EMAIL, MOODLE, SIS
@@ -17,8 +19,6 @@ from batchlab.intake.expected_files import numbered
 from batchlab.intake.receipt import ANONYMOUS, ATTACHED_AS, ATTACHMENT, OWNER, Receipt
 from batchlab.intake.repositories import git_folder
 from batchlab.intake.uploads import Upload
-from batchlab.readers import plain_yaml
-from batchlab.readers.plain_yaml import YamlLimits
 from batchlab.readers.times import parse_time
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, decode, read_bytes
@@ -26,14 +26,12 @@ from batchlab_reference.formats.text import MIB, decode, read_bytes
 _METADATA = "submission_metadata.yml"
 _MAX_METADATA_BYTES = 512 * MIB
 _MAX_RECORDS = 100_000
-_RECORD = re.compile(r"""^["']?(submission_\d{1,20})["']? *+:""", re.MULTILINE)
-_SUBMITTERS = re.compile(
-    r"""^( ++)["']?:?submitters["']? *+:.*+(?:\n(?:\1[ -].*+| *+#.*+| *+$))*+""", re.MULTILINE
-)
+_MAX_DEPTH = 200
+_READ = {"submitters", "created_at", "name", "sid", "email"}
+"""The rest of the metadata is every past result, which can be huge."""
 _CANVAS = re.compile(r"(.+?)(_LATE|_late)?_(\d+)_(?:(\d+)_(.+)|((?:text|link)\.html))")
 _ANONYMOUS = re.compile(r"()(LATE_)?anon_([A-Za-z0-9]{5})_(?:(\d+)_(.+)|((?:text|link)\.html))")
 _MOODLE = re.compile(r"(.*?)(?:_(\d+))?_assignsubmission_[a-z]+_?(.*)")
-_CREATED = r"""["']?:?created_at["']? *+: *+["']?([^"'\n#]{1,60})"""
 _HIDDEN = "Canvas hides whose this is. Turn off anonymous grading, and download it again."
 _NO_GROUP = "Moodle files this under no group. Rename its folder to the student's id."
 
@@ -191,15 +189,11 @@ def _gradescope(entries: list[Path]) -> list[Upload]:
     if _METADATA not in by_name:
         return []
     path, uploads = by_name[_METADATA], []
-    text = decode(read_bytes(path, _MAX_METADATA_BYTES), str(path))
-    starts = list(islice(_RECORD.finditer(text), _MAX_RECORDS + 1))
-    if len(starts) > _MAX_RECORDS:
-        raise InputError(path, f"the file lists over {_MAX_RECORDS:,} submissions.")
-    # Each record is parsed alone, as the file holds every past result and can be huge.
-    for start, after in zip_longest(starts, starts[1:]):
-        folder = start[1]
-        record = text[start.end() : after and after.start()]
-        people, time = _submitters(record, path, folder), _created(record)
+    for folder, record in _metadata(path).items():
+        people, time = _submitters(record, path, folder), None
+        if isinstance(created := record.get("created_at"), str):
+            with suppress(ValueError):
+                time = parse_time(created, None)
         ids = [_clean(gradescope_id(person) or folder) for person in people]
         parts = ((folder, by_name[folder]),) if folder in by_name else ()
         notes, first = (f"A group's upload: {', '.join(sorted(ids))}.",) * (len(ids) > 1), min(ids)
@@ -225,30 +219,50 @@ def _known_by(person: dict[str, str]) -> dict[str, str]:
     return {kind: _clean(str(person[key])) for kind, key in keys.items() if person.get(key)}
 
 
-def _created(record: str) -> datetime | None:
-    """The submission's own time. Those of its earlier attempts stand deeper."""
-    block = _SUBMITTERS.search(record)
-    found = block and re.search(f"(?m)^{block[1]}{_CREATED}", record)
-    with suppress(ValueError):
-        return parse_time(found[1], None) if found else None
-    return None
+def _metadata(path: Path) -> dict[str, Any]:
+    """Ruby writes it, with tags, aliases and depths that a person's YAML may not have."""
+    # Gradescope may end a record with `...`, and begin no new document after it.
+    text = re.sub(r"(?m)^\.\.\.$", "", decode(read_bytes(path, _MAX_METADATA_BYTES), str(path)))
+    events, anchors = yaml.parse(text, yaml.CBaseLoader), dict[str | None, Any]()
+
+    def value(event: Any, depth: int) -> Any:
+        """Every value stays text, so an id of 007 stays 007."""
+        if depth > _MAX_DEPTH:
+            raise InputError(path, "this is nested too deeply.", event.start_mark.line + 1)
+        if isinstance(event, yaml.AliasEvent):
+            return anchors.get(event.anchor)
+        if isinstance(event, yaml.ScalarEvent):
+            found: Any = event.value if event.style or event.value not in ("~", "null") else ""
+        else:
+            inside = takewhile(lambda one: not isinstance(one, yaml.CollectionEndEvent), events)
+            found = [value(one, depth + 1) for one in inside]
+        if isinstance(event, yaml.MappingStartEvent):
+            keys = (key.lstrip(":") if isinstance(key, str) else "" for key in found[::2])
+            pairs = zip(keys, found[1::2], strict=True)
+            found = {key: own for key, own in pairs if not depth or key in _READ}
+        anchors[event.anchor] = found
+        return found
+
+    try:
+        tops = [value(event, 0) for event in events if isinstance(event, yaml.MappingStartEvent)]
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = "this is not valid YAML. Export the submissions again."
+        raise InputError(path, cause, mark and mark.line + 1) from None
+    records = {key: top[key] for top in tops for key in top if key.startswith("submission_")}
+    if len(records) > _MAX_RECORDS:
+        raise InputError(path, f"the file lists over {_MAX_RECORDS:,} submissions.")
+    return records
 
 
-def _submitters(record: str, path: Path, folder: str) -> list[dict[str, str]]:
-    block = _SUBMITTERS.search(record)
-    people = None
-    if block and len(block[0]) <= MIB:
-        with suppress(InputError, AttributeError, ValueError):
-            # Every value stays text, so an id of 007 stays 007.
-            (people,) = plain_yaml.load(block[0], folder, YamlLimits(), typed=False)[0].values()
-            people = people or [{}]
+def _submitters(record: Any, path: Path, folder: str) -> list[dict[str, str]]:
+    match record:
+        case {"submitters": "" | []}:
+            return [{}]
+        case {"submitters": [*people]} if all(isinstance(one, dict) for one in people):
+            return [{key: one[key] for key in one if isinstance(one[key], str)} for one in people]
     # The folder's name is no stand-in: it would pick another variant, and match no gradebook.
-    if not isinstance(people, list) or not all(isinstance(person, dict) for person in people):
-        raise InputError(path, f"the submitters of {folder} cannot be read.")
-    return [
-        {key.lstrip(":"): value for key, value in person.items() if isinstance(value, str)}
-        for person in people
-    ]
+    raise InputError(path, f"the submitters of {folder} cannot be read.")
 
 
 def with_distinct_ids(uploads: list[Upload]) -> list[Upload]:

@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from batchlab.core.result import Status
+from batchlab.core.result import UNREADABLE_FILE, Status
 from batchlab.core.rules import Evidence
 from batchlab.marks.mark import SCORE, UNREADABLE_ANSWER, Mark, StepMark
 from batchlab.marks.report import Report, SimilarGroup
-
-_NOTHING_TO_READ = ("the file is missing", "the file is empty")
 
 
 class Doubt(StrEnum):
@@ -93,7 +91,6 @@ def _doubt(step: StepMark) -> Doubt | None:
         return Doubt.WITHHELD
     if step.status is Status.PASSED and step.evidence is Evidence.UNVERIFIED:
         return Doubt.UNVERIFIED
-    absent = any(words in (step.detail or step.message) for words in _NOTHING_TO_READ)
-    if step.mistake == UNREADABLE_ANSWER or (step.mistake == "unreadable-file" and not absent):
+    if step.mistake in (UNREADABLE_ANSWER, UNREADABLE_FILE) and not step.nothing_to_read:
         return Doubt.UNREADABLE
     return Doubt.OVERRIDDEN if step.override else None

@@ -23,7 +23,7 @@ REPORT = "report.json"
 _LEFT_OUT_IF_UNSET = (
     *("name", "stale", "upload", "to_read", "settled", "lapsed", "doubts", "ids", "missing"),
     *("handed_in", "commit", "adjustments", "late"),
-    *("override", "outdated", "unconfirmed", "withheld", "detail"),
+    *("override", "outdated", "unconfirmed", "withheld", "detail", "nothing_to_read"),
 )
 # The schema does not require these, and no export uses them.
 _OPTIONAL = {"rubric": "lab", "workload": "", "sandbox": "redirect"}
