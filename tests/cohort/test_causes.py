@@ -7,7 +7,7 @@ import pytest
 from batchlab.marks import queue
 from batchlab.marks.report import read_report
 from reviewing import grade, hand_in
-from support import batchlab, entries, lay_out
+from support import batchlab, lay_out
 
 
 def test_only_a_file_with_something_in_it_is_queued_as_unreadable(tmp_path):
@@ -30,6 +30,6 @@ def test_only_a_sheet_of_answers_proves_another_variant(tmp_path, lab, held):
     lay_out(work, {"batchlab.json": (tmp_path / "ada/batchlab.json").read_bytes()})
     options = ("--variants", "--out=marks", "--jobs=1", "--allow-unisolated")
     batchlab("grade", "up", f"--lab={lab}", *options, cwd=tmp_path)
-    mark = entries(tmp_path / "marks")["ada"]
-    assert "stale-or-other-variant" in [step["mistake"] for step in mark["steps"]]
-    assert ("variant" in mark.get("doubts", ())) == held
+    (mark,) = read_report(tmp_path / "marks/report.json").submissions
+    assert "stale-or-other-variant" in [step.mistake for step in mark.steps]
+    assert ("variant" in mark.open_doubts) == held

@@ -1,6 +1,6 @@
 """Write a grader or a gradebook for a course platform."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -19,14 +19,12 @@ from batchlab.cli._options import (
     option,
 )
 from batchlab.cohort import snapshot
-from batchlab.core.result import tidy
 from batchlab.core.storage import write_files, write_folder
 from batchlab.core.text import printable
 from batchlab.course.settings import load_course
 from batchlab.marks import final, overrides, queue
-from batchlab.marks.mark import Mark
 from batchlab.marks.report import Report
-from batchlab.reports import canvas, feedback_zips, moodle
+from batchlab.reports import canvas, moodle, zips
 
 _REPORT = "For Canvas or Moodle, export this report.json, or the one in this folder."
 _OUT_OF = "Scale the scores to what the assignment is worth in Canvas."
@@ -77,10 +75,10 @@ def command(
         ready, pages = replace(whole, submissions=marks), b""
         if platform is Platform.MOODLE and worksheet:
             data, unplaced, participants = moodle.filled(ready, worksheet, grade_column)
-            pages = feedback_zips.for_moodle(participants, folder) if feedback else b""
+            pages = zips.feedback_for_moodle(participants, folder) if feedback else b""
         else:
-            data, unplaced = _for_canvas(whole, marks, title, out_of)
-            pages, unsent = feedback_zips.for_canvas(marks, folder) if feedback else (b"", [])
+            data, unplaced = canvas.for_lab(whole, marks, title, out_of)
+            pages, unsent = zips.feedback_for_canvas(marks, folder) if feedback else (b"", [])
             unplaced += unsent
         files = [(out, data), *([(feedback, pages)] if feedback else [])]
         write_files(files, force=force)
@@ -108,33 +106,6 @@ def command(
         else "The course has no secret."
     )
     print(f"Wrote {out}. {secrecy}")
-
-
-def _for_canvas(
-    report: Report, marks: Sequence[Mark], title: str | None, out_of: float | None
-) -> tuple[bytes, list[str]]:
-    title = title or report.submissions[0].lab
-    most, warnings = max(mark.max_score for mark in report.submissions), []
-    known = canvas.known_column(title, report.cohort.canvas_points if report.cohort else {})
-    column = known or canvas.Column(title, most)
-    if out_of:
-        column = column._replace(out_of=tidy(out_of))
-    elif not known:
-        warnings.append(
-            f"The scores are out of {most}, and Canvas does not rescale them. If {title!r} is "
-            "worth other points there, pass --out-of."
-        )
-    if lowered := sum(mark.score < mark.before_penalty for mark in marks):
-        warnings.append(
-            f"Scores that include a late penalty: {lowered}. If Canvas deducts its own, set "
-            "`platform_deducts: true` under `late` in course.yaml, and grade again."
-        )
-    rows = [
-        canvas.Row(m.id, m.name, report.ids_of(m), [column.scaled(m.score, m.max_score)])
-        for m in marks
-    ]
-    data, unknown = canvas.gradebook([column], rows)
-    return data, [*unknown, *warnings]
 
 
 def _left_to_do(report: Report, provisional: bool) -> Iterator[str]:

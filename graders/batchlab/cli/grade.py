@@ -13,9 +13,9 @@ from batchlab import catalog
 from batchlab.cli import OUR_FAULT
 from batchlab.cli import _options as shared
 from batchlab.cli._options import flag, option
-from batchlab.cohort import remote
 from batchlab.cohort.collection import Collection
-from batchlab.cohort.run import Workers, check_folders, grade_cohort
+from batchlab.cohort.run import check_folders, grade_cohort
+from batchlab.cohort.workers import Workers, obstacles
 from batchlab.core.task import Sandbox
 from batchlab.core.text import printable
 from batchlab.course.assignment import Assignment
@@ -67,9 +67,9 @@ def command(
     collection = Collection.of(chosen, taught, worksheet, times)
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     workers = Workers(jobs if jobs is not None else 0 if tx else cores, tx or [])
-    obstacles = remote.obstacles(workers.remotes, source.resolve())
+    remote = obstacles(workers.remotes, source.resolve())
     fallback = Sandbox.REDIRECT if allow_unisolated else None
-    mode = choose_sandbox(sandbox, fallback, obstacles, local=bool(workers.jobs))
+    mode = choose_sandbox(sandbox, fallback, remote, local=bool(workers.jobs))
     assignment = Assignment(lab, taught, *settings, mode)
     try:
         summary = grade_cohort(source, out, assignment, collection, workers, redo or [], _progress)

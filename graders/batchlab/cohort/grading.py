@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -10,24 +11,41 @@ from pathlib import Path
 import batchlab_reference
 from batchlab import catalog
 from batchlab.cohort import similarity, variants
-from batchlab.cohort.replayed import Recorder, Replayed
 from batchlab.core.errors import GraderError
 from batchlab.core.grading import Grading, ungraded
+from batchlab.core.job import Job
 from batchlab.core.lab import Chart
 from batchlab.core.result import Points
 from batchlab.core.rules import Failed
+from batchlab.core.script_run import ScriptRun
 from batchlab.core.storage import CHECKS, FIXTURES, PACKAGE, digest, source_digest
 from batchlab.core.task import Task
 from batchlab.course.assignment import Assignment
 from batchlab.course.roster import Student
 from batchlab.course.settings import EXPECTED
 from batchlab.exam import sealed
-from batchlab.intake.expected_files import ExpectedFiles
+from batchlab.intake.loose_files import ExpectedFiles
 from batchlab.intake.receipt import VARIANT
 from batchlab.intake.uploads import Upload, opened
 from batchlab.marks import queue
 from batchlab.marks.mark import UNREADABLE_ANSWER, Mark
-from batchlab.sandbox.identity import runtime
+from batchlab.sandbox.replay import runtime
+
+MAX_REPLAYED_BYTES = 8192
+MAX_REPLAYED_FILES = 20
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """What a script gave when it was replayed, for a person to compare."""
+
+    name: str
+    """The result file that this stands for."""
+    script: str
+    own_workload: bool
+    written: bool
+    """Whether the script wrote the file. If not, this is what it printed."""
+    text: str
 
 
 @dataclass(frozen=True)
@@ -98,7 +116,7 @@ def _graded(assignment: Assignment, upload: Upload, task: Task) -> Graded:
     lab, record = assignment.lab, variants.record_in(task.folder)
     if (student := variants.student_for(assignment, upload, record)) not in (None, upload.variant):
         task = task_for(student)
-    grading = Grading(lab, replace(task, replayer=(recorder := Recorder(task))))
+    grading = Grading(lab, replace(task, replayer=(recorder := _Recorder(task))))
     mark = Mark.of(grading.result(), upload.name)
     causes = [
         *sealed.mismatches(task),
@@ -136,3 +154,38 @@ def absent(assignment: Assignment, student: Student) -> Graded:
 def _task(assignment: Assignment, upload: Upload) -> Task:
     student = variants.student_for(assignment, upload, None)
     return assignment.task(upload.id, Path(), student, upload.notes)
+
+
+class _Recorder:
+    """Stands in for a task's replayer."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._made: list[tuple[Job, list[ScriptRun]]] = []
+
+    def __call__(self, job: Job) -> list[ScriptRun]:
+        self._made.append((job, runs := self._task.replayer(job)))
+        return runs
+
+    def results(self) -> tuple[Replayed, ...]:
+        """One for each result file: from the student's own workload, if that was replayed."""
+        best: dict[str, Replayed] = {}
+        for one in sorted(self._all(), key=lambda one: (not one.own_workload, not one.written)):
+            best.setdefault(one.name, one)
+        return tuple(best.values())[:MAX_REPLAYED_FILES]
+
+    def _all(self) -> Iterator[Replayed]:
+        for job, runs in self._made:
+            own = job.input.strip() == self._task.workload.data.strip()
+            for run in runs:
+                for name, data in run.files.items():
+                    yield Replayed(name, run.script, own, True, _text(data))
+                for place, (name, labels) in enumerate(job.results.items()):
+                    labelled = any(label.encode() in run.stdout for label in labels)
+                    if labelled or (run.stdout and not labels and not place):
+                        yield Replayed(name, run.script, own, False, _text(run.stdout))
+
+
+def _text(data: bytes) -> str:
+    cut = "\n[The rest was not kept.]" * (len(data) > MAX_REPLAYED_BYTES)
+    return data[:MAX_REPLAYED_BYTES].decode(errors="replace") + cut

@@ -29,7 +29,7 @@ class Journal:
         self.results: dict[str, Graded] = {}
         self.keys: dict[str, str] = {}
         """For each result, the digest of all that decided it."""
-        self.bindings: dict[str, str] = {}
+        self.override_uploads: dict[str, str] = {}
         """The upload of each override that names none."""
         self.set_aside: list[Path] = []
         self._written: dict[str, list[str]] = {}
@@ -47,9 +47,9 @@ class Journal:
     def save(self, key: str, graded: Graded) -> None:
         self._append(_record(key, graded))
 
-    def bind(self, bindings: dict[str, str]) -> None:
-        if bindings != self.bindings:
-            self._append({"bindings": bindings})
+    def save_override_uploads(self, uploads: dict[str, str]) -> None:
+        if uploads != self.override_uploads:
+            self._append({"bindings": uploads})
 
     def write(self, name: str, data: bytes, *, keep_edits: bool = False) -> None:
         """With `keep_edits`, a file that is not as we left it is kept under another name."""
@@ -68,7 +68,8 @@ class Journal:
     def compact(self) -> None:
         files = ({"file": name, "digests": digests} for name, digests in self._written.items())
         results = (_record(self.keys[id], graded) for id, graded in self.results.items())
-        records = chain(results, files, [{"bindings": self.bindings}] if self.bindings else [])
+        uploads = [{"bindings": self.override_uploads}] if self.override_uploads else []
+        records = chain(results, files, uploads)
         write_atomically(self._path, b"".join(map(self._line, records)))
 
     def _take(self, record: dict[str, Any]) -> None:
@@ -78,7 +79,7 @@ class Journal:
         if "file" in record:
             self._written[record["file"]] = record["digests"]
         elif "bindings" in record:
-            self.bindings = dict(record["bindings"])
+            self.override_uploads = dict(record["bindings"])
         else:
             graded = msgspec.convert(record, Graded)
             self.keys[graded.entry.id], self.results[graded.entry.id] = record["key"], graded

@@ -1,8 +1,10 @@
-"""Writing a cohort's report and the views of it."""
+"""What `batchlab grade` writes, and what it says when it ends."""
 
 import json
+import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -10,13 +12,16 @@ import msgspec
 from batchlab.cohort.journal import Journal
 from batchlab.cohort.snapshot import Snapshot
 from batchlab.core.result import Points, tidy
+from batchlab.intake.downloads import LAYOUTS
+from batchlab.marks import queue
 from batchlab.marks.mark import Mark
-from batchlab.marks.report import REPORT, Report
-from batchlab.reports import gradebooks, junit, pages
+from batchlab.marks.report import REPORT, Cohort, Report
+from batchlab.reports import gradebooks, pages
 
 OVERVIEW = "overview.html"
 GRADEBOOK = "gradebook.csv"
 CHANGES = "changes.csv"
+_LISTED = 20
 
 
 class Change(NamedTuple):
@@ -44,7 +49,7 @@ def write_views(journal: Journal, snapshot: Snapshot, report: Report, new: Itera
         page = pages.feedback(snapshot.title, mark, snapshot.graded[mark.id].charts)
         journal.write(pages.feedback_path(mark.id), page)
     journal.write(OVERVIEW, pages.overview(snapshot.title, report), keep_edits=True)
-    journal.write("junit.xml", junit.render(report.submissions), keep_edits=True)
+    journal.write("junit.xml", gradebooks.junit(report.submissions), keep_edits=True)
     journal.write(GRADEBOOK, gradebooks.plain(report), keep_edits=True)
     journal.write(REPORT, report.dump(), keep_edits=True)
 
@@ -71,3 +76,62 @@ def _changes(earlier: Mapping[str, Mark], now: Mapping[str, Mark]) -> Iterator[C
                 if not moved or tidy(old.score - old.step_points - new.score + new.step_points):
                     causes.append("lateness, or an adjustment")
                 yield Change(id, old.grade, new.grade, "; ".join(causes))
+
+
+class Summary(NamedTuple):
+    marks: list[Mark]
+    cohort: Cohort
+    changes: list[Change]
+    graded_now: int
+    failures: dict[str, str]
+    """The uploads on which we failed in this run, and why."""
+    set_aside: list[Path]
+
+    def lines(self, out: Path) -> Iterator[str]:
+        marks, sent = self.marks, sum(not mark.missing for mark in self.marks)
+        now = self.graded_now
+        yield f"{sent} submissions: {now} graded now, {sent - now} unchanged."
+        yield f"Layout: {LAYOUTS[self.cohort.layout]}."
+        if grades := [mark.score for mark in marks if not (mark.error or mark.open_doubts)]:
+            doubtful = sum(bool(mark.unverified_points) for mark in marks)
+            yield (
+                f"Mean {sum(grades) / len(grades):.1f} of {marks[0].max_score}. With unverified "
+                f"passes: {doubtful}. Groups of similar scripts: {len(self.cohort.similar)}."
+            )
+        if late := [mark for mark in marks if mark.late]:
+            lowered = sum(mark.score < mark.before_penalty for mark in late)
+            yield f"Late: {len(late)}, of whom {lowered} lost points for it."
+        missing = [f"{one.id} {one.name}".strip() for one in self.cohort.missing]
+        yield from _listing("Handed in nothing", missing)
+        doubts = [f"{mark.id}: {cause}" for mark in marks for cause in mark.open_doubts.values()]
+        yield from _listing("Not final, and left out of exports", doubts)
+        moved = [
+            f"{id}: {' -> '.join('none' if n is None else str(n) for n in scores)} ({why})"
+            for id, *scores, why in self.changes
+        ]
+        yield from _listing(f"Marks that moved, also in {CHANGES}", moved)
+        broken = [f"{mark.id}: {mark.upload_problem}" for mark in marks if mark.upload_problem]
+        yield from _listing("Broken uploads", broken)
+        failed = [f"{id}: {cause}" for id, cause in sorted(self.failures.items())]
+        yield from _listing(
+            "Not graded, through our fault. Run the same command to try again", failed
+        )
+        outdated = [
+            f"{mark.id}, step {step.step}: you gave {old.points} points. {old.cause}"
+            for mark in marks
+            for step in mark.steps
+            if (old := step.outdated)
+        ]
+        yield from _listing("Overrides that no longer apply", outdated)
+        yield from (f"Warning: {warning}" for warning in self.cohort.warnings)
+        yield from (f"A file that had been edited is kept as {path}." for path in self.set_aside)
+        if waiting := len(queue.waiting(Report(marks, self.cohort))):
+            yield f"Need attention: {waiting}. Run `batchlab review {shlex.quote(str(out))}`."
+        yield f"See {out / OVERVIEW} and {out / GRADEBOOK}."
+
+
+def _listing(heading: str, lines: list[str]) -> Iterator[str]:
+    if lines:
+        yield f"{heading} ({len(lines)}):"
+        yield from (f"  {line}" for line in lines[:_LISTED])
+        yield from [f"  and {len(lines) - _LISTED} more"] * (len(lines) > _LISTED)

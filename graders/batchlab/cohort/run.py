@@ -1,35 +1,26 @@
 """One run of `batchlab grade`, from the download to the report."""
 
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
-from batchlab.cohort import bindings, kept_work, outputs, remote, similarity
+from batchlab.cohort import kept_work, outputs, similarity
 from batchlab.cohort.collection import Collection
-from batchlab.cohort.grading import Graded, absent, grade_upload, settings_digest, unanswered
+from batchlab.cohort.grading import Graded, absent, settings_digest
 from batchlab.cohort.journal import Journal, open_journal
-from batchlab.cohort.snapshot import Snapshot, course_digest
-from batchlab.cohort.summary import Summary
+from batchlab.cohort.outputs import Summary
+from batchlab.cohort.snapshot import Snapshot, course_digest, note_new_overrides
+from batchlab.cohort.workers import Progress, Workers, grade_all, obstacles
 from batchlab.core.storage import digest
 from batchlab.core.task import Sandbox
 from batchlab.course.assignment import Assignment
 from batchlab.intake import archives
 from batchlab.intake.downloads import Download, find_uploads
-from batchlab.intake.uploads import Upload
 from batchlab.marks import overrides
 from batchlab.marks.report import Cohort
 from batchlab_reference.errors import InputError
-
-Progress = Callable[[int], AbstractContextManager[Callable[[], None]]]
-
-
-class Workers(NamedTuple):
-    jobs: int
-    """On this machine."""
-    remotes: Sequence[str] = ()
 
 
 def check_folders(source: Path, out: Path) -> None:
@@ -58,7 +49,7 @@ def grade_cohort(
         placed = collection.uploads(download, assignment, scratch / "commits")
         uploads = {upload.id: upload for upload in placed}
         if any(scratch.iterdir()):
-            remote.obstacles(workers.remotes, scratch)
+            obstacles(workers.remotes, scratch)
         missing = {one.id: absent(assignment, one) for one in collection.missing(uploads)}
         known = {id: upload.receipt.ids for id, upload in uploads.items()}
         known |= {id: one.entry.ids or {} for id, one in missing.items()}
@@ -78,7 +69,7 @@ def grade_cohort(
             for id, upload in uploads.items()
             if id in redo or journal.keys.get(id) != keys[id]
         }
-        bindings.before_grading(journal, own_marks)
+        note_new_overrides(journal, own_marks)
         # So that points which are typed for them are known to have been given for no upload.
         for one in missing.values():
             journal.save("", one)
@@ -93,7 +84,7 @@ def grade_cohort(
                 journal.save(keys[id], graded)
 
         if todo:
-            _grade(assignment, todo, workers, save, progress)
+            grade_all(assignment, todo, workers, save, progress)
         graded = {id: _best(journal.results.get(id), failed.get(id)) for id in uploads}
         for id, one in graded.items():
             graded[id] = replace(one, entry=collection.stamped(one.entry, uploads[id]))
@@ -112,40 +103,12 @@ def grade_cohort(
     )
 
 
-def _grade(
-    assignment: Assignment,
-    todo: Mapping[str, Upload],
-    workers: Workers,
-    save: Callable[[Graded], None],
-    progress: Progress,
-) -> None:
-    waiting = dict(todo)
-    with progress(len(todo)) as advance:
-
-        def on_graded(graded: Graded) -> None:
-            save(graded)
-            del waiting[graded.entry.id]
-            advance()
-
-        local, uploads = min(workers.jobs, len(todo)), list(todo.values())
-        if local <= 1 and not workers.remotes:
-            for upload in uploads:
-                on_graded(grade_upload(assignment, upload))
-            return
-        from batchlab.cohort.xdist_session import run_session
-
-        said = run_session((assignment, uploads), ["popen"] * local + [*workers.remotes], on_graded)
-    cause = f"its worker stopped without an answer ({said[:200]})."
-    for upload in waiting.values():
-        save(unanswered(assignment, upload, cause))
-
-
 def _best(saved: Graded | None, failed: Graded | None) -> Graded:
     """Our own failure never replaces a good result, however old."""
     if saved and failed and not saved.entry.missing:
         note = f"This is an earlier result. Grading it again failed. {failed.entry.error}"
         mark = replace(saved.entry, notes=(*saved.entry.notes, note), stale=True)
-        # The first release's results do not name their upload.
+        # A stored result may name no upload.
         return replace(saved, entry=replace(mark, upload=mark.upload or failed.entry.upload))
     best = failed or saved
     assert best

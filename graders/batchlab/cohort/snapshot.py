@@ -1,24 +1,26 @@
 """A graded cohort before any person's decision, from which the outputs can be written again."""
 
 import json
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 
-from batchlab.cohort import bindings
 from batchlab.cohort.grading import Graded
 from batchlab.cohort.journal import STATE, Journal
 from batchlab.core.storage import digest, write_atomically
 from batchlab.course.settings import RUBRIC, SETTINGS, Course, load_course
 from batchlab.course.term import load_term
 from batchlab.marks import overrides
-from batchlab.marks.overrides import Overrides
+from batchlab.marks.overrides import Decision, Overrides
 from batchlab.marks.report import Absent, Cohort, Report
 from batchlab_reference.errors import InputError, check_format
 
 FORMAT = 1
 PATH = Path(STATE, "graded.json")
+_UNKNOWN = "unknown"
+_ASSUMED = "assumed "
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Snapshot:
         write_atomically(out / PATH, json.dumps(stored, default=vars).encode())
 
     def decided(self, journal: Journal, decisions: Overrides) -> Report:
-        own = bindings.bound(journal, decisions, self.graded)
+        own = _with_uploads(journal, decisions, self.graded)
         marks = [overrides.applied(one.entry, own.get(id, {})) for id, one in self.graded.items()]
         absent = {m.id: m for m in marks if m.missing and not decisions.get(m.id)}
         missing = [Absent(m.id, m.name or "", m.ids or {}) for m in absent.values()]
@@ -77,3 +79,43 @@ def check_course(marks: Path, course: Course | None = None) -> None:
     if course and graded.course_digest != course_digest(course, graded.cohort.lab):
         cause = "the course's rubric, dates or secret have changed since it was graded."
         raise InputError(marks, f"{cause} Run `batchlab grade` again.")
+
+
+def note_new_overrides(journal: Journal, decisions: Overrides) -> None:
+    """A new override was typed with the last result in view, whatever has been uploaded since."""
+    found = dict(journal.override_uploads)
+    for name, id, _, _ in _without_upload(decisions):
+        earlier = journal.results.get(id)
+        found.setdefault(name, earlier.entry.upload or _outline(earlier) if earlier else _UNKNOWN)
+    journal.save_override_uploads(found)
+
+
+def _with_uploads(
+    journal: Journal, decisions: Overrides, graded: Mapping[str, Graded]
+) -> Overrides:
+    """The same decisions, each with its upload. The journal keeps those that the file lacks."""
+    found, result = {}, {id: dict(own) for id, own in decisions.items()}
+    for name, id, key, decision in _without_upload(decisions):
+        now = graded[id].entry.upload or ""
+        upload = journal.override_uploads.get(name, now)
+        if upload in (_UNKNOWN, _outline(graded[id])):
+            upload = _ASSUMED + now
+        found[name] = upload
+        assumed = upload.startswith(_ASSUMED)
+        result[id][key] = decision._replace(upload=upload.removeprefix(_ASSUMED), assumed=assumed)
+    journal.save_override_uploads(found)
+    return result
+
+
+def _without_upload(decisions: Overrides) -> Iterator[tuple[str, str, str, Decision]]:
+    for id, own in decisions.items():
+        for key, decision in own.items():
+            if not decision.upload:
+                # New points make a new decision. A reworded reason does not.
+                yield digest([id, key, str(decision.points)])[:24], id, key, decision
+
+
+def _outline(graded: Graded) -> str:
+    """For a stored result that names no upload, all that it tells of one."""
+    statuses = (step.status for step in graded.entry.steps)
+    return _ASSUMED + digest([graded.fingerprints, *statuses])[:24]

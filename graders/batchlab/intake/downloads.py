@@ -15,7 +15,7 @@ import yaml
 from batchlab.core.folder import is_junk
 from batchlab.course.roster import CANVAS, EMAIL, MOODLE, SIS
 from batchlab.intake import archives
-from batchlab.intake.expected_files import numbered
+from batchlab.intake.loose_files import numbered
 from batchlab.intake.receipt import ANONYMOUS, ATTACHED_AS, ATTACHMENT, OWNER, Receipt
 from batchlab.intake.repositories import git_folder
 from batchlab.intake.uploads import Upload

@@ -13,16 +13,16 @@ from batchlab.core.errors import GraderError
 from batchlab.core.folder import Folder, is_junk, left_out_notes, notebook_advice
 from batchlab.core.storage import digest
 from batchlab.intake import archives
-from batchlab.intake.expected_files import (
+from batchlab.intake.loose_files import (
     ExpectedFiles,
     Files,
     canonical,
     is_manifest,
     numbered,
+    restored,
     under,
 )
 from batchlab.intake.receipt import Receipt
-from batchlab.intake.restoring import restored
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, read_bytes
 

@@ -1,17 +1,20 @@
-"""A report as CSV: our own gradebook."""
+"""A report as CSV, which is our own gradebook, and as JUnit XML."""
 
 import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from html import escape
 
 from batchlab.core.result import Points
 from batchlab.core.text import printable
 from batchlab.intake.receipt import LATE
 from batchlab.marks.final import awaited
-from batchlab.marks.mark import ADJUST, SCORE, Mark
+from batchlab.marks.mark import ADJUST, AWAITS_REVIEW, SCORE, Mark
 from batchlab.marks.report import Report
 
 _NOTHING = "Nothing was handed in."
+# A blocked step earns nothing, so it must not look like a harmless skip.
+_ELEMENTS = {"failed": "failure", "blocked": "failure", "error": "error", AWAITS_REVIEW: "skipped"}
 
 
 def table(rows: Iterable[Sequence[object]], *, for_spreadsheet: bool = True) -> bytes:
@@ -72,3 +75,24 @@ def changes_to(mark: Mark) -> Iterator[tuple[str, Points]]:
     if late := mark.late:
         waived = mark.decision(LATE) and "The instructor waived the penalty."
         yield f"Handed in {late.duration} after {late.due}. {waived or late.rule}", mark.score
+
+
+def junit(marks: Sequence[Mark]) -> bytes:
+    """A suite for each student, and a case for each step."""
+    suites = "".join(map(_suite, marks))
+    return f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites>\n{suites}</testsuites>\n'.encode()
+
+
+def _suite(mark: Mark) -> str:
+    student, cases = escape(printable(mark.id)), []
+    kinds = [_ELEMENTS.get(step.state) for step in mark.steps]
+    for step, kind in zip(mark.steps, kinds, strict=True):
+        name = escape(f"step {step.step}: {step.title}")
+        message = f"This step {AWAITS_REVIEW}. " * (kind == "skipped") + step.message
+        detail = f'<{kind} message="{escape(printable(message))}"/>' if kind else ""
+        cases.append(f'  <testcase classname="{student}" name="{name}">{detail}</testcase>\n')
+    counts = (
+        f'tests="{len(cases)}" failures="{kinds.count("failure")}" errors="{kinds.count("error")}"'
+    )
+    counts += f' skipped="{kinds.count("skipped")}"'
+    return f'<testsuite name="{student}" {counts}>\n{"".join(cases)}</testsuite>\n'

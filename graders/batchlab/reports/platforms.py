@@ -1,5 +1,8 @@
-"""One submission's result, as Gradescope and PrairieLearn take it."""
+"""One submission's result, as Gradescope, PrairieLearn, GitHub and Classroom 50 take it."""
 
+import html
+from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from batchlab.core.text import printable
@@ -14,6 +17,7 @@ FAILED: dict[str, dict[str, Any]] = {
     "gradescope": {"score": 0, "output": NO_GRADE, "output_format": "text"},
     "prairielearn": {"gradable": False, "format_errors": [NO_GRADE]},
 }
+_MAX_TEXT = 2000
 
 
 def gradescope(mark: Mark) -> dict[str, Any]:
@@ -24,14 +28,14 @@ def gradescope(mark: Mark) -> dict[str, Any]:
             "score": step.points,
             "max_score": step.max_points,
             "status": "passed" if step.status == "passed" else "failed",
-            "output": explanation(step),
+            "output": _explanation(step),
             "output_format": "text",
             "visibility": "visible",
         }
         for step in mark.steps
     ]
     warning = f"{NO_GRADE}\n" if mark.error else ""
-    summary = {"output": warning + _summary(mark), "output_format": "text"}
+    summary = {"output": warning + "\n".join(_remarks(mark)), "output_format": "text"}
     return {"score": mark.score, **summary, "stdout_visibility": "hidden", "tests": tests}
 
 
@@ -52,19 +56,15 @@ def prairielearn(mark: Mark) -> dict[str, Any]:
             "name": f"Step {step.step}: {step.title}",
             "points": step.points,
             "max_points": step.max_points,
-            "message": explanation(step),
+            "message": _explanation(step),
         }
         for step in mark.steps
     ]
     score = mark.score / mark.max_score if mark.max_score else 0
-    return {"gradable": True, "score": score, "message": _summary(mark), "tests": tests}
+    return {"gradable": True, "score": score, "message": "\n".join(_remarks(mark)), "tests": tests}
 
 
-def _summary(mark: Mark) -> str:
-    return "\n".join(remarks(mark))
-
-
-def remarks(mark: Mark) -> list[str]:
+def _remarks(mark: Mark) -> list[str]:
     lines = [f"Checked on {mark.workload}, under the {mark.rubric} rubric.", *mark.notes]
     lines += [f"This score may be too low. {cause}" for cause in mark.open_doubts.values()]
     if mark.awaiting_points:
@@ -72,6 +72,54 @@ def remarks(mark: Mark) -> list[str]:
     return list(map(printable, lines))
 
 
-def explanation(step: StepMark) -> str:
+def _explanation(step: StepMark) -> str:
     state = f"passed ({step.evidence})" if step.state == "passed" else step.state
     return printable(f"{state.capitalize()}. {step.message}".strip())
+
+
+def github_summary(mark: Mark) -> str:
+    """HTML with no empty line in it, so that none of a student's text is read as Markdown."""
+    rows = (
+        f"<tr><td>{step.step}</td><td><b>{_text(step.title)}</b><br>{_text(_explanation(step))}</td>"
+        f"<td>{step.points}/{step.max_points}</td></tr>"
+        for step in mark.steps
+    )
+    heading = NO_GRADE if mark.error else f"{mark.lab}: {mark.score} of {mark.max_score} points"
+    lines = [
+        f"<h2>{_text(heading)}</h2>",
+        "<p>This is feedback, and not your grade. Your instructor grades on other input.</p>",
+        *(f"<p>{_text(line)}</p>" for line in _remarks(mark)),
+        "<table><tr><th>Step</th><th>Result</th><th>Points</th></tr>",
+        *rows,
+        "</table>",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def classroom50(mark: Mark, given: Mapping[str, str], now: datetime) -> dict[str, Any]:
+    """It takes whole points only."""
+    tests: list[dict[str, Any]] = [
+        {
+            "test-name": f"Step {step.step}: {step.title}",
+            "passed": step.state == "passed",
+            "score": round(step.points),
+            "max-score": round(step.max_points),
+        }
+        for step in mark.steps
+    ]
+    return {
+        "schema": "classroom50/result/v1",
+        "classroom": given["CLASSROOM"],
+        "assignment": given["ASSIGNMENT"],
+        "submission": given["SUBMISSION_TAG"],
+        "commit": given["COMMIT_URL"],
+        "release": given["RELEASE_URL"],
+        "review": given.get("REVIEW_URL") or given["COMMIT_URL"],
+        "datetime": f"{now:%Y-%m-%dT%H:%M:%SZ}",
+        **{key: sum(test[key] for test in tests) for key in ("score", "max-score")},
+        "tests": tests,
+    }
+
+
+def _text(text: str) -> str:
+    return html.escape(text[:_MAX_TEXT])

@@ -41,11 +41,11 @@ def plain(labs: Sequence[LabMarks], totals: Sequence[Total]) -> bytes:
 def for_canvas(totals: Sequence[Total], column: canvas.Column) -> tuple[bytes, list[str]]:
     """Only the total. Each lab has its own export, and would otherwise count twice."""
     rows = [
-        canvas.Row(total.id, total.name, total.ids, [column.scaled(total.percent, 100)])
+        canvas.Score(total.id, total.name, total.ids, total.percent, 100)
         for total in totals
         if total.percent is not None
     ]
-    return canvas.gradebook([column], rows)
+    return canvas.gradebook(column, rows)
 
 
 def for_moodle(totals: Sequence[Total], title: str) -> bytes:

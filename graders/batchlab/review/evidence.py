@@ -1,22 +1,47 @@
 """The work that is shown for a doubt: the files that it is about, and then the others."""
 
 import re
-from collections.abc import Iterable
-from itertools import groupby
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from difflib import SequenceMatcher
+from itertools import groupby, product, zip_longest
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+import pygments
+from markupsafe import Markup
+from pygments.formatters.html import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+
 from batchlab.cohort import kept_work
+from batchlab.cohort.grading import Replayed
 from batchlab.cohort.journal import STATE
-from batchlab.cohort.replayed import Replayed
+from batchlab.cohort.similarity import shape
 from batchlab.core.text import printable
 from batchlab.marks.mark import Mark
-from batchlab.review.listings import Line, Row, aligned, counterparts, lines
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import decode
 
 _SCRIPTS = (".py", ".sh")
 _MOST_OPEN = 4
+MAX_LINES = 2000
+MAX_SCRIPTS = 12
+
+_LANGUAGES = {".py": "python", ".sh": "bash", ".json": "json", ".yaml": "yaml", ".yml": "yaml"}
+# A lexer's patterns may take quadratic time on one line.
+_LONGEST_HIGHLIGHTED = 1000
+_FORMATTER = HtmlFormatter(nowrap=True)
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+    html: Markup
+
+
+class LinePair(NamedTuple):
+    left: Line | None
+    right: Line | None
+    alike: bool
 
 
 class Listing(NamedTuple):
@@ -29,7 +54,7 @@ class Listing(NamedTuple):
 class Comparison(NamedTuple):
     left: str
     right: str
-    rows: list[Row]
+    rows: list[LinePair]
 
 
 class Evidence(NamedTuple):
@@ -110,3 +135,45 @@ def _texts(out: Path, upload: str | None) -> tuple[dict[str, str], list[str]]:
 
     files, shortened = kept_work.read(out / STATE, upload)
     return {printable(name): text(name, data) for name, data in files.items()}, shortened
+
+
+def stylesheet() -> str:
+    return "\n".join(_FORMATTER.get_token_style_defs(".code"))  # type: ignore[no-untyped-call]
+
+
+def lines(name: str, text: str) -> list[Line]:
+    """Nothing else in this room makes markup from a student's text."""
+    plain = [printable(line.expandtabs(4)) for line in text.removesuffix("\n").split("\n")]
+    plain[MAX_LINES:] = ["[The rest is not shown.]"] * (len(plain) > MAX_LINES)
+    language = _LANGUAGES.get(PurePosixPath(name).suffix.lower(), "text")
+    if max(map(len, plain)) > _LONGEST_HIGHLIGHTED:
+        language = "text"
+    lexer = get_lexer_by_name(language, stripnl=False)
+    marked = pygments.highlight("\n".join(plain) + "\n", lexer, _FORMATTER).split("\n")
+    pairs = enumerate(zip(plain, marked, strict=False), 1)
+    return [Line(number, own, Markup(html)) for number, (own, html) in pairs]
+
+
+def aligned(left: Sequence[Line], right: Sequence[Line], *, as_code: bool) -> Iterator[LinePair]:
+    """Code is matched as the search for similar scripts does it, whatever the names in it."""
+    key = shape if as_code else str.strip
+    ours, theirs = ([key(line.text) for line in side] for side in (left, right))
+    for tag, a, b, c, d in SequenceMatcher(None, ours, theirs).get_opcodes():
+        for n, (one, other) in enumerate(zip_longest(left[a:b], right[c:d])):
+            yield LinePair(one, other, tag == "equal" and bool(ours[a + n] or not as_code))
+
+
+def counterparts(left: Mapping[str, str], right: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Each script with the one most like it, since a copy may be renamed. The closest are first."""
+
+    def shapes(files: Mapping[str, str]) -> dict[str, set[str]]:
+        scripts = sorted((n for n in files if n.endswith(".py")), key=lambda n: -len(files[n]))
+        return {n: set(map(shape, files[n].split("\n"))) - {""} for n in scripts[:MAX_SCRIPTS]}
+
+    ours, theirs = shapes(left), shapes(right)
+    shared = {(a, b): sum(map(len, ours[a] & theirs[b])) for a, b in product(ours, theirs)}
+    found: dict[str, str] = {}
+    for a, b in sorted(shared, key=lambda pair: (-shared[pair], pair[0] != pair[1])):
+        if shared[a, b] and a not in found and b not in found.values():
+            found[a] = b
+    return list(found.items())

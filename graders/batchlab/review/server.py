@@ -9,7 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from batchlab.marks.queue import Item
-from batchlab.review import choices, listings, screens
+from batchlab.review import evidence, screens
 from batchlab.review.folder import MarksFolder, version
 from batchlab_reference.errors import InputError
 
@@ -85,9 +85,9 @@ async def _decide(request: web.Request) -> web.Response:
     place = screens.place_of(folder, item)
     try:
         if form.get("version") != version(item):
-            raise choices.Refused("This was graded again since you opened it. Look at it afresh.")
-        folder.decide(item, *choices.chosen(item, form))
-    except (choices.Refused, InputError) as refusal:
+            raise screens.Refused("This was graded again since you opened it. Look at it afresh.")
+        folder.decide(item, *screens.chosen(item, form))
+    except (screens.Refused, InputError) as refusal:
         return _page(screens.doubt(folder, item, form, str(refusal)), 422)
     # A step from outside the queue stays in view, since the queue has no next one for it.
     onward = screens.link(item) if place is None else screens.next_waiting(folder, place)
@@ -95,7 +95,7 @@ async def _decide(request: web.Request) -> web.Response:
 
 
 async def _code_style(_: web.Request) -> web.Response:
-    return web.Response(text=listings.stylesheet(), content_type="text/css")
+    return web.Response(text=evidence.stylesheet(), content_type="text/css")
 
 
 def _folder(request: web.Request) -> MarksFolder:

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import batchlab_reference
 from batchlab.core.storage import CHECKS, FIXTURES
-from batchlab.sandbox.paths import INSIDE
 
+INSIDE = Path(__file__).resolve().parent / "inside"
+"""The driver's code, which a sandbox sees at `DRIVER`."""
 DRIVER = "/run/batchlab-driver"
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")

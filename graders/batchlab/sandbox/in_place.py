@@ -10,7 +10,8 @@ from typing import Any
 
 from batchlab.core.lab import Lab
 from batchlab.core.task import Task
-from batchlab.sandbox.paths import INSIDE, redirection, rewrite, shell_for
+from batchlab.sandbox.bubblewrap import INSIDE
+from batchlab.sandbox.sites import redirection, rewrite, shell_for
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, decode, read_bytes
 

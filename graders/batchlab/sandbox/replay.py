@@ -7,6 +7,7 @@ import marshal
 import os
 import re
 import shlex
+import site
 import sys
 import tempfile
 import threading
@@ -18,12 +19,11 @@ from typing import BinaryIO
 from batchlab.core.errors import GraderError
 from batchlab.core.job import Job
 from batchlab.core.script_run import SHELL_SCRIPT, ScriptRun
-from batchlab.core.storage import write_atomically
+from batchlab.core.storage import digest, source_digest, write_atomically
 from batchlab.core.task import Sandbox
-from batchlab.sandbox.identity import replay_key
+from batchlab.sandbox.bubblewrap import INSIDE
 from batchlab.sandbox.launch import launch
-from batchlab.sandbox.paths import INSIDE, rewrite, shell_for
-from batchlab.sandbox.sites import Site, site_for
+from batchlab.sandbox.sites import Site, rewrite, shell_for, site_for
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, decode
 
@@ -47,7 +47,7 @@ def replay(
     warm: bool = False,
 ) -> list[ScriptRun]:
     """With `kept_in`, a replay that has been made before is not made again."""
-    kept = kept_in / f"{replay_key(job, sandbox)}.jsonl" if kept_in else None
+    kept = kept_in / f"{_key(job, sandbox)}.jsonl" if kept_in else None
     if kept:
         with contextlib.suppress(OSError, GraderError):
             return _runs(kept.read_bytes())
@@ -189,3 +189,20 @@ def _run(line: bytes) -> ScriptRun:
         )
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError, OverflowError):
         raise GraderError("the replay sent back something unreadable.") from None
+
+
+def _key(job: Job, sandbox: Sandbox) -> str:
+    """Points and tolerances play no part, so a change of rubric reuses every replay."""
+    settings = (job.work_dir, job.input_path, job.first, job.results, job.limits, job.skip)
+    files = (
+        part for group in (job.files, job.own_results) for pair in group.items() for part in pair
+    )
+    return digest([runtime(), sandbox, repr(settings), str(job.repeat), job.input, *files])
+
+
+@cache
+def runtime() -> str:
+    """The driver, the interpreter and its packages. Installing NumPy can mend a script."""
+    folders = [folder for folder in site.getsitepackages() if os.path.isdir(folder)]
+    packages = [name for f in folders for name in os.listdir(f) if name.endswith(".dist-info")]
+    return digest([source_digest(INSIDE.parent), sys.version, *sorted(packages)])

@@ -1,6 +1,7 @@
-"""The places where a replay can happen."""
+"""The places where a replay can happen, and how the lab's fixed paths lead to them."""
 
 import os
+import re
 import shutil
 import site
 import sys
@@ -13,7 +14,7 @@ from typing import NamedTuple
 from batchlab.core.job import Job
 from batchlab.core.task import Sandbox
 from batchlab.sandbox import bubblewrap
-from batchlab.sandbox.paths import INSIDE, redirection
+from batchlab.sandbox.bubblewrap import INSIDE
 from batchlab_reference.formats.text import MIB
 
 _ENVIRONMENT = {
@@ -142,3 +143,30 @@ def _unused_user() -> int:
             taken.add(entry.stat().st_uid)
     free = [user for user in range(50_000, 60_000) if user not in taken]
     return free[os.getpid() % len(free)]
+
+
+def redirection(paths: Mapping[str, str], *untouched: Path) -> dict[str, str]:
+    """The environment in which Python maps each path to its value."""
+    # A submission may hold the interpreter, or the temporary folder that its copy is in.
+    kept = {place.as_posix(): place.as_posix() for place in (Path(sys.prefix), *untouched)}
+    lines = [line for pair in {**kept, **paths}.items() for line in pair]
+    return {"PYTHONPATH": str(INSIDE), "BATCHLAB_PATHS": "\n".join(lines)}
+
+
+def rewrite(data: bytes, paths: Mapping[str, str]) -> bytes:
+    """Replace whole paths, and the start of longer ones, in a file's text."""
+    encoded = {os.fsencode(named): os.fsencode(real) for named, real in paths.items()}
+    if not any(named in data for named in encoded):
+        return data
+    choices = b"|".join(map(re.escape, sorted(encoded, key=len, reverse=True)))
+    # A dash before a path is part of a name, except in the shell's `${NAME:-/default}`.
+    pattern = rb"(?:(?<![\w./~-])|(?<=:-))(?:" + choices + rb")(?![\w.-])"
+    return re.sub(pattern, lambda found: encoded[found[0]], data)
+
+
+def shell_for(script: bytes) -> str | None:
+    """The shell that a script names, or bash, which people assume when they name none."""
+    plain = re.match(rb"#!.*\bsh\b", script)
+    choices = ("sh", "bash") if plain else ("bash", "sh")
+    found = (shutil.which(name, path=os.defpath) or shutil.which(name) for name in choices)
+    return next(filter(None, found), None)

@@ -1,16 +1,20 @@
-"""Checking a remote worker before it is given work. Left to xdist, a bad one hangs the run."""
+"""Sharing a cohort's uploads among workers, on this machine and on others."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import NamedTuple
 
-from batchlab.cohort.grading import code_digest
+from batchlab.cohort.grading import Graded, code_digest, grade_upload, unanswered
+from batchlab.course.assignment import Assignment
+from batchlab.intake.uploads import Upload
 from batchlab.sandbox import bubblewrap
 from batchlab_reference.errors import InputError
 
 _ASK = """
 try:
-    from batchlab.cohort.remote import describe
+    from batchlab.cohort.workers import describe
     import xdist
 except ImportError as error:
     channel.send({"missing": str(error)})
@@ -18,6 +22,43 @@ else:
     channel.send(describe(channel.receive()))
 """
 _PATIENCE_SECONDS = 60
+
+
+Progress = Callable[[int], AbstractContextManager[Callable[[], None]]]
+
+
+class Workers(NamedTuple):
+    jobs: int
+    """On this machine."""
+    remotes: Sequence[str] = ()
+
+
+def grade_all(
+    assignment: Assignment,
+    todo: Mapping[str, Upload],
+    workers: Workers,
+    save: Callable[[Graded], None],
+    progress: Progress,
+) -> None:
+    waiting = dict(todo)
+    with progress(len(todo)) as advance:
+
+        def on_graded(graded: Graded) -> None:
+            save(graded)
+            del waiting[graded.entry.id]
+            advance()
+
+        local, uploads = min(workers.jobs, len(todo)), list(todo.values())
+        if local <= 1 and not workers.remotes:
+            for upload in uploads:
+                on_graded(grade_upload(assignment, upload))
+            return
+        from batchlab.cohort.xdist_session import run_session
+
+        said = run_session((assignment, uploads), ["popen"] * local + [*workers.remotes], on_graded)
+    cause = f"its worker stopped without an answer ({said[:200]})."
+    for upload in waiting.values():
+        save(unanswered(assignment, upload, cause))
 
 
 def describe(uploads: str) -> dict[str, object]:
@@ -30,6 +71,7 @@ def describe(uploads: str) -> dict[str, object]:
 
 def obstacles(specs: Sequence[str], uploads: Path) -> dict[str, str | None]:
     """Why each worker has no sandbox, if it has none. Raises if one cannot grade at all."""
+    # Left to xdist, a bad worker hangs the run.
     return {f"--tx {spec}": _obstacle(spec, uploads) for spec in specs}
 
 

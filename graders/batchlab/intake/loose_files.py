@@ -1,17 +1,68 @@
-"""Undoing what platforms do to loose files: they number the names, and drop the folders."""
+"""What a lab's finished work looks like, and how loose files are put back into that shape.
+
+Platforms number the names of loose files, and drop their folders.
+"""
 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from functools import cached_property
 from itertools import permutations
 
-from batchlab.intake.expected_files import ExpectedFiles, Files, canonical, is_manifest, numbered
 from batchlab.readers import manifest
 from batchlab_reference.errors import InputError
 
+Files = dict[str, bytes]
+
+_COPY_NUMBER = re.compile(r"(.+?)(?:-(\d{1,4})| ?\((\d{1,4})\))(\.\w+)")
 _Copies = dict[str, list[str]]
 """For each name, the numbered files at the top that may be copies of it, the latest last."""
+
+
+class ExpectedFiles:
+    def __init__(self, required: Collection[str], example: Collection[str] = ()) -> None:
+        """`required` is what the work must hold, and `example` the paths in a worked example."""
+        self.required, self._example = required, example
+
+    @cached_property
+    def names(self) -> set[str]:
+        """What the lab may look for at the top. The example's helper scripts are its own affair."""
+        data = (path for path in self._example if "/" not in path and not path.endswith(".py"))
+        return {name.lower() for name in (*self.required, *data)}
+
+    @cached_property
+    def sweeps(self) -> dict[str, list[str]]:
+        """Each folder that has a manifest, with the names of the example's results in it."""
+        inside = defaultdict(list)
+        for path in self._example:
+            folder, _, name = path.rpartition("/")
+            if folder and f"{folder}/{manifest.NAME}" in self._example and name != manifest.NAME:
+                inside[folder].append(name)
+        return dict(inside)
+
+    def is_expected(self, path: str) -> bool:
+        return canonical(path) in self.required
+
+
+def numbered(name: str) -> tuple[str, int]:
+    """The name before Canvas made it static-1.py or a browser `static (1).py`, and that number."""
+    found = _COPY_NUMBER.fullmatch(name)
+    return (found[1] + found[4], int(found[2] or found[3])) if found else (name, -1)
+
+
+def canonical(path: str) -> str:
+    """A file's name as a lab would spell it."""
+    return re.sub(r"\.yml$", ".yaml", numbered(path.rpartition("/")[2])[0].lower())
+
+
+def is_manifest(path: str) -> bool:
+    return canonical(path) == manifest.NAME
+
+
+def under(folder: str, files: Files) -> Files:
+    """`folder` ends in a slash, or is empty."""
+    return {path[len(folder) :]: data for path, data in files.items() if path.startswith(folder)}
 
 
 def restored(files: Files, expected: ExpectedFiles, notes: list[str], *, dated: bool) -> Files:
@@ -116,12 +167,12 @@ def _places(
     own = {name: _words(listed) for name, listed in listings.items()}
     usual = {folder: _words(expected.sweeps[folder]) for folder in vacant}
 
-    def likeness(folders: tuple[str, ...]) -> float:
+    def similarity(folders: tuple[str, ...]) -> float:
         pairs = zip(own.values(), map(usual.__getitem__, folders), strict=True)
         return round(sum(len(a & b) / (len(a | b) or 1) for a, b in pairs), 9)
 
-    best, second, *_ = sorted(permutations(vacant, len(own)), key=likeness, reverse=True)
-    return dict(zip(own, best, strict=True)) if likeness(best) > likeness(second) else {}
+    best, second, *_ = sorted(permutations(vacant, len(own)), key=similarity, reverse=True)
+    return dict(zip(own, best, strict=True)) if similarity(best) > similarity(second) else {}
 
 
 def _words(names: Iterable[str]) -> set[str]:
