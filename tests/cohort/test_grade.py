@@ -159,7 +159,7 @@ def test_ssh_worker_gives_the_same_report(tmp_path, ssh_worker):
 
     (tmp_path / "python").write_text(f'#!/bin/sh\nexec "{sys.executable}" -IS "$@"\n')
     run = batchlab("grade", uploads, "--lab=batching", f"--out={tmp_path}/x", f"--tx={ssh_worker}")
-    assert (run.returncode, "Install batchlab there" in run.stderr) == (2, True)
+    assert (run.returncode, "Install this version of batchlab" in run.stderr) == (2, True)
 
 
 @pytest.mark.slow

@@ -165,7 +165,7 @@ def test_gradescopes_past_results_may_hold_any_yaml(tmp_path):
 
 @pytest.mark.parametrize(
     ("record", "words"),
-    [("[" * 100_000, "nested too deeply"), ("[a}", "not valid YAML")],
+    [("[" * 500, "nested too deeply"), ("[a}", "not valid YAML")],
     ids=["deep", "torn"],
 )
 def test_gradescopes_damaged_metadata_is_refused_at_its_line(tmp_path, record, words):

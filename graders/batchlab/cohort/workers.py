@@ -92,7 +92,7 @@ def _obstacle(spec: str, uploads: Path) -> str | None:
     finally:
         group.terminate(5)
     if "missing" in answer:
-        hint = "Install batchlab there, and name its interpreter with //python=PATH."
+        hint = "Install this version of batchlab there, and name its Python with //python=PATH."
         raise InputError(source, f"{answer['missing']}. {hint}")
     if answer["code"] != code_digest():
         raise InputError(source, "the worker has another version of batchlab.")
