@@ -25,7 +25,7 @@ from batchlab.authoring import materials
 from batchlab.core.storage import write_folder
 from batchlab.course.settings import load_course
 from batchlab.kit.variant import Variant
-from batchlab.labs.diagnosis.keys import Measured
+from batchlab.labs.diagnosis.questions import Measured
 
 CANDIDATES, AT_ONCE = (*map(int, sys.argv[1:]), *(20, 1)[len(sys.argv) - 1 :])
 LAB, COURSE = catalog.load("diagnosis"), load_course()

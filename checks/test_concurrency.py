@@ -6,9 +6,8 @@ and on 24 or more hidden ones. `claims` holds an answer to the candidate's own d
 """
 
 from batchlab import kit
-from batchlab.kit.measurements import soundness
-from batchlab.kit.measurements.sweeps import THROUGHPUT, TPOT
-from batchlab.labs.concurrency import Concurrency, build, graphs, measure, own_log
+from batchlab.kit import soundness, sweeps
+from batchlab.labs.concurrency import Concurrency, build, measure, own_log
 from batchlab_reference.solutions.concurrency.model import ConcurrencyCase
 
 Work = kit.Work[ConcurrencyCase]
@@ -37,11 +36,11 @@ class TestOwnLog:
 class TestEagerSteps:
     def test_rows(self, work: Work) -> kit.Finding:
         """three batch sizes, both ways"""
-        measured = graphs.ratios(work)
-        assert len(measured.eager_over_graph) >= 3, graphs.too_few_rows(work, 3)
+        measured = measure.ratios(work)
+        assert len(measured.eager_over_graph) >= 3, measure.too_few_batches(work, 3)
         return measured.provenance
 
-    test_claims = LAB.claims(graphs.SMALLEST, graphs.LARGEST)
+    test_claims = LAB.claims(measure.EAGER_SMALLEST, measure.EAGER_LARGEST)
 
 
 @LAB.step(11, "A concurrency sweep")
@@ -49,8 +48,8 @@ class TestSweep:
     def test_rows(self, work: Work) -> None:
         """four concurrencies"""
         assert len(measure.points(work)) >= 4, measure.too_few_rows(work, 4)
-        assert measure.medians(work, THROUGHPUT)
-        assert measure.medians(work, TPOT)
+        assert measure.medians(work, sweeps.THROUGHPUT)
+        assert measure.medians(work, sweeps.TPOT)
 
     def test_possible(self, work: Work) -> None:
         """every figure is possible"""

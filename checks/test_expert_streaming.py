@@ -6,7 +6,7 @@ on 24 or more hidden ones. `claims` holds an answer to the candidate's own data.
 """
 
 from batchlab import kit
-from batchlab.kit.measurements import probes
+from batchlab.kit import probes
 from batchlab.labs.expert_streaming import ExpertStreaming, build, measure
 from batchlab_reference.solutions.expert_streaming.model import StreamingCase
 

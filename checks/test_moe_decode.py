@@ -6,7 +6,7 @@ and on 24 or more hidden ones. `claims` holds an answer to the candidate's own d
 """
 
 from batchlab import kit
-from batchlab.kit.measurements import probes
+from batchlab.kit import probes
 from batchlab.labs.moe_decode import MoeDecode, build, measure
 from batchlab_reference.solutions.moe_decode.model import DecodeCase
 

@@ -8,8 +8,7 @@ on 24 or more hidden ones. `claims` holds an answer to the candidate's own data.
 from itertools import product
 
 from batchlab import kit
-from batchlab.kit.measurements import soundness, sweeps
-from batchlab.kit.measurements.sweeps import ITL, TPOT, TTFT
+from batchlab.kit import soundness, sweeps
 from batchlab.labs.token_budget import TokenBudget, build, measure
 from batchlab_reference.solutions.token_budget.model import BudgetCase
 
@@ -33,7 +32,7 @@ class TestSweep:
         assert len(budgets) >= 2, measure.too_few_rows(work)
         assert len(rates) >= 3, measure.too_few_rows(work)
         for small, large in measure.pairs(work).values():
-            for trial, metric in product(small + large, (TTFT, TPOT, ITL)):
+            for trial, metric in product(small + large, (sweeps.TTFT, sweeps.TPOT, sweeps.ITL)):
                 assert trial.figure(metric)
 
     def test_possible(self, work: Work) -> None:
@@ -73,9 +72,9 @@ class TestVerdicts:
     """Few seeds or a moving clock still leave a right verdict: that nothing is confirmed."""
 
     test_claims = LAB.claims(
-        measure.verdicts_on("ttft_verdicts", TTFT),
-        measure.verdicts_on("tpot_verdicts", TPOT),
-        measure.verdicts_on("itl_verdicts", ITL),
+        measure.verdicts_on("ttft_verdicts", sweeps.TTFT),
+        measure.verdicts_on("tpot_verdicts", sweeps.TPOT),
+        measure.verdicts_on("itl_verdicts", sweeps.ITL),
         needs=[
             TestSweep.test_rows,
             TestSweep.test_possible,

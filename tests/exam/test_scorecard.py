@@ -6,8 +6,8 @@ import re
 
 import pytest
 
-from batchlab.exam import guessing
-from batchlab.kit.audit import set_answer
+from batchlab.interview import scorecard
+from batchlab.kit.interview_lab import set_answer
 from batchlab.kit.variant import variant_of
 from exams import exam_in, marked, sealed, solved
 from support import batchlab, lay_out
@@ -45,10 +45,10 @@ def test_each_candidate_gets_five_questions_on_their_own_work(tmp_path):
 def test_a_blind_guess_is_worth_nothing_and_a_blank_costs_nothing(tmp_path):
     lab, course = exam_in(tmp_path, "token-budget", [4])
     variant, files = variant_of(lab, course.workload(lab, "ada").data), sealed(lab, course)
-    assert guessing.penalty(variant, marked(lab, course, files).steps) == 0
+    assert scorecard.guessing_penalty(variant, marked(lab, course, files).steps) == 0
     corrected = []
     for letter in variant.questions["slow_first_token"].key.lettered:
         set_answer("slow_first_token", letter, files)
         result = marked(lab, course, files)
-        corrected.append(result.score - guessing.penalty(variant, result.steps))
+        corrected.append(result.score - scorecard.guessing_penalty(variant, result.steps))
     assert (max(corrected), sum(corrected)) == (100, pytest.approx(0, abs=1e-9))

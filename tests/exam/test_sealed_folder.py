@@ -7,7 +7,7 @@ import pytest
 from batchlab.core.grading import grade
 from batchlab.core.result import Status
 from batchlab.course.self_check import Options, resolve
-from batchlab.kit.audit import set_answer
+from batchlab.kit.interview_lab import set_answer
 from batchlab_reference.errors import InputError
 from exams import exam_in, marked, sealed, solved
 from support import batchlab, edit, lab_in_the_manual, lay_out, python

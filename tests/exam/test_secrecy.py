@@ -10,7 +10,7 @@ import pytest
 from batchlab import catalog
 from batchlab.authoring import materials
 from batchlab.course.settings import load_course
-from batchlab.exam import guessing
+from batchlab.interview import scorecard
 from batchlab.kit.choices import Choice
 from batchlab.kit.interview_lab import InterviewLab
 from batchlab.kit.variant import variant_of
@@ -68,7 +68,7 @@ def test_the_package_earns_about_chance_and_the_instructor_all(tmp_path, name):
         chances = {step.number: 0 for step in lab.steps}
         if isinstance(lab, InterviewLab):
             variant = variant_of(lab, course.workload(lab, student).data)
-            chances = {step.number: guessing.chance(variant, step) for step in lab.steps}
+            chances = {step.number: scorecard.guess_chance(variant, step) for step in lab.steps}
         beyond_chance.append(sum(s.points - s.max_points * chances[s.step] for s in copied.steps))
         earned += [step.step for step in copied.steps if step.points]
         by_luck += [step.step for step in copied.steps if step.points and chances[step.step]]

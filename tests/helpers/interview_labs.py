@@ -6,7 +6,7 @@ from batchlab import catalog
 from batchlab.authoring import materials
 from batchlab.core.task import RubricName
 from batchlab.course.settings import load_course
-from batchlab.kit.audit import set_answer
+from batchlab.kit.interview_lab import set_answer
 from batchlab.kit.variant import variant_of
 from support import graded_files
 

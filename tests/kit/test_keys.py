@@ -6,7 +6,7 @@ from batchlab.kit.choices import Choice, Option, Selection, Word
 from batchlab.kit.figures import Figure, Trap
 from batchlab.kit.measurements.verdicts import Comparison, Verdicts
 from batchlab.kit.questions import Miss, Unreadable
-from batchlab.kit.units import Unit
+from batchlab.kit.typed_numbers import Unit
 from batchlab_reference.solutions.comparison import verdict
 
 LETTER = Choice((Option("A longer step", "long"), Option("A shorter step")), 1)

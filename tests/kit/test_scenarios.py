@@ -6,8 +6,16 @@ import pytest
 
 from batchlab.core.errors import GraderError
 from batchlab.core.script_run import ScriptRun
-from batchlab.kit.scenarios import Scenarios, Script, Variation, hidden_scenarios, solver
-from batchlab.kit.script_results import difference, malformed, results_of
+from batchlab.kit.scenarios import (
+    Scenarios,
+    Script,
+    Variation,
+    difference,
+    hidden_scenarios,
+    malformed,
+    results_of,
+    solver,
+)
 from interview_labs import result_of, solved, variant_for, without
 
 LAB = "token-budget"

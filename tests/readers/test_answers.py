@@ -12,7 +12,7 @@ from batchlab.kit.choices import Choice, Option, Selection, Word
 from batchlab.kit.figures import Figure, Trap
 from batchlab.kit.measurements.verdicts import Comparison, Verdicts
 from batchlab.kit.questions import Miss, Unreadable
-from batchlab.kit.units import Unit
+from batchlab.kit.typed_numbers import Unit
 from batchlab.readers.answers import Answers
 from batchlab_reference.errors import InputError
 from interview_labs import losses, result_of, solved

@@ -10,10 +10,6 @@ from batchlab import catalog
 from batchlab.cli._options import CourseFolder, LabFilter, Student, flag, option
 from batchlab.course.settings import load_course
 from batchlab.interview import dialogue
-from batchlab.interview import sheet as sheets
-from batchlab.interview.part import Part
-from batchlab.interview.progress import Progress
-from batchlab.interview.scorecard import scorecard
 from batchlab.kit.interview_lab import InterviewLab
 from batchlab.kit.variant import variant_of
 from batchlab_reference.errors import InputError
@@ -30,28 +26,25 @@ def command(
     sheet: Annotated[bool, flag("Print the questions with their answers.", "--sheet")] = False,
 ) -> None:
     chosen = load_course(course)
-    parts = [
-        Part(
-            variant_of(one, chosen.workload(one, student).data),
-            chosen.rubric(one).tolerances["answer"],
-        )
-        for one in catalog.load_all(lab)
-        if isinstance(one, InterviewLab) and (lab or not one.needs_a_server)
-    ]
-    if not parts:
+    items = []
+    for one in catalog.load_all(lab):
+        if isinstance(one, InterviewLab) and (lab or not one.needs_a_server):
+            variant = variant_of(one, chosen.workload(one, student).data)
+            tolerance = chosen.rubric(one).tolerances["answer"]
+            items += [dialogue.Item(variant, q, tolerance) for q in variant.questions.values()]
+    if not items:
         raise InputError(lab, "this lab has no interview questions.")
     if sheet:
-        print(*sheets.sheet(parts, student), sep="\n")
+        print(*dialogue.sheet(items, student), sep="\n")
         return
 
     own = "-" + re.sub(r"[^\w.@-]+", "-", student.strip().casefold())[:80] if student else ""
-    saved = Progress(progress or Path(f"interview{own}.json"), student)
-    for part in parts:
-        saved.open(part.variant, restart=restart)
-    finished = dialogue.conduct(parts, saved)
-    if any(saved.answers(part.variant) for part in parts):
+    path = progress or Path(f"interview{own}.json")
+    interview = dialogue.Interview(items, path, student, restart=restart)
+    finished = interview.conduct()
+    if scorecard := interview.scorecard():
         typer.secho("\nScorecard" if finished else "\nScorecard so far", bold=True)
-        print(*scorecard(parts, saved), sep="\n")
-        print(f"\nThe answers are in {saved.path}.")
+        print(*scorecard, sep="\n")
+        print(f"\nThe answers are in {path}.")
     if not finished:
         print(f"Stopped. To go on, run the same command{' without --restart' * restart}.")

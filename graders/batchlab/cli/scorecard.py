@@ -11,8 +11,7 @@ from batchlab.cohort import kept_work, snapshot
 from batchlab.cohort.journal import STATE
 from batchlab.core.storage import write_atomically
 from batchlab.course.settings import load_course
-from batchlab.interview.exam_scorecard import exam_scorecard
-from batchlab.interview.follow_up import Candidate
+from batchlab.interview.scorecard import Candidate, exam_scorecard
 from batchlab.kit.interview_lab import InterviewLab
 from batchlab.kit.variant import variant_of
 from batchlab.marks import overrides

@@ -11,10 +11,9 @@ from batchlab.core.script_run import Limits
 from batchlab.core.storage import SEALED, digest
 from batchlab.core.task import Task
 from batchlab.kit.choices import Choice, Option, Selection, Word
-from batchlab.kit.figures import Figure
-from batchlab.kit.labelled import Labelled
+from batchlab.kit.figures import Figure, Labelled
 from batchlab.kit.questions import Key, Miss
-from batchlab.kit.units import Unit
+from batchlab.kit.typed_numbers import Unit
 from batchlab.readers.numbers import Kind
 from batchlab_reference.errors import InputError, check_format
 from batchlab_reference.formats.text import MIB, parse_json, read_bytes

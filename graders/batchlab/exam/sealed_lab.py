@@ -16,7 +16,7 @@ from batchlab.core.work import Work
 from batchlab.exam.sealed import Form, Layout, Sealed, SealedExample, SealedStep
 from batchlab.kit.answer_rules import FOR_A_PERSON
 from batchlab.kit.questions import Unreadable
-from batchlab.kit.script_results import RESULTS, difference, malformed, results_of
+from batchlab.kit.scenarios import RESULTS, difference, malformed, results_of
 from batchlab.readers import answers
 from batchlab.readers.numbers import numbers_in
 from batchlab.readers.pairs import Values, labelled_numbers, read_pairs

@@ -1,1 +1,1 @@
-"""The read and follow-up questions, asked one at a time."""
+"""For an interviewer: the questions asked one at a time, and an exam's scorecard."""

@@ -1,35 +1,177 @@
-"""Right answers out of those given, by topic and level."""
+"""One candidate's exam on a page: their points, a correction for guessing, and what to ask next."""
 
-from collections.abc import Iterator, Sequence
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain, zip_longest
+from typing import Any, NamedTuple
 
-from batchlab.core.text import columns
-from batchlab.interview.part import Part
-from batchlab.interview.progress import Progress
-from batchlab.kit.questions import Level, Question, Unreadable
+from batchlab.core.lab import Chart, Lab
+from batchlab.core.result import Status, StepResult
+from batchlab.core.rules import Step
+from batchlab.exam.plan import plan_of
+from batchlab.exam.sealed import Form
+from batchlab.interview.dialogue import right_answer
+from batchlab.kit.answer_rules import UNREADABLE
+from batchlab.kit.questions import Level, Question
+from batchlab.kit.variant import Variant
+from batchlab.marks.mark import Mark
+from batchlab.reports import pages
+from batchlab_reference.errors import InputError
+from batchlab_reference.formats.text import decode
+
+_FOLLOW_UPS = 5
+
+_LONGEST_QUOTE = 260
+_NOT_CODE = re.compile(r"\s*(#|\"\"\"|'''|import |from )")
+_NOT_TRIED = ("unanswered", "unreadable-file", "broken-upload")
+_NO_CHOICE = (*_NOT_TRIED, UNREADABLE)
+_ALL = "All topics"
 
 
-def scorecard(parts: Sequence[Part], progress: Progress) -> Iterator[str]:
-    marks = [
-        (question, _is_right(part, question, answers[question.name]))
-        for part in parts
-        for answers in [progress.answers(part.variant)]
-        for question in part.questions
-        if question.name in answers
-    ]
-
-    def row(label: str, own: list[tuple[Question, bool]]) -> list[str]:
-        groups = [
-            [right for q, right in own if level in (None, q.level)] for level in (*Level, None)
-        ]
-        return [label, *(f"{sum(group)}/{len(group)}" if group else "-" for group in groups)]
-
-    topics = sorted({question.topic for question, _ in marks})
-    rows = [row(topic, [mark for mark in marks if mark[0].topic == topic]) for topic in topics]
-    yield from columns([["Topic", *Level, "all"], *rows, row("All topics", marks)])
+class FollowUp(NamedTuple):
+    step: int
+    about: str
+    quote: str
+    """From the candidate's own work, or from what the grader said of it."""
+    text: str
+    good: str
 
 
-def _is_right(part: Part, question: Question, typed: str | None) -> bool:
-    with suppress(Unreadable):
-        return not part.miss(question, typed)
-    return False
+class Candidate(NamedTuple):
+    lab: Lab[Any]
+    variant: Variant | None
+    steps: Sequence[StepResult]
+    files: Mapping[str, bytes]
+    charts: Sequence[Chart]
+
+    def questions(self, number: int) -> list[Question]:
+        names = (name for s in self.lab.steps if s.number == number for name in s.subjects(str))
+        return [self.variant.questions[name] for name in names] if self.variant else []
+
+
+def follow_ups(candidate: Candidate) -> list[FollowUp]:
+    """The kinds take turns, and the steps that are worth most come first in each."""
+    steps = sorted(candidate.steps, key=lambda step: -step.max_points)
+    failed = [step for step in steps if step.status is Status.FAILED]
+    wrong = [_about_a_mistake(candidate, s) for s in failed if s.mistake not in _NOT_TRIED]
+    planned = [one for step in steps for one in _planned(candidate, step)]
+    kinds = [wrong, *([one for one in planned if one.about == a] for a in ("code", "measurement"))]
+    rest = chain(
+        (_about_a_pass(candidate, step) for step in steps if step.status is Status.PASSED),
+        (one for one in planned if one.about == "design"),
+        (_about_a_mistake(candidate, step) for step in failed if step.mistake in _NOT_TRIED),
+    )
+    ranked = [*filter(None, chain(*zip_longest(*kinds))), *rest]
+    return sorted(ranked[:_FOLLOW_UPS], key=lambda one: one.step)
+
+
+def _about_a_mistake(candidate: Candidate, step: StepResult) -> FollowUp:
+    said, half = step.detail or step.message, _LONGEST_QUOTE // 2
+    if len(said) > _LONGEST_QUOTE:
+        said = f"{said[:half]} ... {said[-half:]}"  # The hint is at the end.
+    for question in candidate.questions(step.step):
+        if (step.rule or "").startswith(f"{question.name} "):
+            text = f"{question.text} Take me through it again."
+            return FollowUp(step.step, "mistake", said, text, _good_answer(question))
+    text = f'Your work does not meet the rule "{step.rule}". How would you find out why?'
+    good = "They pick a small case, work it out by hand, and compare it with their own output."
+    return FollowUp(step.step, "mistake", said, text, good)
+
+
+def _about_a_pass(candidate: Candidate, step: StepResult) -> FollowUp:
+    for question in candidate.questions(step.step):
+        quote = _line(candidate, ["answers.yaml"], rf"^\W*{question.name}\b")
+        text = f"{question.text} How did you get your answer?"
+        return FollowUp(step.step, "answer", quote, text, _good_answer(question))
+    text = f'Take me through your work on "{step.title}". What was hardest to get right?'
+    good = "They explain it without reading it out, and name a case on which they tested it."
+    return FollowUp(step.step, "answer", "", text, good)
+
+
+def _planned(candidate: Candidate, step: StepResult) -> Iterator[FollowUp]:
+    plan = plan_of(candidate.lab)[step.step]
+    scripts = [name for name in plan.files if name.endswith(".py")]
+    scripts = scripts or [name for name in candidate.files if re.fullmatch(r"[^/]+\.py", name)]
+    for planned in plan.ask:
+        if "about" in planned:
+            about, quote = "code", _line(candidate, scripts, planned["about"])
+        else:
+            about, quote = "measurement", _data(candidate, plan.files, planned.get("chart", ""))
+        yield FollowUp(
+            step.step, about if quote else "design", quote, planned["text"], planned["good"]
+        )
+
+
+def _line(candidate: Candidate, names: Sequence[str], pattern: str) -> str:
+    for name in names:
+        for number, line in enumerate(_lines(candidate, name), start=1):
+            if re.search(pattern, line[:_LONGEST_QUOTE]) and not _NOT_CODE.match(line):
+                return f"{name}, line {number}: {line.strip()}"[:_LONGEST_QUOTE]
+    return ""
+
+
+def _data(candidate: Candidate, names: Sequence[str], title: str) -> str:
+    for chart in candidate.charts:
+        if title and title in chart.title:
+            points = "; ".join(f"{label}: {value:.4g}" for label, value in chart.points)
+            return f"{chart.title}, in {chart.y_label}. {points}"[:_LONGEST_QUOTE]
+    lines = (line for name in names for line in _lines(candidate, name))
+    return " | ".join(lines)[:_LONGEST_QUOTE]
+
+
+def _lines(candidate: Candidate, name: str) -> list[str]:
+    with suppress(InputError):
+        return decode(candidate.files.get(name, b""), name).splitlines()
+    return []
+
+
+def _good_answer(question: Question) -> str:
+    return f"{right_answer(question).rstrip('.')}. {question.explanation}"
+
+
+def exam_scorecard(mark: Mark, candidate: Candidate) -> bytes:
+    points: dict[str, dict[str, list[float]]] = {}
+    for step in mark.steps:
+        topic, level = _subject(candidate, step.step)
+        for row in (topic, _ALL):
+            for column in (level, "all"):
+                cell = points.setdefault(row, {}).setdefault(column, [0, 0])
+                cell[:] = cell[0] + step.points, cell[1] + step.max_points
+    penalty = guessing_penalty(candidate.variant, mark.steps) if candidate.variant else 0
+    return pages.scorecard(
+        title=candidate.lab.title,
+        mark=mark,
+        corrected=round(max(mark.score - penalty, 0), 1),
+        levels=[*Level, "all"],
+        rows=sorted(points.items(), key=lambda row: (row[0] == _ALL, row[0])),
+        follow_ups=follow_ups(candidate),
+    )
+
+
+def _subject(candidate: Candidate, step: int) -> tuple[str, str]:
+    plan, questions = plan_of(candidate.lab)[step], candidate.questions(step)
+    if questions and not plan.topic:
+        return questions[0].topic, questions[0].level
+    return plan.topic or candidate.lab.title, plan.level
+
+
+def guess_chance(variant: Variant, step: Step) -> float:
+    """That of passing the step by picking among its options. A number cannot be guessed."""
+    names = step.subjects(str)
+    if len(names) < len(step.rules):
+        return 0
+    forms = (Form.of(variant.questions[name].key) for name in names)
+    choices = [len(f.options) or len(f.words) or (2**f.size if f.size else 0) for f in forms]
+    return math.prod(1 / count if count > 1 else 0 for count in choices)
+
+
+def guessing_penalty(variant: Variant, steps: Iterable[StepResult]) -> float:
+    """Each wrong choice costs enough to make a blind guess worth nothing, on average."""
+    chances = {step.number: guess_chance(variant, step) for step in variant.lab.steps}
+    return sum(
+        step.max_points * chances[step.step] / (1 - chances[step.step])
+        for step in steps
+        if step.status is Status.FAILED and not step.points and step.mistake not in _NO_CHOICE
+    )

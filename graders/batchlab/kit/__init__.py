@@ -1,4 +1,4 @@
-"""All that a lab imports. This module is public, and the others are not."""
+"""All that a lab imports. docs/author/ describes each name, and the modules behind are internal."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -12,41 +12,42 @@ from batchlab.core.script_run import SHELL_SCRIPT, ScriptRun
 from batchlab.core.text import printable
 from batchlab.core.work import Files, Submission, Work
 from batchlab.kit import markdown
+from batchlab.kit.programming_lab import call, marked_by_a_person
 from batchlab.readers.numbers import Kind, Number, numbers_in
 from batchlab.readers.pairs import Values, labelled_numbers, read_pairs
 from batchlab.readers.table import read_table
 
 if TYPE_CHECKING:
-    from batchlab.kit.by_a_person import marked_by_a_person
-    from batchlab.kit.calls import call
     from batchlab.kit.choices import Choice, Option, Selection, Word
-    from batchlab.kit.figures import Figure, Trap
+    from batchlab.kit.figures import Figure, Labelled, Trap
     from batchlab.kit.interview_lab import InterviewLab
-    from batchlab.kit.labelled import Labelled
+    from batchlab.kit.measurements import probes, soundness, sweeps
+    from batchlab.kit.measurements.verdicts import Verdicts
     from batchlab.kit.questions import Claim, Level, Miss, Question, Topic
-    from batchlab.kit.scenarios import ExamRule, Scenario, Scenarios, Variation
-    from batchlab.kit.units import Unit
+    from batchlab.kit.scenarios import ExamRule, Scenarios, Variation
+    from batchlab.kit.typed_numbers import Unit
 else:
 
     def __getattr__(name: str) -> object:
-        """The ready-made steps are slow to import, so only a lab that uses one pays for them."""
-        for room in _STEPS if name in __all__ else ():
-            if hasattr(module := import_module(f"batchlab.kit.{room}"), name):
+        """What interview labs need is slow to import, so only a lab that uses it pays for it."""
+        if name in ("probes", "soundness", "sweeps"):
+            return import_module(f"batchlab.kit.measurements.{name}")
+        for place in _SLOW_MODULES if name in __all__ else ():
+            if hasattr(module := import_module(f"batchlab.kit.{place}"), name):
                 return getattr(module, name)
         raise AttributeError(f"batchlab.kit has no {name}")
 
 
-_STEPS = (
-    "by_a_person", "calls", "questions", "scenarios", "units", "choices", "figures", "labelled",
-    "interview_lab",
+_SLOW_MODULES = (
+    "questions", "choices", "figures", "scenarios", "interview_lab", "measurements.verdicts",
 )  # fmt: skip
 
 __all__ = [
-    "RECOMPUTED", "REPLAYED", "SHELL_SCRIPT", "AuditCase", "Blocked", "Chart",
-    "Choice", "Claim", "Draw", "Edit", "Evidence", "ExamRule", "Example", "Failed",
-    "Figure", "Files", "Finding", "GraderError", "InterviewLab", "Kind", "Lab", "Labelled", "Level",
-    "Miss", "Number", "Option", "Question", "Rule", "Scenario", "Scenarios",
-    "ScriptRun", "Selection", "Status", "Submission", "Topic", "Trap", "Unit", "Values",
-    "Variation", "Word", "Work", "call", "labelled_numbers", "markdown",
-    "marked_by_a_person", "numbers_in", "printable", "read_pairs", "read_table",
+    "RECOMPUTED", "REPLAYED", "SHELL_SCRIPT", "AuditCase", "Blocked", "Chart", "Choice", "Claim",
+    "Draw", "Edit", "Evidence", "ExamRule", "Example", "Failed", "Figure", "Files", "Finding",
+    "GraderError", "InterviewLab", "Kind", "Lab", "Labelled", "Level", "Miss", "Number", "Option",
+    "Question", "Rule", "Scenarios", "ScriptRun", "Selection", "Status", "Submission", "Topic",
+    "Trap", "Unit", "Values", "Variation", "Verdicts", "Word", "Work", "call", "labelled_numbers",
+    "markdown", "marked_by_a_person", "numbers_in", "printable", "probes", "read_pairs",
+    "read_table", "soundness", "sweeps",
 ]  # fmt: skip

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from batchlab.core.draw import Draw
 from batchlab.kit.questions import (
     ADDITION,
+    LONGEST_ANSWER,
     REASON,
     Miss,
     Question,
@@ -16,9 +17,7 @@ from batchlab.kit.questions import (
     quoted,
     refuse_doubt,
 )
-from batchlab.kit.words import plain, word_in
 
-_LONGEST = 400
 _LETTER = re.compile(
     r"(?:(?:the|my|i|i'd|i'll|would|it's|it|is|think|option|answer|choice|choose|pick|say)[: ]+)*"
     rf"[(\[*]*([a-z])(?: ?[)\].:,;*!]| ?(?:{REASON})| -| \(| is (?:right|correct)|$)(.*)"
@@ -69,7 +68,7 @@ class Choice:
         return (letter for letter in self.lettered if letter != self.answer)
 
     def _letter(self, typed: str) -> str:
-        text = typed[:_LONGEST].lower().replace("\u2019", "'").strip("\"'*` ")
+        text = typed[:LONGEST_ANSWER].lower().replace("\u2019", "'").strip("\"'*` ")
         for letter, option in self.lettered.items():
             if plain(text) in (plain(option.text), plain(f"{letter} {option.text}")):
                 return letter
@@ -122,7 +121,7 @@ class Word:
     def judge(self, typed: str, tolerance: float) -> Miss | None:
         refuse_doubt(typed)
         spellings = {word: (self.synonyms or {}).get(word, ()) for word in self.words}
-        if not (word := word_in(typed[:_LONGEST], spellings)):
+        if not (word := word_in(typed[:LONGEST_ANSWER], spellings)):
             raise Unreadable(f"is {quoted(typed)}. Give {self.form}, and any reason after a #.")
         return None if word == self.right else self.words[word]
 
@@ -149,7 +148,7 @@ class Selection:
 
     def judge(self, typed: str, tolerance: float) -> Miss | None:
         refuse_doubt(typed)
-        if (chosen := self._numbers(typed[:_LONGEST].lower())) is None:
+        if (chosen := self._numbers(typed[:LONGEST_ANSWER].lower())) is None:
             raise Unreadable(f"is {quoted(typed)}. Give {self.form}. They go up to {self.size}.")
         if chosen == self.right:
             return None
@@ -203,3 +202,85 @@ def _items(text: str) -> set[str]:
 
 def _listed(numbers: frozenset[int]) -> str:
     return ", ".join(map(str, sorted(numbers))) or "none"
+
+
+_SYNONYMS = {
+    "yes": ("y", "true", "yep", "yeah"),
+    "no": ("n", "false", "nope"),
+    "neither": ("none", "nothing"),
+}
+_BREAK = re.compile(
+    rf"[,;()\[\]]|\. | / |:(?! *(?:yes|no)\b)|{REASON}|\b(?:but|so|while|whereas)\b"
+    r"|(?=\b(?:rather than|instead of|before)\b)"
+)
+_DENIAL = re.compile(
+    r"\b(?:not|no|nor|never|cannot|\w+n t|without|rather|instead|before|unconfirmed|overlap\w*)\b"
+)
+# Words that add nothing to a choice. A clause of these and a word is an answer, and no remark.
+_FILLER = re.compile(
+    r"\b(?:and|only|just|it|s|is|are|was|one|yes|p 99|median|change|increase|cost|gain"
+    r"|confirmed|ranges|binds|streams|should|probably|likely|arguably|actually|answer)\b"
+)
+
+
+class _Clause(NamedTuple):
+    words: set[str]
+    rest: str
+    """What it says beside them."""
+    is_denial: bool
+
+
+def plain(text: str) -> str:
+    """So that `the RTX-3090` and `rtx3090` are alike."""
+    words = re.findall(r"[^\W\d_]+|\d+", text.lower().replace("&", " and "))
+    return " ".join(word for word in words if word != "the")
+
+
+def word_in(typed: str, spellings: Mapping[str, Sequence[str]]) -> str | None:
+    """None, unless the phrase chooses exactly one of the words."""
+    meanings = {
+        plain(spelling): word
+        for word, others in spellings.items()
+        for spelling in (word, *_SYNONYMS.get(word, ()), *others)
+    }
+    if word := meanings.get(plain(typed)):
+        return word
+    text = re.sub(r"\bneither\b.*?\bnor\b[^,;(]*", "neither ", typed.lower())
+    text = re.sub(r"\b(?:(?:do(?:es)? ?)?n.t|no) overlap\w*", " confirmed", text)
+    clauses = [_clause(part, meanings) for part in map(plain, _BREAK.split(text)) if part]
+    if not clauses or re.match(r"no (?:idea|clue)", text):
+        return None
+    first, *later = clauses
+    is_reply = bool(first.words & {"yes", "no"})
+    if len(first.words) == 1 and (is_reply or not (first.rest or first.is_denial)):
+        # The answer stands alone, so what follows may speak of the other words.
+        takes_back = not is_reply and later[:1] == [(set(), "", True)]
+        others = [one for one in later if one.words - first.words]
+        adds_one = any(
+            not (one.rest or one.is_denial) or ADDITION.search(one.rest) for one in others
+        )
+        return None if takes_back or adds_one else first.words.pop()
+    claim = _BREAK.split(re.split(REASON, text, maxsplit=1)[0])
+    stated = [_clause(plain(part), meanings) for part in claim]
+    chosen = {word for one in stated if not one.is_denial for word in one.words}
+    denied = {word for one in stated if one.is_denial for word in one.words}
+    return chosen.pop() if len(chosen) == 1 and not chosen & {*denied, "yes", "no"} else None
+
+
+def _clause(text: str, meanings: Mapping[str, str]) -> _Clause:
+    if text in meanings:
+        return _Clause({meanings[text]}, "", False)
+    words = set()
+    for spelling in sorted(meanings, key=len, reverse=True):
+        pattern = spelling.replace(" ", " ?")
+        if meanings[spelling] in ("yes", "no"):
+            # In the middle of a sentence, `no` is no answer.
+            at_the_end = "" if re.search(r"\b(?:not|t)\b", text) else f"|{pattern}$"
+            pattern = f"(?:(?:^|(?<=and )|(?<=also )){pattern}{at_the_end})"
+        # In `ITL not TTFT`, the denial is only of what follows it.
+        text = re.sub(rf" not {pattern}$", "", text)
+        if len(spelling) > 1 and re.search(rf"\b{pattern}\b", text):
+            text = re.sub(rf"\b{pattern}\b", " ", text)
+            words.add(meanings[spelling])
+    rest = _FILLER.sub("", _DENIAL.sub("", text)).strip()
+    return _Clause(words, rest, bool(_DENIAL.search(text)))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from batchlab.core.work import Submission
 
+LONGEST_ANSWER = 400
 REASON = r"\b(?:because|since|as(?! well)|which)\b|\u2014| [-\u2013]+ (?=[^\W\d])"
 """A pattern for what stands between an answer and its reason."""
 ADDITION = re.compile(r"\b(?:also|too|as well|likewise|equally)\b", re.IGNORECASE)

@@ -9,16 +9,19 @@ from batchlab.core.rules import REPLAYED, Blocked, Evidence, Failed, Finding, Ru
 from batchlab.core.script_run import SHELL_SCRIPT, ScriptRun
 from batchlab.core.work import Work
 from batchlab.kit.scenarios import (
+    RESULTS,
     SCENARIOS,
     Scenario,
     Scenarios,
     Script,
     Variation,
+    difference,
     dump_scenarios,
     hidden_scenarios,
+    malformed,
+    results_of,
     solved,
 )
-from batchlab.kit.script_results import RESULTS, difference, malformed, results_of
 from batchlab.kit.variant import variant_in
 from batchlab.readers import answers
 

@@ -5,16 +5,17 @@ import json
 import textwrap
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from batchlab.core.draw import Draw
 from batchlab.core.rules import Step
 from batchlab.core.work import Files, Submission, Work
-from batchlab.kit.choices import Choice, shuffle_options
-from batchlab.kit.question_file import questions_in
-from batchlab.kit.questions import Claim, Key, Question
+from batchlab.kit.choices import Choice, Option, shuffle_options
+from batchlab.kit.questions import Claim, Key, Level, Question
 from batchlab.kit.scenarios import SCENARIOS, Scenario, Scenarios, Script, dump_scenarios
 from batchlab.readers import answers
+from batchlab.readers.documents import read_document
 
 if TYPE_CHECKING:
     from batchlab.kit.interview_lab import InterviewLab
@@ -143,3 +144,22 @@ def wording(text: str, key: Key) -> Iterator[str]:
 def wrapped(paragraph: str, width: int) -> list[str]:
     indent = " " * 5 * paragraph.startswith(" ")
     return textwrap.wrap(paragraph, width, subsequent_indent=indent, break_on_hyphens=False)
+
+
+def questions_in(folder: Path, case: object) -> Iterator[Question]:
+    """Those of questions.yaml: multiple-choice questions that need no code."""
+    if not (path := folder / "questions.yaml").exists():
+        return
+    for name, entry in read_document(path, "questions")["questions"].items():
+        wrong = (
+            Option(one["option"], mistake, one["why"]) for mistake, one in entry["wrong"].items()
+        )
+        yield Question(
+            name,
+            entry["topic"],
+            Level(entry["level"]),
+            entry["text"].format(case=case),
+            Choice((Option(entry["right"]), *wrong)),
+            entry["explanation"],
+            caveat=entry.get("caveat", ""),
+        )

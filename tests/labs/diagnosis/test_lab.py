@@ -14,8 +14,8 @@ from batchlab.authoring.audit import audit
 from batchlab.core.grading import grade
 from batchlab.core.task import Sandbox
 from batchlab.course.self_check import Options, resolve
-from batchlab.kit.audit import set_answer
-from batchlab.labs.diagnosis.variants import binding_limit
+from batchlab.kit.interview_lab import set_answer
+from batchlab.labs.diagnosis.variants import tightest_limit
 from batchlab_reference.errors import InputError
 from batchlab_reference.server.app import hidden_servers
 from batchlab_reference.solutions.diagnosis import model
@@ -101,7 +101,7 @@ def test_the_limit_that_binds_is_the_only_one_worth_raising(student):
         "prefill": clients(step_ms=server.step_ms / 1.5, token_ms=server.token_ms / 1.5),
     }
     enough = 1.1 * clients()
-    assert [limit for limit, count in raised.items() if count > enough] == [binding_limit(case)]
+    assert [limit for limit, count in raised.items() if count > enough] == [tightest_limit(case)]
 
 
 @pytest.mark.parametrize("student", STUDENTS[:20] if ALL_VARIANTS else STUDENTS[:1])
@@ -156,7 +156,7 @@ def test_answers_as_people_type_them(name, right, wrong):
 def test_draws_are_even_valid_and_never_change(tmp_path):
     drawn = [workload_of(NAME, f"g{n}").data for n in range(300)]
     cases = list(map(LAB.parse, drawn))
-    assert max(Counter(map(binding_limit, cases)).values()) < 125
+    assert max(Counter(map(tightest_limit, cases)).values()) < 125
     assert 125 < sum(case.server.prefix_caching for case in cases) < 175
     for data in (workload_of(NAME).data, *drawn[:20]):
         (tmp_path / "case.yaml").write_bytes(data)

@@ -1,9 +1,10 @@
 """The output of `batchlab probe gpu`, as a candidate hands it in."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from batchlab.core.lab import AuditCase
 from batchlab.core.rules import Evidence, Failed, Finding
 from batchlab.core.storage import FIXTURES
 from batchlab.core.work import Files, Submission
@@ -59,7 +60,16 @@ def edited(
     return spoil
 
 
-def too_fast(measurements: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def faults(loses: Sequence[int]) -> list[AuditCase]:
+    """For an audit: what `believable` refuses in any probe."""
+    return [
+        AuditCase("a rate above the hardware's", IMPOSSIBLE, loses, change=edited(_too_fast)),
+        AuditCase("no measurement", "missing-row", loses, change=edited(lambda _: [])),
+        AuditCase("duplicated rows", "edited", loses, change=edited(lambda rows: rows + rows)),
+    ]
+
+
+def _too_fast(measurements: list[dict[str, Any]]) -> list[dict[str, Any]]:
     times = ("median_ms", "p25_ms", "p75_ms")
     return [
         one | {"rate": 1e5 * one["rate"]} | {key: one[key] / 1e5 for key in times}

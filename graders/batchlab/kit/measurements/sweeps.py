@@ -1,12 +1,19 @@
-"""A sweep that a candidate hands in: a manifest, and the result files that it lists."""
+"""A sweep: reading one that is handed in, and making the simulated one that a handout suggests."""
 
+import json
 import posixpath
+import shlex
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import product
 from typing import Any, NamedTuple, TypeVar
 
+from batchlab.core.lab import AuditCase
 from batchlab.core.rules import Failed
-from batchlab.core.work import Submission
+from batchlab.core.work import Files, Submission
+from batchlab.kit.measurements.sweep_files import entry, file_name, result_json
 from batchlab.kit.measurements.verdicts import Comparison
 from batchlab.kit.questions import Miss
 from batchlab.readers import manifest
@@ -16,12 +23,14 @@ from batchlab_reference.formats.recognition import read_source
 from batchlab_reference.formats.results import Benchmark, BenchmarkRun
 from batchlab_reference.formats.simulated_results import read_point
 from batchlab_reference.formats.source import Source
-from batchlab_reference.simulator.sweep import Point
+from batchlab_reference.simulator.settings import Settings
+from batchlab_reference.simulator.sweep import Point, run_point
 from batchlab_reference.solutions.comparison import CLOCK_TOLERANCE, clock_moved
 
 K = TypeVar("K", bound=Hashable)
 
-MOST_RUNS = 500
+_MOST_RUNS = 500
+_PROFILE = "profile.yaml"
 TTFT, TPOT, ITL, THROUGHPUT = "median TTFT", "median TPOT", "p99 ITL", "output throughput"
 
 
@@ -67,8 +76,8 @@ def read_sweep(work: Submission[Any], folder: str, *taken: str) -> Sweep:
     ]
     name = work.find(usual) or (elsewhere[0] if len(elsewhere) == 1 else usual)
     entries = manifest.parse(work.read(name, "case.md has the command that makes it."), name)
-    if not 0 < len(entries) <= MOST_RUNS:
-        raise InputError(name, f"it lists {len(entries)} runs. List from 1 to {MOST_RUNS}.")
+    if not 0 < len(entries) <= _MOST_RUNS:
+        raise InputError(name, f"it lists {len(entries)} runs. List from 1 to {_MOST_RUNS}.")
     return Sweep(name, tuple(_trial(work, name, entry) for entry in entries))
 
 
@@ -107,3 +116,105 @@ def _read_result(
     if not isinstance(found := read_source(source), Benchmark):
         raise InputError(name, "this is not the result of a serving benchmark.")
     return found, read_point(source) if len(found.runs) == 1 else None
+
+
+class Grid(NamedTuple):
+    """The simulated sweep that a handout suggests."""
+
+    folder: str
+    base: Point
+    """Its seed is the first."""
+    seeds: int
+    vary: tuple[str, Sequence[int]] | None = None
+    rates: Sequence[float] = ()
+    concurrencies: Sequence[int] = ()
+
+    @property
+    def _shown_base(self) -> Point:
+        """The command shows its seed, and an exam's whole seed would give the right letters."""
+        return self.base._replace(seed=self.base.seed % 10**9)
+
+    def command(self) -> str:
+        base, usual = self._shown_base, Settings()._asdict()
+        place = {"out": self.folder, "profile": _PROFILE}
+        grid: dict[str, object] = {}
+        if self.vary:
+            grid["vary"] = f"{self.vary[0].replace('_', '-')}={_listed(self.vary[1])}"
+        grid["rates" if self.rates else "concurrency"] = _listed(self.rates or self.concurrencies)
+        runs = {"seeds": self.seeds, "first_seed": base.seed, "requests": base.requests}
+        lengths = {"prompt_tokens": base.prompt_tokens, "output_tokens": base.output_tokens}
+        engine = {k: value for k, value in base.settings._asdict().items() if value != usual[k]}
+        lines = [
+            shlex.join(w for k, v in options.items() for w in (f"--{k.replace('_', '-')}", str(v)))
+            for options in (
+                place | engine,
+                grid,
+                runs | {k: f"{a}:{b}" for k, (a, b) in lengths.items()},
+            )
+        ]
+        return "batchlab sweep " + " \\\n  ".join(lines)
+
+    def files(self) -> Files:
+        """What the command writes."""
+        base, (name, values) = self._shown_base, self.vary or ("", ())
+        loads: list[dict[str, Any]] = [{"rate": float(rate)} for rate in self.rates]
+        loads += [{"concurrency": clients} for clients in self.concurrencies]
+        changes: list[dict[str, Any]] = [{name: value} for value in values] or [{}]
+        points = [
+            base._replace(settings=base.settings._replace(**change), seed=base.seed + n, **load)
+            for load, change, n in product(loads, changes, range(self.seeds))
+        ]
+        files = {file_name(point): result_json(run_point(point)) for point in points}
+        files[manifest.NAME] = manifest.dump([entry(point) for point in points])
+        return {f"{self.folder}/{name}": data for name, data in files.items()}
+
+    def profile(self) -> Files:
+        """The file that the command reads."""
+        costs = [f"{key}: {value:g}\n" for key, value in self.base.cost._asdict().items() if value]
+        head = "# What a step costs the simulator, in ms. These are made up for this lab.\n"
+        return {_PROFILE: "".join([head, "format: 1\n", *costs]).encode()}
+
+
+def relisted(folder: str, change: Callable[[list[Entry]], list[Entry]]) -> Callable[[Files], None]:
+    """For an audit: the same sweep, with the list of runs in its manifest changed."""
+
+    def spoil(files: Files) -> None:
+        files[f"{folder}/{manifest.NAME}"] = manifest.dump(change(_entries(files, folder)))
+
+    return spoil
+
+
+def faults(folder: str, loses: Sequence[int]) -> list[AuditCase]:
+    """For an audit: what `soundness` refuses in any sweep."""
+
+    def edit(listed: Entry, files: Files, change: Callable[[Any], dict[str, Any]]) -> None:
+        run = json.loads(files[name := f"{folder}/{listed.file}"])
+        files[name] = result_json(run | change(run))
+
+    def scaled(key: str, factor: float, files: Files) -> None:
+        edit(_entries(files, folder)[0], files, lambda run: {key: factor * run[key]})
+
+    def first_run_twice(files: Files) -> None:
+        """Its copy is listed as a seed of its own, and does not say that it was simulated."""
+        for listed in (runs := _entries(files, folder)):
+            edit(listed, files, lambda _: {"backend": "vllm"})
+        files[f"{folder}/copy.json"] = files[f"{folder}/{runs[0].file}"]
+        relisted(folder, lambda _: [*runs, replace(runs[0], file="copy.json", seed=10**7)])(files)
+
+    too_fast, edited = (
+        partial(scaled, "output_throughput", 50),
+        partial(scaled, "mean_ttft_ms", 0.9),
+    )
+    return [
+        AuditCase("a duplicated run", "duplicated-runs", loses, change=first_run_twice),
+        AuditCase("an impossible throughput", "impossible-figure", loses, change=too_fast),
+        AuditCase("an edited run", "edited", loses, change=edited),
+    ]
+
+
+def _entries(files: Files, folder: str) -> list[Entry]:
+    return list(manifest.parse(files[f"{folder}/{manifest.NAME}"], manifest.NAME))
+
+
+def _listed(values: Sequence[float]) -> str:
+    return ",".join(f"{value:g}" for value in values)

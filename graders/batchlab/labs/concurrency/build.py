@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from batchlab.kit import Draw, ExamRule, Scenario, Scenarios, Variation
+from batchlab.kit import Draw, ExamRule, Scenarios, Variation
 
 
-def _scenario(draw: Draw, refusals: bool) -> Scenario:
+def _scenario(draw: Draw, refusals: bool) -> dict[str, Any]:
     slots, context = draw.whole(3, 13), draw.pick((8192, 16_384, 32_768))
     typical = context // draw.whole(3, 8)
     queue = draw.pick((0, 1, 2, 3, 4, 11, 12)) if refusals else None
@@ -31,7 +31,7 @@ def _scenario(draw: Draw, refusals: bool) -> Scenario:
     return {"log": "\n".join(lines), "lengths": lengths}
 
 
-def _miscounted(scenario: Scenario, result: Mapping[str, Any]) -> str | None:
+def _miscounted(scenario: dict[str, Any], result: Mapping[str, Any]) -> str | None:
     placed = sorted([*result["running"], *result["waiting"], *result["refused"]])
     if placed != list(range(len(scenario["lengths"]))):
         return "the three lists should hold each request's index, from 0, exactly once"

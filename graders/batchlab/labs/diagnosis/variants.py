@@ -26,13 +26,13 @@ def draw(draw: Draw) -> dict[str, Any]:
     caching, binds = draw.chance(), draw.pick(("slots", "kv", "prefill"))
     while True:
         case = DiagnosisCase(_server(draw, caching), _chat(draw), _job(draw))
-        if binding_limit(case) == binds and not any(flaws(case)):
+        if tightest_limit(case) == binds and not any(flaws(case)):
             values = {name: part._asdict() for name, part in case._asdict().items()}
             values["server"]["prefix_caching"] = "enabled" if caching else "disabled"
             return values
 
 
-def binding_limit(case: DiagnosisCase) -> str:
+def tightest_limit(case: DiagnosisCase) -> str:
     limits = client_limits(case.server, case.chat)
     return min(limits, key=limits.__getitem__)
 

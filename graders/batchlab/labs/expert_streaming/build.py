@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from batchlab.kit import Draw, ExamRule, Scenario, Scenarios, Variation
+from batchlab.kit import Draw, ExamRule, Scenarios, Variation
 
 
-def _scenario(draw: Draw, lanes: bool) -> Scenario:
+def _scenario(draw: Draw, lanes: bool) -> dict[str, Any]:
     experts = draw.shuffled(range(draw.whole(20, 36)))
 
     def routed(count: int) -> list[int]:
@@ -23,7 +23,7 @@ def _scenario(draw: Draw, lanes: bool) -> Scenario:
     return {"vram": draw.whole(3, 6), "host": draw.whole(8, 14), "lane": lane, "steps": steps}
 
 
-def _not_once(scenario: Scenario, result: Mapping[str, Any]) -> str | None:
+def _not_once(scenario: dict[str, Any], result: Mapping[str, Any]) -> str | None:
     needed = sum(len(step["experts"]) for step in scenario["steps"])
     if (computed := result["on_gpu"] + result["on_cpu"]) != needed:
         return f"{computed} experts are computed, but {needed} are needed, each exactly once"

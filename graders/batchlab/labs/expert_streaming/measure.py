@@ -1,9 +1,7 @@
 """The candidate's own copy rate, and the token rate that it allows."""
 
-from batchlab.kit import AuditCase, Claim, Failed, Figure, Miss, Submission, Trap, Unit, Word
-from batchlab.kit.measurements import probes
-from batchlab.kit.measurements.soundness import IMPOSSIBLE
-from batchlab.labs.expert_streaming.reading import ceiling
+from batchlab.kit import Claim, Failed, Figure, Miss, Submission, Trap, Unit, Word, probes
+from batchlab.labs.expert_streaming.questions import ceiling
 from batchlab_reference.formats.gpu_probe import Measurement
 from batchlab_reference.probes.curves import largest
 from batchlab_reference.solutions.expert_streaming.model import StreamingCase
@@ -70,9 +68,4 @@ OWN_CEILING = Claim(
     Unit.TOKENS_PER_SECOND.form,
     lambda work: ceiling(work.case, copies(work)[0].rate, MISS_RATE),
 )
-FAULTS = [
-    AuditCase(
-        "a rate above the hardware's", IMPOSSIBLE, (9, 10), (), probes.edited(probes.too_fast)
-    ),
-    AuditCase("no copy", "missing-row", (9, 10), (), probes.edited(lambda _: [])),
-]
+FAULTS = probes.faults((9, 10))

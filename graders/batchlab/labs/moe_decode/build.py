@@ -1,11 +1,12 @@
 """The scheduler's scenarios, and the mistakes that people make in it."""
 
 from itertools import accumulate
+from typing import Any
 
-from batchlab.kit import Draw, ExamRule, Scenario, Scenarios, Variation
+from batchlab.kit import Draw, ExamRule, Scenarios, Variation
 
 
-def _scenario(draw: Draw, kv_limited: bool) -> Scenario:
+def _scenario(draw: Draw, kv_limited: bool) -> dict[str, Any]:
     slots, step_ms, count = draw.whole(3, 8), draw.whole(8, 20), draw.whole(16, 28)
     # From a server that is sometimes idle to one that is far behind.
     gap = int(step_ms * 40 / slots * draw.pick((0.2, 0.6, 1, 3, 10)))

@@ -11,9 +11,8 @@ from batchlab.kit import (
     Submission,
     Trap,
     Unit,
+    probes,
 )
-from batchlab.kit.measurements import probes
-from batchlab.kit.measurements.soundness import IMPOSSIBLE
 from batchlab_reference.probes.checks import NOISY_SPREAD
 from batchlab_reference.probes.curves import KNEE_SHARE, Curve, matmul_curve
 from batchlab_reference.solutions.moe_decode.model import DecodeCase
@@ -101,15 +100,8 @@ EXPERT_SHARE = Claim(
     Unit.SHARE.form,
     _share,
 )
+_NO_EXPERT_ROW = probes.edited(lambda rows: [row for row in rows if row["size"] != EXPERT_ROWS])
 FAULTS = [
-    AuditCase(title, mistake, (9, 10), change=probes.edited(change))
-    for title, mistake, change in (
-        ("a rate above the hardware's", IMPOSSIBLE, probes.too_fast),
-        (
-            "a missing row",
-            "missing-row",
-            lambda rows: [r for r in rows if r["size"] != EXPERT_ROWS],
-        ),
-        ("duplicated rows", "edited", lambda rows: rows + rows),
-    )
+    *probes.faults((9, 10)),
+    AuditCase("a missing row", "missing-row", (9, 10), change=_NO_EXPERT_ROW),
 ]

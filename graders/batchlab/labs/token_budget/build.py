@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from batchlab.kit import Draw, ExamRule, Scenario, Scenarios, Variation
+from batchlab.kit import Draw, ExamRule, Scenarios, Variation
 
 
-def _plain(draw: Draw) -> Scenario:
+def _plain(draw: Draw) -> dict[str, Any]:
     budget = draw.pick((256, 512, 1024, 2048, 4096))
     streams = draw.pick((0, *[draw.whole(1, budget // 8)] * 5))
     prompts = [draw.whole(budget // 8, 2 * budget) for _ in range(draw.whole(3, 5))]
@@ -18,12 +18,12 @@ def _plain(draw: Draw) -> Scenario:
     return {"budget": budget, "streams": streams, "prompts": prompts, "threshold": 0, **costs}
 
 
-def _with_threshold(draw: Draw) -> Scenario:
+def _with_threshold(draw: Draw) -> dict[str, Any]:
     scenario = _plain(draw)
     return scenario | {"threshold": int(max(scenario["prompts"]) * draw.uniform(0.12, 0.5))}
 
 
-def _over_budget(scenario: Scenario, result: Mapping[str, Any]) -> str | None:
+def _over_budget(scenario: dict[str, Any], result: Mapping[str, Any]) -> str | None:
     if (most := max(result["step_tokens"], default=0)) > scenario["budget"]:
         return f"a step has {most:,} tokens, which is over the budget of {scenario['budget']:,}"
     return None

@@ -1,13 +1,18 @@
 """The candidate's own sweep of two budgets, and their verdicts on it."""
 
 from dataclasses import replace
-from functools import partial
 from itertools import product
 from statistics import median
 
-from batchlab.kit import AuditCase, Chart, Claim, Failed, Files, Submission
-from batchlab.kit.measurements import grids, soundness, sweeps, verdicts
-from batchlab.kit.measurements.sweeps import ITL, TTFT, Sweep, Trial
+from batchlab.kit import (
+    AuditCase,
+    Chart,
+    Claim,
+    Failed,
+    Submission,
+    Verdicts,
+    sweeps,
+)
 from batchlab_reference.simulator.cost import StepCost
 from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.simulator.sweep import Point
@@ -21,18 +26,14 @@ _BUDGET = ("max_num_batched_tokens", "chunked_prefill_size", "batch_size", "b", 
 VARIED = (*_BUDGET, "max_prefill_tokens", "ubatch_size", "ub")
 """The budget, and the settings that go with it."""
 
-Pairs = dict[float, tuple[list[Trial], list[Trial]]]
+Pairs = dict[float, tuple[list[sweeps.Trial], list[sweeps.Trial]]]
 """At each rate, from the lowest, the runs of the smallest budget and those of the largest."""
 
 
-def grid(case: BudgetCase) -> grids.Grid:
+def grid(case: BudgetCase) -> sweeps.Grid:
     base = Point(Settings(), _cost(case), 60, case.prompt_tokens, case.output_tokens, case.seed)
     vary = ("max_num_batched_tokens", case.budgets)
-    return grids.Grid(FOLDER, base, FEWEST_SEEDS, vary, [row.rate for row in case.rows])
-
-
-def profile(case: BudgetCase) -> Files:
-    return grids.profile(_cost(case))
+    return sweeps.Grid(FOLDER, base, FEWEST_SEEDS, vary, [row.rate for row in case.rows])
 
 
 def charts(work: Submission[BudgetCase]) -> list[Chart]:
@@ -47,7 +48,7 @@ def charts(work: Submission[BudgetCase]) -> list[Chart]:
                 for side in sides
             ),
         )
-        for metric in (TTFT, ITL)
+        for metric in (sweeps.TTFT, sweeps.ITL)
     ]
 
 
@@ -57,11 +58,11 @@ def _cost(case: BudgetCase) -> StepCost:
     return StepCost(float(f"{25 / case.rows[0].rate:.2g}"), float(f"{prefill_ms:.2g}"), 0.8)
 
 
-def sweep(work: Submission[BudgetCase]) -> Sweep:
+def sweep(work: Submission[BudgetCase]) -> sweeps.Sweep:
     return work.once(sweeps.read_sweep, FOLDER)
 
 
-def point(trial: Trial) -> tuple[float, int]:
+def point(trial: sweeps.Trial) -> tuple[float, int]:
     return trial.entry.rate or 0, _budget(trial)
 
 
@@ -89,21 +90,21 @@ def too_few_rows(work: Submission[BudgetCase]) -> Failed:
     return sweep(work).failure(f"rows are missing. {cause}", "missing-row")
 
 
-def too_few_seeds(work: Submission[BudgetCase], runs: list[Trial]) -> Failed:
+def too_few_seeds(work: Submission[BudgetCase], runs: list[sweeps.Trial]) -> Failed:
     (rate, budget), has = point(runs[0]), "one seed" if len(runs) == 1 else f"{len(runs)} seeds"
     cause = f"budget {budget:,} at {rate:g} requests/s has {has}."
     advice = f"It takes {FEWEST_SEEDS} to tell a difference from noise."
     return sweep(work).failure(f"{cause} {advice}", "too-few-seeds")
 
 
-def _budget(trial: Trial) -> int:
+def _budget(trial: sweeps.Trial) -> int:
     given = (trial.entry.settings.get(name) for name in _BUDGET)
     return next((value for value in given if type(value) is int and value > 0), 0)
 
 
 def verdicts_on(name: str, metric: str) -> Claim:
-    def key(work: Submission[BudgetCase]) -> verdicts.Verdicts:
-        return verdicts.Verdicts(
+    def key(work: Submission[BudgetCase]) -> Verdicts:
+        return Verdicts(
             [
                 sweeps.compare(rate, f"at {rate:g} requests/s", small, large, metric)
                 for rate, (small, large) in pairs(work).items()
@@ -114,7 +115,7 @@ def verdicts_on(name: str, metric: str) -> Claim:
         f"In your sweep, what does the larger budget do to the {metric}? Go through your rates, "
         "from the lowest."
     )
-    return Claim(name, text, verdicts.FORM, key)
+    return Claim(name, text, Verdicts.form, key)
 
 
 def _moving_clock(runs: list[sweeps.Entry]) -> list[sweeps.Entry]:
@@ -128,16 +129,12 @@ def _two_types(runs: list[sweeps.Entry]) -> list[sweeps.Entry]:
     ]
 
 
-_relisted, _scaled = partial(grids.relisted, FOLDER), partial(grids.first_run_scaled, FOLDER)
 FAULTS = [
-    AuditCase(title, mistake, (8, 9), change=change)
+    AuditCase(title, mistake, (8, 9), change=sweeps.relisted(FOLDER, change))
     for title, mistake, change in (
-        ("one seed", "too-few-seeds", _relisted(lambda runs: runs[::FEWEST_SEEDS])),
-        ("a missing row", "missing-row", _relisted(lambda runs: runs[FEWEST_SEEDS:])),
-        ("a clock that moved", "clock-moved", _relisted(_moving_clock)),
-        ("a second setting changed", soundness.CONFOUNDED, _relisted(_two_types)),
-        ("a duplicated run", soundness.DUPLICATED, grids.first_run_twice(FOLDER)),
-        ("an impossible throughput", soundness.IMPOSSIBLE, _scaled("output_throughput", 50)),
-        ("an edited run", "edited", _scaled("mean_ttft_ms", 0.9)),
+        ("one seed", "too-few-seeds", lambda runs: runs[::FEWEST_SEEDS]),
+        ("a missing row", "missing-row", lambda runs: runs[FEWEST_SEEDS:]),
+        ("a clock that moved", "clock-moved", _moving_clock),
+        ("a second setting changed", "confounded", _two_types),
     )
-]
+] + sweeps.faults(FOLDER, (8, 9))

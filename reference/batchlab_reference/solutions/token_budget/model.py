@@ -22,7 +22,7 @@ class Cell(NamedTuple):
     clock_mhz: float | None = None
 
 
-class Row(NamedTuple):
+class AtRate(NamedTuple):
     rate: float
     small: Cell
     large: Cell
@@ -54,12 +54,12 @@ class BudgetCase(NamedTuple):
     output_tokens: tuple[int, int]
     clock_mhz: tuple[float, float]
     """The range of the median clock, in the runs that give none of their own."""
-    rows: tuple[Row, ...]
+    rows: tuple[AtRate, ...]
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "BudgetCase":
         rows = tuple(
-            Row(row["rate"], Cell(**row["small"]), Cell(**row["large"]), row.get("apart", ()))
+            AtRate(row["rate"], Cell(**row["small"]), Cell(**row["large"]), row.get("apart", ()))
             for row in values["rows"]
         )
         case = cls._make(values[name] for name in cls._fields)._replace(rows=rows)

@@ -1,11 +1,11 @@
-"""Calling a function in the sandbox, among a student's files and some that the lab supplies."""
+"""Two things that any lab may use: calling a student's function, and a mark from a person."""
 
 import json
 import zlib
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from batchlab.core.rules import Evidence, Failed
+from batchlab.core.rules import Evidence, Failed, Finding, Rule
 from batchlab.core.script_run import SHELL_SCRIPT
 from batchlab.core.work import Work
 from batchlab_reference.formats.text import MIB
@@ -62,3 +62,13 @@ def call(
     except (ValueError, RecursionError, zlib.error):
         cause = "returned too much to read" if _REPLY in run.files else "exited before it returned"
     raise Failed(f"The call of {function} {cause}.", "script-failed", evidence=Evidence.REPLAYED)
+
+
+def marked_by_a_person(name: str) -> Rule[Work[Any]]:
+    """The file must hold some text. Then the step's points wait for `batchlab review`."""
+
+    def check(work: Work[Any]) -> Finding:
+        work.text(name)
+        return Finding(Evidence.UNVERIFIED, f"Your instructor will read {name}.", withhold=True)
+
+    return Rule(f"{name} is handed in", check)

@@ -16,6 +16,7 @@ def questions(case: DecodeCase) -> list[Question]:
         *_peak_shares(case),
         _credit(case),
         _next_experiment(case),
+        _plateau(case),
     ]
 
 
@@ -166,4 +167,43 @@ def _next_experiment(case: DecodeCase) -> Question:
         ),
         "First check that the flag does anything. Then change one thing, repeat it, and record "
         "the figure that is likely to get worse.",
+    )
+
+
+def _plateau(case: DecodeCase) -> Question:
+    why = "Set each of the two limits against the clients of the second run."
+    options = {
+        frozenset({"kv", "running"}): Option(
+            "Each of the two would, so lifting just one would let few more in.",
+            "both-limits-blamed",
+            why,
+        ),
+        frozenset({"running"}): Option(
+            "The running limit would, while the KV pool has room for more.",
+            "running-limit-blamed",
+            why,
+        ),
+        frozenset({"kv"}): Option(
+            "The KV pool would, while the running limit is still a long way off.",
+            "kv-blamed",
+            why,
+        ),
+        frozenset(): Option(
+            "Neither would, so the cards themselves are the likely bottleneck.",
+            "limits-overlooked",
+            why,
+        ),
+    }
+    after, busier = case.runs[1:]
+    return Question(
+        "plateau_cause",
+        Topic.CAPACITY,
+        Level.STAFF,
+        f"Going from {after.concurrency:,} to {busier.concurrency:,} clients gained nothing. Take "
+        "the KV pool and the running limit one at a time, as if the other were lifted. Which would "
+        "keep the added clients waiting?",
+        Choice(tuple(options.values()), list(options).index(case.limits_at_the_plateau)),
+        f"The pool holds about {case.kv_ceiling:,.0f} requests, and the flag allows "
+        f"{after.running_limit:,}. The lower of the two binds first. If neither leaves room for "
+        "the added clients, the plateau fits both, and lifting one only brings you to the other.",
     )

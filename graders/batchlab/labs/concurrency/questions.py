@@ -1,12 +1,43 @@
-"""The questions about the script and the log, and their keys."""
+"""The questions about the launch script and the log, and their keys."""
 
-from batchlab.kit import Figure, Level, Miss, Question, Topic, Trap, Unit, Word
-from batchlab.labs.concurrency.evidence import batches
+from collections.abc import Iterator
+
+from batchlab.kit import (
+    Choice,
+    Draw,
+    Figure,
+    Level,
+    Miss,
+    Option,
+    Question,
+    Topic,
+    Trap,
+    Unit,
+    Word,
+)
 from batchlab_reference.solutions.concurrency.model import ConcurrencyCase
 
 
 def questions(case: ConcurrencyCase) -> list[Question]:
-    return [*_limits(case), *_origins(case), *_concurrency(case), *_graph(case), _refused(case)]
+    return [
+        *_limits(case),
+        *_origins(case),
+        *_concurrency(case),
+        *_graph(case),
+        _refused(case),
+        _above_the_graph(case),
+        _failure_bound(case),
+    ]
+
+
+def batches(case: ConcurrencyCase) -> Iterator[tuple[int, int]]:
+    """The requests and the tokens of each decode batch in the log."""
+    chance = Draw("log", case.seed)
+    for on_graph in chance.shuffled([True] * case.graph_batches + [False] * case.eager_batches):
+        busiest = min(case.graph_limit + 20, case.running_limit)
+        sizes = (1, case.graph_limit) if on_graph else (case.graph_limit + 1, busiest)
+        size = chance.whole(*sizes)
+        yield size, size * chance.whole(1, min(3000, case.longest_at_full_concurrency) or 1)
 
 
 def _count(
@@ -189,4 +220,56 @@ def _refused(case: ConcurrencyCase) -> Question:
         f"{case.running_limit} run and {case.queue_limit} wait. The rest are refused.",
         Trap(case.burst - case.queue_limit, "queue-for-total", "Running requests are not queued."),
         Trap(case.burst - case.running_limit, "queue-ignored", "Some of the rest may wait."),
+    )
+
+
+def _above_the_graph(case: ConcurrencyCase) -> Question:
+    limit = case.graph_limit
+    return Question(
+        "above_the_graph",
+        Topic.SCHEDULING,
+        Level.SENIOR,
+        f"{limit + 8} requests are ready to decode. What happens?",
+        Choice(
+            (
+                Option(
+                    f"All {limit + 8} run in one eager batch, which may be slower and gives "
+                    "equally good results."
+                ),
+                Option(
+                    f"The graph is replayed for the first {limit}, and only the rest run eagerly.",
+                    "first-ones-get-the-graph",
+                    "A step is one forward pass, which is replayed whole or not at all.",
+                ),
+                Option(
+                    f"The scheduler keeps the batch at {limit}, and the rest wait for a free slot.",
+                    "graph-for-running",
+                    "The log has batches above that size.",
+                ),
+                Option(
+                    "The batch runs eagerly, without the graph's fixed order, so streams may race.",
+                    "eager-is-unsafe",
+                    "A graph only records the kernels that an eager step launches.",
+                ),
+            )
+        ),
+        "A batch with no graph of its size runs wholly eager. Each kernel is then launched from "
+        "the CPU, which costs time and nothing else.",
+    )
+
+
+def _failure_bound(case: ConcurrencyCase) -> Question:
+    runs = case.clean_runs
+    traps = (
+        Trap(1 / runs, "one-over-n", "At that rate, a third of such series would be wholly clean."),
+        Trap(1 - 0.025 ** (1 / runs), "two-sided", "That is one end of a two-sided interval."),
+    )
+    return Question(
+        "failure_bound",
+        Topic.EVIDENCE,
+        Level.STAFF,
+        f"After those {runs} independent clean runs, what is the one-sided 95% upper bound on the "
+        "share of runs that are corrupted?",
+        Figure(case.highest_failure_rate, Unit.SHARE, traps, also=(3 / runs,)),
+        f"Solve (1 - p)^{runs} = 0.05. The rule of three, 3 / {runs}, comes close.",
     )

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from batchlab.kit import Figure, Level, Miss, Question, Selection, Topic, Trap, Unit, Word
-from batchlab.labs.expert_streaming.evidence import summary
 from batchlab_reference.formats.streaming_logs import tier_shares
 from batchlab_reference.solutions.comparison import change
-from batchlab_reference.solutions.expert_streaming.model import StreamingCase
+from batchlab_reference.solutions.expert_streaming.model import LoggedRun, StreamingCase
 
 
 def questions(case: StreamingCase) -> list[Question]:
@@ -28,6 +27,18 @@ def ceiling(case: StreamingCase, gb_per_s: float, miss_rate: float, *more: Trap)
         Trap(right * miss_rate, "every-expert-crosses", "Only a miss has to cross the link."),
     )
     return Figure(right, Unit.TOKENS_PER_SECOND, (*traps, *more))
+
+
+def summary(case: StreamingCase, run: LoggedRun) -> list[str]:
+    """The two lines of the log that hold a run's figures."""
+    lane = "" if run.cpu_lane is None else f", cpu-lane {run.cpu_lane:.2f}s"
+    return [
+        f"pulsar: profile: gpu-wait {run.gpu_wait:.2f}s, resolve {run.resolve:.2f}s "
+        f"(h2d {run.h2d:.2f}s, disk/host {run.resolve - run.h2d:.2f}s){lane}",
+        f"pulsar: {case.tokens} tokens in {run.seconds:.2f}s "
+        f"({case.tokens / run.seconds:.2f} tok/s), vram cache {run.vram_hits:.0%} hits, "
+        f"host cache {run.host_hits:.0%} of remainder",
+    ]
 
 
 def _lines(case: StreamingCase, *numbers: int) -> str:
