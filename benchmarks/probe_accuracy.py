@@ -18,10 +18,11 @@ import time
 from itertools import pairwise
 from struct import unpack
 
+import numpy as np
+
 from batchlab_reference.probes import serving, serving_result
 from batchlab_reference.probes.client import Client
 from batchlab_reference.simulator.arrivals import Load
-from batchlab_reference.simulator.metrics import interpolated
 from batchlab_reference.simulator.requests import Request
 
 STREAMS, REQUESTS, TOKENS = 256, 768, 50
@@ -133,7 +134,7 @@ def main():
     worst = 0
     for framing in ("chunked", "close-delimited"):
         for (metric, against), errors in errors_ms(framing == "chunked").items():
-            figures = [interpolated(errors, percent) for percent in (50, 99, 100)]
+            figures = np.percentile(errors, (50, 99, 100)).tolist()
             label = f"{framing:17}{metric:6}{against:8}{len(errors):8,}"
             print(label, *(f"{one:7.2f}" for one in figures))
             worst = max(worst, figures[1])

@@ -21,7 +21,7 @@ from typing import NamedTuple
 import yaml
 from served import BATCHLAB, served
 
-from batchlab.tools import simulation_profile
+from batchlab.cli._engine import read_profile
 from batchlab_reference.simulator.cost import StepCost
 from batchlab_reference.simulator.engine import simulate
 from batchlab_reference.simulator.requests import Request
@@ -30,7 +30,7 @@ from batchlab_reference.simulator.settings import Settings
 
 SLOWER = float(os.environ.get("SLOWER", 1))
 REQUESTS, RATE, PROMPT, OUTPUT = 100 if SLOWER == 1 else 40, 4 / SLOWER, 2000, 64
-COST = {key: SLOWER * ms for key, ms in simulation_profile.read(None)._asdict().items() if ms}
+COST = {key: SLOWER * ms for key, ms in read_profile(None)._asdict().items() if ms}
 TOKENIZER = "openai-community/gpt2"
 
 OPENAI = f"""

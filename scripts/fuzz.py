@@ -23,12 +23,12 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
+from batchlab.cli import inspect as inspection
 from batchlab.cohort.grading import expected_files
 from batchlab.core.folder import Folder
 from batchlab.intake import archives, downloads, uploads
 from batchlab.labs.batching.results import RESULTS
 from batchlab.readers import answers, documents, manifest, numbers, pairs, record
-from batchlab.tools import inspection
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats import recognition, workload
 from batchlab_reference.formats.source import Source

@@ -1,19 +1,20 @@
-"""The options and the checks of output files that the simulator's and probes' commands share."""
+"""The simulated engine's options and profile, for `simulate`, `sweep`, `calibrate` and `serve`."""
 
 import inspect
 from collections.abc import Callable, Collection
 from enum import StrEnum
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
 from batchlab.cli._options import option
-from batchlab.core.storage import Output, check_outputs
-from batchlab.tools.plots import PROBE_MARK
+from batchlab.core.storage import FIXTURES
+from batchlab.readers.documents import read_document
 from batchlab_reference.errors import InputError
-from batchlab_reference.simulator.settings import BOUNDS, GPU_DEFAULTS, Settings
+from batchlab_reference.simulator.cost import Experts, StepCost
+from batchlab_reference.simulator.settings import BOUNDS, GPU_DEFAULTS, Settings, as_vllm_would
 
 _ENGINE_OPTIONS = {
     "max_num_seqs": "Run at most this many requests at once.",
@@ -24,7 +25,7 @@ _ENGINE_OPTIONS = {
     "prefix_caching": "Reuse KV blocks that are still in memory.",
     "async_scheduling": "Plan each step while the last one runs.",
     "max_queue": "Refuse requests when this many are waiting.",
-    "admit_every": "Look at the queue once in this many decode steps.",
+    "admit_every": "Check the queue once in this many decode steps.",
     "static": "Batch statically, so that a slot is never refilled.",
     "graph_max_tokens": "Run a step eagerly if it has more tokens than this.",
     "max_num_queued_reqs": "Refuse requests when this many are waiting or running.",
@@ -32,54 +33,54 @@ _ENGINE_OPTIONS = {
     "data_parallel_size": "Deal requests out to this many ranks, each with these limits.",
     "enable_expert_parallel": "Make the ranks step together, as those that share experts do.",
 }
-_BY_GPU = ("max_num_seqs", "max_num_batched_tokens", "block_size")
+_BY_GPU = ("max_num_seqs", "max_num_batched_tokens", "block_size", "graph_max_tokens")
 _Gpu = StrEnum("_Gpu", list(GPU_DEFAULTS))  # type: ignore[misc]
-_DefaultsFor = Annotated[
-    _Gpu | None,
-    typer.Option(
-        case_sensitive=False, help="Default to vLLM's slots, budget and blocks on this GPU."
-    ),
-]
+_GPU_HELP = "Take what is not given from vLLM's defaults on this GPU."
 
-
-def count(text: str, least: int = 1, most: int | None = None) -> Any:
-    return typer.Option(metavar="N", min=least, max=most, help=text)
-
-
-def amount(metavar: str, text: str) -> Any:
-    def check(value: float | None) -> float | None:
-        if value is not None and not 1e-6 <= value <= 1e12:
-            raise typer.BadParameter("give a number from 0.000001 to 1e12.")
-        return value
-
-    return typer.Option(metavar=metavar, callback=check, help=text)
-
-
+DEFAULT_PROFILE = FIXTURES / "profiles" / "default.yaml"
 Profile = Annotated[Path | None, option("FILE", "Take a step's cost from here, not the default.")]
-Plot = Annotated[Path | None, option("FILE", "Draw a plot, as PNG or SVG.")]
-SweepFolder = Annotated[Path, option("DIR", "Write the results and manifest.yaml here.")]
-Concurrency = Annotated[str | None, option("A,B", "Run closed loops of this many clients.")]
-FirstSeed = Annotated[int, count("Count the seeds up from this one.", 0, 2**32)]
-Force = Annotated[bool, typer.Option("--force", help="Overwrite files that would be kept.")]
+
+
+class EngineOptions(NamedTuple):
+    gpu: str | None
+    """Whose defaults apply. None stands for those of the labs' engine."""
+    chosen: dict[str, Any]
+
+    def settings(self, **varied: Any) -> Settings:
+        """`varied` moves no default, so that the runs of a sweep differ in nothing else."""
+        chosen = self.chosen
+        base = as_vllm_would(self.gpu, **chosen) if self.gpu else Settings(**chosen)
+        settings = base._replace(**varied)
+        slots, budget = settings.max_num_seqs, settings.max_num_batched_tokens
+        if "max_num_seqs" in chosen | varied and slots > budget:
+            raise InputError(
+                "--max-num-seqs",
+                f"vLLM refuses to start with {slots:,} slots and a budget of {budget:,} tokens, "
+                "since each running request needs a token. Lower it, or raise "
+                "--max-num-batched-tokens.",
+            )
+        return settings
 
 
 def engine_options(
-    *, without: Collection[str] = ()
+    *, gpu: str | None = None, without: Collection[str] = ()
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command the engine's options, which it receives as its `settings` parameter."""
+    """Give a command the engine's options, which it receives as its `engine` parameter."""
     options = {name: _engine_option(name) for name in _ENGINE_OPTIONS if name not in without}
-    gpu = _keyword("defaults_for", None, _DefaultsFor)
+    info = typer.Option(case_sensitive=False, help=_GPU_HELP)
+    gpu_option = _keyword("defaults_for", gpu, Annotated[_Gpu | None, info])
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
         def wrapper(defaults_for: str | None, **given: Any) -> None:
             chosen = {name: value for name in options if (value := given.pop(name)) is not None}
-            usual = GPU_DEFAULTS[defaults_for] if defaults_for else Settings()
-            command(settings=usual._replace(**chosen), **given)
+            command(engine=EngineOptions(defaults_for, chosen), **given)
 
-        own = inspect.signature(command).parameters.values()
-        parameters = [*(one for one in own if one.name != "settings"), gpu, *options.values()]
-        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        own = [
+            one for one in inspect.signature(command).parameters.values() if one.name != "engine"
+        ]
+        signature = inspect.Signature([*own, gpu_option, *options.values()])
+        wrapper.__signature__ = signature  # type: ignore[attr-defined]
         return wrapper
 
     return decorate
@@ -93,31 +94,42 @@ def _engine_option(name: str) -> inspect.Parameter:
         return value
 
     text, default = _ENGINE_OPTIONS[name], Settings._field_defaults[name]
-    flag = f"--{name.replace('_', '-')}"
-    if name in _BY_GPU:
-        info = typer.Option(metavar="N", callback=check, help=f"{text}  [default: {default}]")
-        return _keyword(name, None, Annotated[int | None, info])
     if name in BOUNDS:
         info = typer.Option(metavar="N", callback=check, help=text)
-    else:
-        info = typer.Option(help=text) if default else typer.Option(flag, help=text)
-    return _keyword(name, default, Annotated[Settings.__annotations__[name], info])
+        return _keyword(name, None if name in _BY_GPU else default, Annotated[int | None, info])
+    info = typer.Option(help=text) if default else typer.Option(_flag(name), help=text)
+    return _keyword(name, default, Annotated[bool, info])
 
 
 def _keyword(name: str, default: object, kind: object) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
 
 
-def plot_output(plot: Path | None, mark: str) -> list[Output]:
-    """A command knows its own plots by their mark."""
-    if plot and plot.suffix.lower() not in (".png", ".svg"):
-        raise InputError(plot, "a plot's name ends in .png or .svg.")
-    return [(plot, lambda data: mark.encode() in data)] if plot else []
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
-def check_probe_outputs(
-    results: list[Path], plot: Path | None, source: Path | None, force: bool, advice: str
-) -> None:
-    """A measurement cannot be repeated exactly, so even the probe's own results are kept."""
-    outputs = [*((path, b"".__eq__) for path in results), *plot_output(plot, PROBE_MARK)]
-    check_outputs(outputs, force=force, inputs=[source], advice=advice)
+def settings_line(settings: Settings, without: Collection[str] = ()) -> str:
+    """As options: those that depend on the GPU, and every other that is not at its default."""
+    words = [
+        _flag(name if value else f"no_{name}") if name not in BOUNDS else f"{_flag(name)} {value}"
+        for name, value in settings._asdict().items()
+        if name not in without and (name in _BY_GPU or value != Settings._field_defaults[name])
+    ]
+    return f"Settings: {' '.join(words)}"
+
+
+def profile_line(path: Path | None) -> str:
+    return f"Profile: {path or 'the default, which is illustrative'}."
+
+
+def read_profile(path: Path | None) -> StepCost:
+    document = read_document(path or DEFAULT_PROFILE, "profile")
+    del document["format"]
+    experts = Experts(**document.pop("experts")) if "experts" in document else None
+    if experts and experts.active > experts.total:
+        raise InputError(path, "experts: active is more than total.")
+    cost = StepCost(**document, experts=experts)
+    if cost.is_instant:
+        raise InputError(path, "a step would take under a microsecond. Raise step_ms.")
+    return cost

@@ -1,15 +1,40 @@
-"""Options that hold lists of loads and ranges of lengths, for `sweep` and `probe serving`."""
+"""Options for numbers and lists of them, and the others that the tools' commands share."""
 
 import math
 import re
 from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
 
+import typer
+
+from batchlab.cli._options import option
 from batchlab_reference.errors import InputError
 from batchlab_reference.simulator.arrivals import Load
 from batchlab_reference.simulator.requests import MAX_TOKENS
 
 RATES_HELP = "Send this many requests a second, as Poisson arrivals. inf sends all at once."
 LENGTHS_HELP = "Draw the lengths evenly from this range. One number fixes them."
+
+
+def count(text: str, least: int = 1, most: int | None = None) -> Any:
+    return typer.Option(metavar="N", min=least, max=most, help=text)
+
+
+def amount(metavar: str, text: str) -> Any:
+    def check(value: float | None) -> float | None:
+        if value is not None and not 1e-6 <= value <= 1e12:
+            raise typer.BadParameter("give a number from 0.000001 to 1e12.")
+        return value
+
+    return typer.Option(metavar=metavar, callback=check, help=text)
+
+
+Plot = Annotated[Path | None, option("FILE", "Draw a plot, as PNG or SVG.")]
+SweepFolder = Annotated[Path, option("DIR", "Write the results and manifest.yaml here.")]
+Concurrency = Annotated[str | None, option("A,B", "Run closed loops of this many clients.")]
+FirstSeed = Annotated[int, count("Count the seeds up from this one.", 0, 2**32)]
+Force = Annotated[bool, typer.Option("--force", help="Overwrite files that would be kept.")]
 
 
 def items(text: str) -> list[str]:

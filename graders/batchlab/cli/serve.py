@@ -5,13 +5,19 @@ from pathlib import Path
 from typing import Annotated
 
 from batchlab import catalog
-from batchlab.cli import _engine as shared
+from batchlab.cli import _lists as options
+from batchlab.cli._engine import (
+    EngineOptions,
+    Profile,
+    engine_options,
+    read_profile,
+)
 from batchlab.cli._options import CourseFolder, Student, flag, option
 from batchlab.core.text import printable
 from batchlab.course import candidates
 from batchlab.course.settings import SECRET, load_course
-from batchlab.tools import server_process, simulation_profile
 from batchlab_reference.errors import InputError
+from batchlab_reference.server import listening
 from batchlab_reference.server.app import hidden_servers, open_server
 from batchlab_reference.server.live import LiveEngine
 from batchlab_reference.simulator.result import SERVED_MODEL
@@ -19,12 +25,12 @@ from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.solutions.diagnosis.rehearsal import engine_of
 
 
-@shared.engine_options(without=["data_parallel_size", "enable_expert_parallel"])
+@engine_options(without=["data_parallel_size", "enable_expert_parallel"])
 def command(
-    settings: Settings,
+    engine: EngineOptions,
     host: Annotated[str, option("ADDRESS", "Listen on this address.")] = "127.0.0.1",
-    port: Annotated[int, shared.count("Listen here. 0 takes any free port.", 0, 65535)] = 8000,
-    profile: shared.Profile = None,
+    port: Annotated[int, options.count("Listen here. 0 takes any free port.", 0, 65535)] = 8000,
+    profile: Profile = None,
     diagnosis: Annotated[
         bool, flag("Serve the lab of this name, as the next three options do.", "--diagnosis")
     ] = False,
@@ -32,6 +38,7 @@ def command(
     student: Student = None,
     roster: Annotated[Path | None, option("FILE", "Serve each student in this list.")] = None,
 ) -> None:
+    settings = engine.settings()
     keys: list[str] = []
     if diagnosis or course or student is not None or roster:
         if profile or settings != Settings():
@@ -42,16 +49,14 @@ def command(
             course, candidates.read_roster(roster) if roster else [student]
         )
     else:
-        engine = LiveEngine(settings, simulation_profile.read(profile))
-        if not engine.kv_tokens:
+        live = LiveEngine(settings, read_profile(profile))
+        if not live.kv_tokens:
             raise InputError("--kv-tokens", f"give at least one block of {settings.block_size}.")
 
-    with server_process.listen(host, port) as listener:
-        ready = f"Serving {SERVED_MODEL} at {server_process.url_of(listener)}"
+    with listening.listen(host, port) as listener:
+        ready = f"Serving {SERVED_MODEL} at {listening.url_of(listener)}"
         print(*keys, f"{ready} (simulated: no GPU is involved).", sep="\n", flush=True)
-        server_process.run(
-            lambda: hidden_servers(engines) if keys else open_server(engine), listener
-        )
+        listening.run(lambda: hidden_servers(engines) if keys else open_server(live), listener)
 
 
 def _lab_engines(

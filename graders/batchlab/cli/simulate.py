@@ -1,29 +1,42 @@
 """Serve a workload on a model of vLLM's engine."""
 
 import math
+from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from batchlab.cli import _engine as shared
-from batchlab.cli._engine import amount, count
+from batchlab.cli import _lists as options
+from batchlab.cli._engine import (
+    EngineOptions,
+    Profile,
+    engine_options,
+    profile_line,
+    read_profile,
+    settings_line,
+)
+from batchlab.cli._lists import amount, count
 from batchlab.cli._options import option
+from batchlab.cli._plots import (
+    SIMULATION_MARK,
+    plot_output,
+    simulation_plot,
+)
+from batchlab.cli._tables import figure, metric_lines
 from batchlab.core.storage import check_outputs, write_atomically
+from batchlab.core.text import columns
 from batchlab.kit.measurements.sweep_files import result_json
-from batchlab.tools import simulation_files as files
-from batchlab.tools import simulation_profile, simulation_tables
-from batchlab.tools.plots import SIMULATION_MARK
 from batchlab_reference.errors import InputError
+from batchlab_reference.formats.simulated_results import is_requests_csv, is_result, requests_csv
 from batchlab_reference.formats.source import Source
 from batchlab_reference.formats.traces import Trace, read_workload
 from batchlab_reference.simulator.arrivals import Arrivals, Load, even
 from batchlab_reference.simulator.engine import NeverFits, simulate
-from batchlab_reference.simulator.metrics import Objectives
+from batchlab_reference.simulator.metrics import Metrics, Objectives
 from batchlab_reference.simulator.result import MOST_DETAILED_TOKENS, document, engine_inputs
-from batchlab_reference.simulator.settings import Settings
-from batchlab_reference.simulator.stepping import Watcher
+from batchlab_reference.simulator.stepping import Outcome, Watcher
 from batchlab_reference.simulator.watchers import GapCounts, Occupancy, TokenTimes
 
 Objective = Annotated[float | None, amount("MS", "Goodput counts requests within this limit.")]
@@ -37,12 +50,12 @@ class Pattern(StrEnum):
     CLOSED = "closed"
 
 
-@shared.engine_options()
+@engine_options(gpu="a100")
 def command(
-    settings: Settings,
+    engine: EngineOptions,
     workload: Annotated[Path, typer.Argument(metavar="WORKLOAD", help="Serve this workload.")],
-    out: Annotated[Path, option("FILE.csv", "Write a row for each request.")],
-    profile: shared.Profile = None,
+    out: Annotated[Path | None, option("FILE.csv", "Write a row for each request.")] = None,
+    profile: Profile = None,
     arrivals: Annotated[
         Pattern | None,
         typer.Option(help="By default, follow --rate, --clients or the trace, or send at once."),
@@ -53,15 +66,15 @@ def command(
     slo_ttft_ms: Objective = None,
     slo_tpot_ms: Objective = None,
     slo_e2e_ms: Objective = None,
-    plot: shared.Plot = None,
+    plot: options.Plot = None,
     result: Annotated[Path | None, option("FILE.json", "Write a result in vLLM's format.")] = None,
-    force: shared.Force = False,
+    force: options.Force = False,
 ) -> None:
-    image = shared.plot_output(plot, SIMULATION_MARK)
-    outputs = (out, files.is_requests_csv), (result, files.is_result)
+    settings, image = engine.settings(), plot_output(plot, SIMULATION_MARK)
+    outputs = (out, is_requests_csv), (result, is_result)
     named = [(path, is_ours) for path, is_ours in outputs if path]
     check_outputs([*named, *image], force=force, inputs=(workload, profile))
-    cost = simulation_profile.read(profile)
+    cost = read_profile(profile)
     trace = read_workload(Source.open(workload))
     pattern = _pattern(arrivals, rate, clients, trace, workload)
     if result and sum(one.output_tokens for one in trace.requests) > MOST_DETAILED_TOKENS:
@@ -79,19 +92,20 @@ def command(
     given = {name: limit for name, limit in limits if limit}
     metrics = outcome.timings.metrics(gaps.gaps_ms, Objectives(**given) if given else None)
 
-    write_atomically(out, files.requests_csv(outcome.timings))
+    if out:
+        write_atomically(out, requests_csv(outcome.timings))
     if plot:
-        from batchlab.tools import simulation_plot
-
-        simulation_plot.plot(occupancy.moments, outcome.end_ms, settings, plot)
+        simulation_plot(occupancy.moments, outcome.end_ms, settings, plot)
     if result:
         inputs = {"arrivals": pattern, "rate": rate, "clients": clients, "seed": seed}
         saved = document(outcome, metrics, inputs | engine_inputs(settings, cost), tokens)
         write_atomically(result, result_json(saved))
 
-    used = profile or "the default, which is illustrative"
-    print(f"Simulated {len(trace.requests):,} requests. Arrivals: {pattern}. Profile: {used}.\n")
-    print(*simulation_tables.summary(outcome, metrics), sep="\n")
+    print(
+        f"Simulated {len(trace.requests):,} requests. Arrivals: {pattern}. {profile_line(profile)}"
+    )
+    print(settings_line(settings), end="\n\n")
+    print(*_summary(outcome, metrics), sep="\n")
     for warning in trace.warnings:
         print(f"Warning: {workload}: {warning}")
 
@@ -117,3 +131,19 @@ def _arrivals(pattern: Pattern, trace: Trace, load: Load, seed: int) -> Arrivals
         return trace.arrivals_ms
     requests = len(trace.requests)
     return even(requests, load.rate) if pattern is Pattern.EVEN else load.arrivals(requests, seed)
+
+
+def _summary(outcome: Outcome, metrics: Metrics) -> Iterator[str]:
+    yield from metric_lines(metrics)
+    yield ""
+    counts = {
+        "Steps": outcome.steps,
+        "Eager steps": outcome.eager_steps,
+        "Most running": outcome.peak_running,
+        "Most waiting": outcome.peak_waiting,
+        "Refused": len(outcome.arrival_ms) - (metrics.completed or 0),
+        "Preemptions": outcome.preemptions,
+        "Prefill tokens computed": outcome.prefill_tokens,
+        "Prefill tokens cached": outcome.cached_tokens,
+    }
+    yield from columns([(label, figure(count)) for label, count in counts.items()])

@@ -4,7 +4,8 @@ Its "inter-token latency" is a mean for each request, which is our TPOT. Its "in
 pools the gaps, which is our ITL.
 """
 
-from batchlab_reference.formats.results import Benchmark, BenchmarkRun, Fields
+from batchlab_reference.formats.records import Fields
+from batchlab_reference.formats.results import Benchmark, BenchmarkRun
 from batchlab_reference.formats.source import Source
 from batchlab_reference.simulator.metrics import Latency, Metrics
 

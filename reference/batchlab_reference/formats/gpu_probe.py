@@ -7,8 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from msgspec import Meta
 
 from batchlab_reference.errors import check_format
-from batchlab_reference.formats.records import choice, record, typed
-from batchlab_reference.formats.results import Fields
+from batchlab_reference.formats.records import Fields, choice, record, typed
 from batchlab_reference.formats.source import Source, shown
 
 FORMAT = 1

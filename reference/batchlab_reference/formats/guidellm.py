@@ -5,12 +5,12 @@ counts the first token, and is not used. It keeps no gaps between chunks, so the
 """
 
 from batchlab_reference.formats.limits import check_runs
+from batchlab_reference.formats.records import Fields
 from batchlab_reference.formats.results import (
     TOLERANCE,
     Benchmark,
     BenchmarkRun,
     Difference,
-    Fields,
     differences,
     explain,
     unexplained,

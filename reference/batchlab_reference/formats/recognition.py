@@ -8,10 +8,9 @@ from batchlab_reference.formats.guidellm import read_guidellm
 from batchlab_reference.formats.nvidia_smi import GpuLog, read_nvidia_smi
 from batchlab_reference.formats.results import Benchmark, general_warnings
 from batchlab_reference.formats.server_logs import ServerLog, read_server_log
-from batchlab_reference.formats.serving_results import read_serving_results
+from batchlab_reference.formats.serving_results import read_serving_results, read_summary_tables
 from batchlab_reference.formats.source import Source
 from batchlab_reference.formats.streaming_logs import StreamingLog, read_streaming_log
-from batchlab_reference.formats.summary_tables import read_summary_tables
 from batchlab_reference.formats.traces import Trace, read_trace
 
 Contents = Trace | Benchmark | ServerLog | StreamingLog | GpuLog | Probe

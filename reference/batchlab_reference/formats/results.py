@@ -1,10 +1,9 @@
 """Benchmark results, whichever tool wrote them, and what can make them misleading."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from batchlab_reference.formats.source import Source, is_number, shown
 from batchlab_reference.simulator.metrics import Latency, Metrics
 from batchlab_reference.simulator.result import SERVED_MODEL
 
@@ -34,58 +33,6 @@ class BenchmarkRun:
 class Benchmark(NamedTuple):
     tool: str
     runs: list[BenchmarkRun]
-
-
-class Fields:
-    """A JSON object whose values are checked as they are read. What is absent is None."""
-
-    def __init__(self, values: Any, source: Source, line: int | None, path: str = "") -> None:
-        self._source, self._line, self._path = source, line, path
-        if not isinstance(values, Mapping):
-            raise source.error(f"{path.rstrip('.') or 'a run'} is not a JSON object.", line)
-        self.values: Mapping[str, Any] = values
-
-    def error(self, key: str, cause: str) -> Exception:
-        return self._source.error(f"{self._path}{key} {cause}.", self._line)
-
-    def inside(self, *keys: str) -> "Fields":
-        inner = self.values.get(keys[0])
-        path = f"{self._path}{keys[0]}."
-        fields = Fields({} if inner is None else inner, self._source, self._line, path)
-        return fields.inside(*keys[1:]) if keys[1:] else fields
-
-    def each(self, key: str) -> list["Fields"]:
-        path = f"{self._path}{key}[]."
-        return [Fields(item, self._source, self._line, path) for item in self.items(key)]
-
-    def items(self, key: str) -> list[Any]:
-        items = self.values.get(key)
-        if not isinstance(items, list | None):
-            raise self.error(key, "is not a list")
-        return items or []
-
-    def number(self, *keys: str, scale: float = 1) -> float | None:
-        """The first of the keys that has a value. Tools write NaN when nothing succeeded."""
-        for key in keys:
-            value = self.values.get(key)
-            if value is None or value != value:
-                continue
-            if not is_number(value) or value < 0:
-                raise self.error(key, f"is {shown(value)}, which is not a number, 0 or more")
-            return float(value * scale)
-        return None
-
-    def count(self, *keys: str) -> int | None:
-        number = self.number(*keys)
-        return None if number is None else round(number)
-
-    def setting(self, key: str) -> float | None:
-        """A limit or a rate, which tools also give as `inf`, a word or a list."""
-        value = self.values.get(key)
-        return value if is_number(value) else None
-
-    def text(self, *keys: str) -> str | None:
-        return next((found for key in keys if isinstance(found := self.values.get(key), str)), None)
 
 
 class Difference(NamedTuple):

@@ -1,21 +1,26 @@
-"""The inputs that a sweep's result records, read back so that the run can be repeated."""
+"""The simulator's own files: the CSV of its requests, and the inputs that a result records."""
 
+import json
 import math
+import re
 from typing import Annotated
 
 from msgspec import Meta
 
-from batchlab_reference.formats.records import typed, whole
-from batchlab_reference.formats.results import Fields
+from batchlab_reference.errors import InputError
+from batchlab_reference.formats.records import Fields, typed, whole
 from batchlab_reference.formats.source import Source
 from batchlab_reference.simulator import result
 from batchlab_reference.simulator.cost import Experts, StepCost
 from batchlab_reference.simulator.requests import MAX_TOKENS
 from batchlab_reference.simulator.settings import BOUNDS, VLLM_VERSION, Settings
 from batchlab_reference.simulator.sweep import Point
+from batchlab_reference.simulator.timings import Timings
 
 MOST_STEPS = 2_000_000
+CSV_HEADER = b"arrival_ms,prompt_tokens,output_tokens,ttft_ms,e2e_ms\n"
 
+_RESULT_START = json.dumps({"backend": result.BACKEND})[:-1].encode()
 _Milliseconds = Annotated[float, Meta(ge=0, le=1e7)]
 _Rate = Annotated[float, Meta(ge=1e-6, lt=1e30)]
 
@@ -81,3 +86,33 @@ def _cost(fields: Fields) -> StepCost:
     if cost.is_instant:
         raise fields.error("step_ms", "is too small: a step would take under a microsecond")
     return cost
+
+
+def requests_csv(timings: Timings) -> bytes:
+    """A refused request has no times."""
+    data = bytearray(CSV_HEADER)
+    rows = zip(timings.requests, timings.arrival_ms, timings.replies(), strict=True)
+    for (prompt_tokens, output_tokens), arrival_ms, reply in rows:
+        times = f"{reply.ttft_ms:.3f},{reply.e2e_ms:.3f}" if reply else ","
+        data += f"{arrival_ms:.3f},{prompt_tokens},{output_tokens},{times}\n".encode()
+    return bytes(data)
+
+
+def is_requests_csv(data: bytes) -> bool:
+    """The decimals must match too, because a person may keep measurements under the same header."""
+    row = rb"\d+\.\d{3},\d+,\d+,(?:\d+\.\d{3},\d+\.\d{3}|,)\n"
+    return bool(re.fullmatch(CSV_HEADER + b"(?:" + row + b")++", data))
+
+
+def is_result_of(point: Point, data: bytes) -> bool:
+    """Whichever version of the rules it names."""
+    try:
+        saved = read_point(Source.of(data, "result.json"), most_steps=point.most_steps)
+    except InputError:
+        return False
+    return is_result(data) and saved is not None and saved._replace(vllm=point.vllm) == point
+
+
+def is_result(data: bytes) -> bool:
+    """It must be one line, because a real tool may have appended its own run."""
+    return data.startswith(_RESULT_START) and data.count(b"\n") == 1

@@ -12,11 +12,11 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
-import certifi
+from aiohttp.helpers import get_env_proxy_for_url
 from aiohttp.http import HttpProcessingError
+from yarl import URL
 
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB
@@ -28,7 +28,6 @@ PATHS = {"chat": "/chat/completions", "completions": "/completions"}
 
 _MOST_BYTES_A_TOKEN = 4096
 _DONE = re.compile(rb"data: ?\[DONE\][\r\n]")
-_CERTIFICATE_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
 # Moving a time-out costs as much as a read, so it moves only after this share of it has passed.
 _RENEWAL = 0.01
 
@@ -75,7 +74,8 @@ class Client:
             raise InputError(KEY_VARIABLE, "it holds a character that a header cannot carry.")
         if self._key:
             self._headers["Authorization"] = f"Bearer {self._key}"
-        self._proxy, self._tls = _proxy(self.url), _tls(self.url)
+        self._proxy = _proxy(self.url)
+        self._tls = _certificates() if self.url.startswith("https:") else True
 
     def switch_to_chat(self) -> bool:
         """Switch to the chat endpoint, unless the user chose the API. Returns whether it did."""
@@ -144,8 +144,8 @@ class Client:
                     self.url,
                     data=_stamped(exchange),
                     headers=self._headers | {"Content-Length": str(len(exchange.body))},
-                    proxy=self._proxy,
                     allow_redirects=False,
+                    **self._proxy,
                 ) as response,
             ):
                 exchange.status = response.status
@@ -205,23 +205,21 @@ def _cause(error: BaseException) -> str:
     return str(getattr(error, "strerror", None) or error)
 
 
-def _proxy(url: str) -> str | None:
-    """Found once. aiohttp would look for it in a thread, for every request."""
-    parts, proxies = urlsplit(url), getproxies()
-    proxy = proxies.get(parts.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(parts.netloc):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _tls(url: str) -> ssl.SSLContext | bool:
-    if not url.startswith("https:"):
-        return True
-    path = next(filter(None, map(os.environ.get, _CERTIFICATE_VARIABLES)), certifi.where())
+def _proxy(url: str) -> dict[str, Any]:
+    """Found once. `trust_env` would start a thread for each request, and send .netrc's logins."""
     try:
-        if os.path.isdir(path):
-            return ssl.create_default_context(capath=path)
-        return ssl.create_default_context(cafile=path)
+        proxy, login = get_env_proxy_for_url(URL(url))
+    except LookupError:
+        return {}
+    except ValueError:
+        raise InputError(url, "this address, or that of a proxy variable, is not valid.") from None
+    return {"proxy": proxy, "proxy_auth": login}
+
+
+def _certificates() -> ssl.SSLContext:
+    """Without this variable, ssl takes $SSL_CERT_FILE or the system's own."""
+    try:
+        return ssl.create_default_context(cafile=(path := os.environ.get("REQUESTS_CA_BUNDLE")))
     except OSError as error:
         raise InputError(path, f"the certificates cannot be read ({error.strerror}).") from None
 

@@ -64,7 +64,7 @@ def measure_kernel(backend: Backend, kernel: Kernel, rule: SamplingRule) -> Meas
             )
         cause = f"the result was wrong by {error:.2%}, so no speed is given."
     except sampling.REFUSALS as failure:
-        cause = str(failure).strip().partition("\n")[0][:200]
+        cause = sampling.reason(failure)
     return Skipped(work.section, work.variant, "failed", f"In {work}: {cause}")
 
 
@@ -75,7 +75,10 @@ def _open(device: str | None, quick: bool, settings: GpuSettings) -> Backend:
     if device != "cpu" and not obstacle:
         from batchlab_reference.probes.torch_backend import TorchBackend
 
-        return TorchBackend(asked[0], quick, settings)
+        try:
+            return TorchBackend(asked[0], quick, settings)
+        except RuntimeError as error:
+            raise InputError(asked[0], sampling.reason(error)) from None
     if device and obstacle:
         raise InputError(f"--device {device}", f"{obstacle} `--device cpu` measures the CPU.")
     from batchlab_reference.probes.numpy_backend import NumpyBackend
@@ -103,7 +106,9 @@ def _obstacle(index: int) -> str | None:
         # torch sees cards that it has no kernels for, and only a launch tells.
         torch.ones(1, device=f"cuda:{index}").add(1).item()
     except RuntimeError as error:
-        said = str(error).strip().partition("\n")[0][:200]
+        if (said := sampling.reason(error)) == sampling.CARD_IS_FULL:
+            # The card works, so measuring the CPU in its place would only hide the cause.
+            raise InputError(f"cuda:{index}", said) from None
         if "no kernel image" not in said:
             return f"torch cannot run a kernel on cuda:{index} ({said})."
         card = torch.cuda.get_device_properties(index)

@@ -5,13 +5,18 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from batchlab_reference.formats.gpu_probe import Device, Operation, Skipped, Telemetry, Timing
 from batchlab_reference.formats.text import MIB
 from batchlab_reference.probes.checks import FEWEST_SAMPLES
-from batchlab_reference.simulator.metrics import interpolated
 
 # What torch raises for a kernel that it lacks, a shape that it does not take, or a full card.
 REFUSALS = (RuntimeError, TypeError, ValueError)
+CARD_IS_FULL = (
+    "The card's memory is full. Stop the programs that hold it, such as a server, and try again. "
+    "nvidia-smi lists them."
+)
 
 _LARGEST_ROUND = 500
 
@@ -90,7 +95,7 @@ def sample(
         elapsed = clock() - start
         if elapsed < rule.least_s:
             continue
-        median, p25, p75 = (interpolated(times, percent) for percent in (50, 25, 75))
+        median, p25, p75 = np.percentile(times, (50, 25, 75)).tolist()
         # For normal noise, the median's standard error is 0.93 IQR / sqrt(n).
         steady = p75 - p25 <= rule.noise * median * math.sqrt(len(times))
         if steady or elapsed >= rule.most_s:
@@ -104,6 +109,13 @@ def time_on_the_host(run: Callable[[], object], count: int) -> list[float]:
         run()
         times.append((time.perf_counter_ns() - start) / 1e6)
     return times
+
+
+def reason(error: Exception) -> str:
+    """One line. torch, CUDA and cuBLAS each have their own words for a full card."""
+    if "out of memory" in str(error) or "ALLOC_FAILED" in str(error):
+        return CARD_IS_FULL
+    return str(error).strip().partition("\n")[0][:200]
 
 
 def doublings(largest: int) -> list[int]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import random
 import time
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +11,6 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from batchlab_reference.errors import InputError
-from batchlab_reference.probes import prompts
 from batchlab_reference.probes.client import KEY_VARIABLE, Client, Exchange, Send
 from batchlab_reference.simulator.arrivals import ClosedLoop, Load
 from batchlab_reference.simulator.requests import Request
@@ -25,6 +25,12 @@ _HINTS = {
     404: " Check --url, --model and --api.",
     503: " Try again when the model has loaded.",
 }
+# Words so common that tokenizers give each one token, with or without a space before it.
+_WORDS = """
+the of and to in is it for on with as at by from or an be this that not are was we you he they
+but all can one two new old time day year work way man world life hand part place case point
+home water room book word line side end name city car air light long high good first last
+""".split()  # noqa: SIM905
 
 
 class Server(NamedTuple):
@@ -60,7 +66,7 @@ def warm_up(
     """Send a short request, which is in no figure, to find out what the server accepts."""
     deadline, waited = time.monotonic() + min(wait_s, client.timeout_s), False
     while True:
-        trial = client.prepare(prompts.text_of(_TRIAL.prompt_tokens), _TRIAL.output_tokens)
+        trial = client.prepare(_prompt_of(_TRIAL.prompt_tokens), _TRIAL.output_tokens)
         client.send(trial)
         reply = client.outcome(trial)
         if trial.status == 503 and time.monotonic() < deadline:
@@ -91,7 +97,7 @@ def run(server: Server, requests: Sequence[Request], load: Load, seed: int) -> T
     """Send the requests. They are built before the clock starts, and parsed after it stops."""
     client = server.client
     exchanges = [
-        client.prepare(prompts.text_of(prompt_tokens - server.template_tokens), output_tokens)
+        client.prepare(_prompt_of(prompt_tokens - server.template_tokens), output_tokens)
         for prompt_tokens, output_tokens in requests
     ]
     with _without_collection():
@@ -153,3 +159,8 @@ async def _closed_loop(send: Send, exchanges: Sequence[Exchange], clients: int) 
     async with asyncio.TaskGroup() as streams:
         for _ in range(min(clients, len(exchanges))):
             streams.create_task(take_turns())
+
+
+def _prompt_of(tokens: int) -> str:
+    """A new prompt each time, whatever the seed, so that no prompt cache can shorten the TTFT."""
+    return " ".join(random.Random().choices(_WORDS, k=max(tokens, 1)))

@@ -6,12 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from batchlab_reference.formats.serving_results import PROBE_BACKEND
 from batchlab_reference.probes import machine
 from batchlab_reference.probes.serving import Server, Traffic
 from batchlab_reference.probes.streams import Stream
 from batchlab_reference.simulator.arrivals import Load
-from batchlab_reference.simulator.metrics import Reply, interpolated, measure
+from batchlab_reference.simulator.metrics import Reply, measure, streamed_tpot
 from batchlab_reference.simulator.requests import Request
 
 FORMAT = 1
@@ -19,6 +21,8 @@ FORMAT = 1
 _LATE_MS = 10
 _SLOW_CONNECTION_MS = 500
 _OFF_BY = 0.1
+# No model writes 5,000 tokens a second for one request, but a proxy passes them on that fast.
+_LEAST_TPOT_S = 0.0002
 
 
 def document(
@@ -35,6 +39,13 @@ def document(
     ttfts = [at[0] - one.sent if at else 0 for one, at in zip(exchanges, times, strict=True)]
     itls = [[round(later - earlier, 9) for earlier, later in pairwise(at)] for at in times]
     outputs = [0 if one.error else one.output_tokens or len(one.chunk_times) for one in streams]
+    at_once = [
+        index
+        for index, (gaps, tokens) in enumerate(zip(itls, outputs, strict=True))
+        if sum(gaps) < _LEAST_TPOT_S * (tokens - 1)
+    ]
+    for index in at_once:
+        itls[index] = []
     prompts = [
         stream.prompt_tokens or request.prompt_tokens
         for stream, request in zip(streams, requests, strict=True)
@@ -47,6 +58,7 @@ def document(
     start = min(exchange.sent for exchange in exchanges)
     end = max(at[-1] if at else one.ended for one, at in zip(exchanges, times, strict=True))
     metrics = measure(replies, end - start, Counter(1000 * gap for gaps in itls for gap in gaps))
+    metrics = metrics._replace(tpot_ms=streamed_tpot(replies))
     delays = {
         "p99_send_delay_ms": _p99_ms([one.begun - one.due for one in exchanges]),
         "p99_connect_ms": _p99_ms([one.sent - one.begun for one in exchanges]),
@@ -57,7 +69,13 @@ def document(
         ),
     }
     warnings = [*_client_warnings(delays, load), *_count_warnings(server, requests, streams)]
-    if (late_ms := interpolated([stream.late_ms for stream in streams], 50)) > _LATE_MS:
+    if at_once:
+        warnings.append(
+            f"{len(at_once):,} of {len(replies):,} replies came all at once, so they are in no "
+            "TPOT or ITL, and their TTFT is the time of the whole reply. A proxy may be buffering "
+            "the stream."
+        )
+    if (late_ms := np.median([stream.late_ms for stream in streams])) > _LATE_MS:
         warnings.append(
             f"The server says that it fell behind: half of its replies had a token {late_ms:,.0f} "
             "ms late or more, and a latency may be wrong by as much."
@@ -89,7 +107,7 @@ def document(
 
 
 def _p99_ms(seconds: Sequence[float]) -> float:
-    return round(1000 * max(interpolated(seconds or [0], 99), 0), 3)
+    return round(1000 * max(float(np.percentile(seconds or [0], 99)), 0), 3)
 
 
 def _client_warnings(delays: Mapping[str, float], load: Load) -> Iterator[str]:

@@ -9,10 +9,12 @@ import torch
 from batchlab_reference.formats.gpu_probe import Device, Operation, Skipped, Telemetry
 from batchlab_reference.probes import machine, nvml, torch_work
 from batchlab_reference.probes.sampling import (
+    CARD_IS_FULL,
     REFUSALS,
     GpuSettings,
     Kernel,
     doublings,
+    reason,
     time_on_the_host,
 )
 
@@ -57,15 +59,15 @@ class TorchBackend:
         if self._flush is None or kernel.work.section in ("launch", "transfer"):
             self._wait()
             return time_on_the_host(partial(self._run, kernel, 1), count)
-        spans = [(_event(), _event()) for _ in range(count)]
-        for start, end in spans:
+        events = [(_event(), _event()) for _ in range(count)]
+        for start, end in events:
             # This empties the L2, and keeps the card busy while the host queues what follows.
             self._flush.zero_()
             start.record()
             kernel.run()
             end.record()
         self._wait()
-        return [start.elapsed_time(end) for start, end in spans]
+        return [start.elapsed_time(end) for start, end in events]
 
     def watch(self, kernel: Kernel) -> Telemetry | None:
         if self._card is None or (self._quick and not self._is_always_watched(kernel.work)):
@@ -114,8 +116,8 @@ class TorchBackend:
     def _products(self, dtype: str) -> Iterator[Kernel | Skipped]:
         least, sizes = _LEAST_CAPABILITY.get(dtype, (0, 0)), self._settings
         if self._capability and self._capability < least:
-            reason = f"It needs compute capability {least[0]}.{least[1]}."
-            yield Skipped("matmul", dtype, "unsupported", reason)
+            needs = f"It needs compute capability {least[0]}.{least[1]}."
+            yield Skipped("matmul", dtype, "unsupported", needs)
             return
         if dtype == "fp4" and not hasattr(torch, "float4_e2m1fn_x2"):
             yield Skipped("matmul", dtype, "unsupported", "This release of torch has no such type.")
@@ -125,7 +127,7 @@ class TorchBackend:
                 dtype, sizes.rows, sizes.width, sizes.weights_bytes, self._where
             )
         except REFUSALS as error:
-            yield _refused("matmul", dtype, error)
+            yield self._refused("matmul", dtype, error)
             return
         for rows in doublings(sizes.rows):
             yield self._tried("matmul", dtype, partial(products.kernel, rows))
@@ -140,7 +142,7 @@ class TorchBackend:
         try:
             steps = torch_work.Steps(sizes.layers, sizes.step_width, self._half, self._where)
         except REFUSALS as error:
-            yield _refused("launch", "eager", error)
+            yield self._refused("launch", "eager", error)
             return
         # Graphs come last, because a capture that fails can leave the device unusable.
         for variant in ("eager", "graph") if self._on_gpu else ("eager",):
@@ -152,8 +154,17 @@ class TorchBackend:
         try:
             self._run(kernel := make(), 1)
         except REFUSALS as error:
-            return _refused(section, variant, error)
+            return self._refused(section, variant, error)
         return kernel
+
+    def _refused(self, section: str, variant: str, error: Exception) -> Skipped:
+        """A card that gets this far has the type. Only for FP4 may torch still lack its kernel."""
+        may_lack = variant == "fp4" or (variant == "fp8" and not self._on_gpu)
+        if (said := reason(error)) == CARD_IS_FULL:
+            return Skipped(section, variant, "failed", said)
+        return Skipped(
+            section, variant, "unsupported" if may_lack else "failed", f"torch says: {said}"
+        )
 
     def _is_always_watched(self, work: Operation) -> bool:
         """Whether a quick run reads NVML here: at a decode's batch, the plateau and the link."""
@@ -172,9 +183,3 @@ class TorchBackend:
 
 def _event() -> "torch.cuda.Event":
     return torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
-
-
-def _refused(section: str, variant: str, error: Exception) -> Skipped:
-    optional = variant in _LEAST_CAPABILITY and not isinstance(error, torch.OutOfMemoryError)
-    said = str(error).strip().partition("\n")[0][:200]
-    return Skipped(section, variant, "unsupported" if optional else "failed", f"torch says: {said}")

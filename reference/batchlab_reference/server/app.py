@@ -9,11 +9,9 @@ from http import HTTPStatus
 import prometheus_client
 from aiohttp import web
 
-from batchlab_reference.server.asks import Refusal, read_ask
 from batchlab_reference.server.live import Generation, LiveEngine
-from batchlab_reference.server.metrics import Metrics, start_lines
-from batchlab_reference.server.punctuality import Punctuality
-from batchlab_reference.server.replies import Reply
+from batchlab_reference.server.metrics import Metrics, Punctuality, start_lines
+from batchlab_reference.server.protocol import Refusal, Reply, read_request
 from batchlab_reference.simulator.result import SERVED_MODEL
 
 MAX_BODY_BYTES = 2**20
@@ -81,17 +79,17 @@ class _Server:
         except web.RequestPayloadError:
             raise Refusal(400, "The request's body is not encoded as its headers say.") from None
         arrival_ms = 1000 * asyncio.get_running_loop().time()
-        ask = read_ask(body, "chat" in request.path, engine.max_model_len)
+        asked = read_request(body, "chat" in request.path, engine.max_model_len)
         if len(engine.open) >= self._most_open:
             raise Refusal(503, f"The server takes {self._most_open:,} requests at a time.")
 
-        generation, reply = engine.submit(ask.prompt, ask.max_tokens, arrival_ms), Reply(ask)
+        generation, reply = engine.submit(asked.prompt, asked.max_tokens, arrival_ms), Reply(asked)
         try:
             # The headers wait for the first token, as a request in the queue may yet be refused.
             await generation.started.wait()
             if not generation.made:
                 raise Refusal(503, "The queue is full.")
-            if ask.stream:
+            if asked.stream:
                 return await _stream(request, generation, reply)
             await generation.ended.wait()
             return web.json_response(reply.whole(generation.late_ms))

@@ -12,8 +12,8 @@ from itertools import count
 from typing import NamedTuple
 
 from batchlab_reference.simulator.cost import StepCost
+from batchlab_reference.simulator.requests import SequenceState
 from batchlab_reference.simulator.scheduler import Step
-from batchlab_reference.simulator.sequence import SequenceState
 from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.simulator.stepping import Engine, RepeatedStep
 

@@ -1,4 +1,4 @@
-"""An engine's Prometheus metrics, and its log lines, under vLLM's names."""
+"""An engine's Prometheus metrics and log lines, under vLLM's names, and whether it keeps time."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,10 +6,11 @@ from typing import Any
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from batchlab_reference.server.live import Delivery, Generation, LiveEngine
-from batchlab_reference.server.punctuality import LATE_MS
 from batchlab_reference.simulator.result import SERVED_MODEL
 from batchlab_reference.simulator.settings import Settings
 
+LATE_MS = 5.0
+_MOST_LATE = 0.01
 _LABELS = {"model_name": SERVED_MODEL, "engine": "0"}
 _SECONDS = [round(m * 10.0**e, 6) for e in range(-3, 3) for m in (1, 2.5, 5, 7.5)]
 _TOKENS = [m * 10**e for e in range(5) for m in (1, 2, 5)]
@@ -136,3 +137,30 @@ def start_lines(engine: LiveEngine) -> list[str]:
         f"GPU KV cache size: {kv_tokens:,} tokens",
         f"Maximum concurrency for {context:,} tokens per request: {kv_tokens / context:.2f}x",
     ]
+
+
+class Punctuality:
+    """Counts the steps whose last token went out more than `LATE_MS` after its time."""
+
+    def __init__(self) -> None:
+        self.steps = self.late_steps = 0
+        self.worst_ms = 0.0
+
+    def __call__(self, delivery: Delivery) -> None:
+        if delivery.generations:
+            self.steps += 1
+            self.late_steps += delivery.late_ms > LATE_MS
+            self.worst_ms = max(self.worst_ms, delivery.late_ms)
+
+    def complaint(self) -> str | None:
+        """About the steps since the last call."""
+        late, steps, worst_ms = self.late_steps, self.steps, self.worst_ms
+        self.steps = self.late_steps = 0
+        self.worst_ms = 0.0
+        if late <= _MOST_LATE * steps:
+            return None
+        return (
+            f"The server cannot keep time: {late:,} of {steps:,} steps were over {LATE_MS:g} ms "
+            f"late, by up to {worst_ms:,.0f} ms. What was measured meanwhile may be wrong. "
+            "Give it a core of its own, or less load."
+        )

@@ -24,7 +24,7 @@ class StepCost(NamedTuple):
     eager_ms: float = 0
     """The extra time of a step that is too large for a captured graph."""
     admission_ms: float = 0
-    """The time of each look at the queue."""
+    """The time that it takes to check the queue once."""
     experts: Experts | None = None
 
     @property
@@ -33,7 +33,12 @@ class StepCost(NamedTuple):
         return min(self.of(1, 0, 0, False, 0), self.of(0, 1, 1, False, 0)) < 0.001
 
     def of(
-        self, prefill_tokens: int, decodes: int, context_tokens: int, eager: bool, looks: float
+        self,
+        prefill_tokens: int,
+        decodes: int,
+        context_tokens: int,
+        eager: bool,
+        queue_checks: float,
     ) -> float:
         experts = self.experts
         return (
@@ -42,6 +47,6 @@ class StepCost(NamedTuple):
             + self.decode_ms_per_request * decodes
             + self.context_ms_per_token * context_tokens
             + self.eager_ms * eager
-            + self.admission_ms * looks
+            + self.admission_ms * queue_checks
             + (experts.ms_per_expert * experts.touched(prefill_tokens + decodes) if experts else 0)
         )

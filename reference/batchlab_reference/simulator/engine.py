@@ -11,14 +11,10 @@ from batchlab_reference.simulator import shortcut
 from batchlab_reference.simulator.arrivals import Arrivals, Sender
 from batchlab_reference.simulator.cost import StepCost
 from batchlab_reference.simulator.kv_cache import BlockNames
-from batchlab_reference.simulator.outcome import Outcome
-from batchlab_reference.simulator.policies import scheduler_for
 from batchlab_reference.simulator.ranks import Ranks
-from batchlab_reference.simulator.requests import Prefixes, Request
-from batchlab_reference.simulator.scheduler import Scheduler
-from batchlab_reference.simulator.sequence import SequenceState
+from batchlab_reference.simulator.requests import Prefixes, Request, SequenceState
 from batchlab_reference.simulator.settings import Settings
-from batchlab_reference.simulator.stepping import Engine, Watcher
+from batchlab_reference.simulator.stepping import Engine, Outcome, Watcher
 
 
 class NeverFits(ValueError):
@@ -32,7 +28,6 @@ def simulate(
     cost: StepCost,
     prefixes: Prefixes | None = None,
     watchers: Sequence[Watcher] = (),
-    make_scheduler: Callable[[Settings], Scheduler] = scheduler_for,
 ) -> Outcome:
     _check_fit(requests, settings)
     prefixes = prefixes if settings.prefix_caching else None
@@ -47,7 +42,7 @@ def simulate(
 
     sender, outcome = Sender(arrivals, len(requests)), Outcome(requests)
     ranks = range(settings.data_parallel_size)
-    engines = [Engine(settings, cost, make_scheduler(settings)) for _ in ranks]
+    engines = [Engine(settings, cost) for _ in ranks]
     if len(engines) > 1 or settings.max_num_queued_reqs:
         Ranks(engines, sender, outcome, watchers).serve(sequence)
     else:

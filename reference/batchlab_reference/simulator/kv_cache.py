@@ -10,8 +10,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from batchlab_reference.simulator.requests import Prefixes
-from batchlab_reference.simulator.sequence import SequenceState
+from batchlab_reference.simulator.requests import Prefixes, SequenceState
 from batchlab_reference.simulator.settings import Settings
 
 
@@ -109,7 +108,7 @@ class BlockNames:
     """Names for the blocks that prompts have in common. A name stands for all before it too."""
 
     def __init__(self, prefixes: Prefixes, block_size: int) -> None:
-        self._span, self._block_size = prefixes.tokens_per_id, block_size
+        self._tokens_per_id, self._block_size = prefixes.tokens_per_id, block_size
         nodes: dict[tuple[int, Hashable], int] = {}
         self._paths: list[list[int]] = []
         for ids in prefixes.ids:
@@ -119,6 +118,6 @@ class BlockNames:
 
     def of(self, index: int, prompt_tokens: int) -> list[int]:
         path = [node for node in self._paths[index] if self._uses[node] > 1]
-        span, size = self._span, self._block_size
-        last_tokens = range(size - 1, min(prompt_tokens, len(path) * span), size)
-        return [path[token // span] * span + token % span for token in last_tokens]
+        per_id, size = self._tokens_per_id, self._block_size
+        last_tokens = range(size - 1, min(prompt_tokens, len(path) * per_id), size)
+        return [path[token // per_id] * per_id + token % per_id for token in last_tokens]

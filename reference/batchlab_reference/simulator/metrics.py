@@ -5,10 +5,12 @@ request. ITL pools every gap between chunks. Failed requests are in no figure.
 """
 
 import math
-from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import accumulate
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import quantiles
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 
 class Reply(NamedTuple):
@@ -18,23 +20,11 @@ class Reply(NamedTuple):
     e2e_ms: float
     output_tokens: int
 
-    @property
-    def tpot_ms(self) -> float | None:
-        gaps = self.output_tokens - 1
-        return (self.e2e_ms - self.ttft_ms) / gaps if gaps > 0 else None
-
 
 class Objectives(NamedTuple):
     ttft_ms: float = math.inf
     tpot_ms: float = math.inf
     e2e_ms: float = math.inf
-
-    def met_by(self, reply: Reply) -> bool:
-        return (
-            reply.ttft_ms <= self.ttft_ms
-            and (reply.tpot_ms or 0) <= self.tpot_ms
-            and reply.e2e_ms <= self.e2e_ms
-        )
 
 
 class Latency(NamedTuple):
@@ -89,55 +79,58 @@ class Metrics(NamedTuple):
         }
 
 
+# NumPy is imported inside the functions, because the batching lab's self-check needs this module
+# and has no time for that import. The lab uses only the last two.
 _PERCENTS = (50, 90, 95, 99)
 
 
 def measure(
-    replies: Sequence[Reply],
+    replies: "ArrayLike",
     duration_s: float | None,
     gaps_ms: Mapping[float, int] | None = None,
     objectives: Objectives | None = None,
 ) -> Metrics:
-    """`gaps_ms` counts how often each gap between chunks was seen."""
+    """Each row of `replies` is a `Reply`. `gaps_ms` counts how often each gap was seen."""
+    import numpy as np
 
     def rate(amount: int) -> float | None:
         return amount / duration_s if duration_s else None
 
-    output_tokens = sum(reply.output_tokens for reply in replies)
+    ttft, e2e, tokens = np.asarray(replies, float).reshape(-1, 3).T
+    tpot = (e2e - ttft) / np.maximum(tokens - 1, 1)
+    good = np.all(np.column_stack([ttft, tpot, e2e]) <= (objectives or Objectives()), axis=1)
     return Metrics(
-        completed=len(replies),
+        completed=len(tokens),
         duration_s=duration_s,
-        output_tokens=output_tokens,
-        output_tps=rate(output_tokens),
-        request_rps=rate(len(replies)),
-        goodput_rps=rate(sum(map(objectives.met_by, replies))) if objectives else None,
-        ttft_ms=summarize(reply.ttft_ms for reply in replies),
-        tpot_ms=summarize(tpot for reply in replies if (tpot := reply.tpot_ms) is not None),
-        itl_ms=summarize_counted(gaps_ms or {}),
-        e2e_ms=summarize(reply.e2e_ms for reply in replies),
+        output_tokens=int(tokens.sum()),
+        output_tps=rate(int(tokens.sum())),
+        request_rps=rate(len(tokens)),
+        goodput_rps=rate(int(good.sum())) if objectives else None,
+        ttft_ms=summarize(ttft),
+        tpot_ms=summarize(tpot[tokens > 1]),
+        itl_ms=summarize(list(gaps_ms), list(gaps_ms.values())) if gaps_ms else Latency(),
+        e2e_ms=summarize(e2e),
     )
 
 
-def summarize(values: Iterable[float]) -> Latency:
-    ordered = sorted(values)
-    if not ordered:
+def streamed_tpot(replies: Iterable[Reply]) -> Latency:
+    """Of those whose last token came after their first. vLLM counts the others as 0."""
+    return measure([one for one in replies if one.e2e_ms > one.ttft_ms], None).tpot_ms
+
+
+def summarize(values: "ArrayLike", counts: "ArrayLike" = 1) -> Latency:
+    """Each value is repeated by its count. `np.percentile` would need room for every repeat."""
+    import numpy as np
+
+    samples, repeats = np.broadcast_arrays(np.asarray(values, float), counts)
+    if not samples.size:
         return Latency()
-    percentiles = (_between(ordered.__getitem__, len(ordered), p) for p in _PERCENTS)
-    return Latency(math.fsum(ordered) / len(ordered), *percentiles)
-
-
-def summarize_counted(counts: Mapping[float, int]) -> Latency:
-    """As `summarize`, with each value repeated by its count."""
-    ordered = sorted(counts)
-    if not ordered:
-        return Latency()
-    ends = list(accumulate(counts[value] for value in ordered))
-
-    def ranked(rank: int) -> float:
-        return ordered[bisect_right(ends, rank)]
-
-    mean = math.fsum(value * count for value, count in counts.items()) / ends[-1]
-    return Latency(mean, *(_between(ranked, ends[-1], percent) for percent in _PERCENTS))
+    order = samples.argsort()
+    ends = repeats[order].cumsum()
+    # Each value holds the ranks from its first repeat to its last.
+    ranks = np.column_stack([ends - repeats[order], ends - 1]).ravel()
+    found = np.interp(np.multiply(_PERCENTS, ranks[-1]) / 100, ranks, samples[order].repeat(2))
+    return Latency(math.fsum((samples * repeats).tolist()) / int(ends[-1]), *found.tolist())
 
 
 def nearest_rank(values: Sequence[float], percent: int) -> float:
@@ -146,11 +139,7 @@ def nearest_rank(values: Sequence[float], percent: int) -> float:
 
 
 def interpolated(values: Sequence[float], percent: int) -> float:
-    """The percentile between neighbouring samples, as NumPy gives by default."""
-    return _between(sorted(values).__getitem__, len(values), percent)
-
-
-def _between(ranked: Callable[[int], float], count: int, percent: int) -> float:
-    position = (count - 1) * percent / 100
-    below, above = ranked(math.floor(position)), ranked(math.ceil(position))
-    return below + (above - below) * (position % 1)
+    """The percentile between neighbouring samples, as NumPy gives by default. From 1 to 99."""
+    if len(values) == 1:
+        return values[0]
+    return quantiles(values, n=100, method="inclusive")[percent - 1]

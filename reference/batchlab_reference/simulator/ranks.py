@@ -9,9 +9,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from batchlab_reference.simulator.arrivals import Sender
-from batchlab_reference.simulator.outcome import Outcome
-from batchlab_reference.simulator.sequence import SequenceState
-from batchlab_reference.simulator.stepping import Engine, RepeatedStep, Watcher
+from batchlab_reference.simulator.requests import SequenceState
+from batchlab_reference.simulator.stepping import Engine, Outcome, RepeatedStep, Watcher
 
 # At one instant, steps end, then requests arrive, and then steps begin.
 _END, _ARRIVE, _BEGIN = range(3)

@@ -7,8 +7,8 @@ from typing import Any
 
 from batchlab_reference.simulator.cost import StepCost
 from batchlab_reference.simulator.metrics import Metrics
-from batchlab_reference.simulator.outcome import Outcome
 from batchlab_reference.simulator.settings import VLLM_VERSION, Settings
+from batchlab_reference.simulator.stepping import Outcome
 from batchlab_reference.simulator.watchers import TokenTimes
 
 FORMAT = 1
@@ -18,11 +18,9 @@ SERVED_MODEL = "batchlab-simulated"
 MOST_DETAILED_TOKENS = 10_000_000
 
 
-def engine_inputs(
-    settings: Settings, cost: StepCost, vllm: str | None = VLLM_VERSION
-) -> dict[str, Any]:
+def engine_inputs(settings: Settings, cost: StepCost) -> dict[str, Any]:
     costs = cost._asdict() | {"experts": cost.experts and cost.experts._asdict()}
-    return {"vllm": vllm, "settings": settings._asdict(), "profile": costs}
+    return {"vllm": VLLM_VERSION, "settings": settings._asdict(), "profile": costs}
 
 
 def document(

@@ -3,11 +3,11 @@
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Sequence
+from heapq import heappop, heappush
 from itertools import count
 
-from batchlab_reference.simulator.decoding import Decoding
 from batchlab_reference.simulator.kv_cache import KVCache
-from batchlab_reference.simulator.sequence import SequenceState
+from batchlab_reference.simulator.requests import SequenceState
 from batchlab_reference.simulator.settings import Settings
 
 
@@ -182,3 +182,120 @@ class Scheduler:
     def _release(self, seq: SequenceState, cached_tokens: int) -> None:
         del self.running[seq]
         self.kv.release(seq, cached_tokens)
+
+
+class PolicyScheduler(Scheduler):
+    """Adds what vLLM does not have: static batches, `admit_every` and `max_queue`."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._decodes_since_check = 0
+        self._places_in_batch = 0
+
+    def schedule(self) -> Step:
+        step, limit, refused = super().schedule(), self.settings.max_queue, []
+        if not step.decodes:
+            self._decodes_since_check = 0
+        # The newest of those who would overfill the queue are turned away.
+        while limit is not None and len(self.waiting) > limit and not self.waiting[-1].preemptions:
+            refused.append(self.waiting.pop())
+        step.refused = refused
+        self._has_backlog &= bool(self.waiting)
+        self._places_in_batch = min(self._places_in_batch, len(self.waiting))
+        if step.preempted:
+            self._places_in_batch = 0
+        return step
+
+    def repeats(self, step: Step) -> int:
+        steps = super().repeats(step)
+        if self.waiting and self._decodes_since_check:
+            return min(steps, self.settings.admit_every - self._decodes_since_check)
+        return steps
+
+    def complete(self, step: Step, repeats: int) -> tuple[list[SequenceState], list[SequenceState]]:
+        since = self._decodes_since_check + repeats
+        self._decodes_since_check = 0 if step.chunks else since % self.settings.admit_every
+        return super().complete(step, repeats)
+
+    def abort(self, seq: SequenceState) -> None:
+        super().abort(seq)
+        self._places_in_batch = min(self._places_in_batch, len(self.waiting))
+
+    def _admit(self, step: Step, budget: int, slots: int) -> None:
+        if step.decodes and self._decodes_since_check:
+            return
+        if self.settings.static:
+            slots = self._places_in_batch if self.running else min(slots, len(self.waiting))
+        super()._admit(step, budget, slots)
+        # A batch goes on forming for as long as only the budget or the interval holds it up.
+        held_up = step.deferred or step.decodes + sum(step.chunks.values()) == (
+            self.settings.max_num_batched_tokens
+        )
+        self._places_in_batch = slots - len(step.admitted) if held_up else 0
+
+
+def scheduler_for(settings: Settings) -> Scheduler:
+    if settings.static or settings.admit_every > 1 or settings.max_queue is not None:
+        return PolicyScheduler(settings)
+    return Scheduler(settings)
+
+
+class Decoding:
+    """The sequences that are past their prompts.
+
+    Each gains one token a step, so they share one clock, and simulating a step takes the same time
+    for any size of batch. A sequence's own counts are brought up to date when it leaves.
+    """
+
+    def __init__(self, block_size: int) -> None:
+        self.seqs: dict[SequenceState, int] = {}
+        """For each sequence, the clock less its computed tokens."""
+        self.context_tokens = 0
+        self._clock = 0
+        self._block_size = block_size
+        # How many sequences start a block at each value of the clock, modulo the block size.
+        self._block_starts = [0] * block_size
+        self._ends: list[tuple[int, int, SequenceState]] = []
+        self._joined = 0
+
+    def add(self, seq: SequenceState) -> None:
+        origin = self.seqs[seq] = self._clock - seq.computed
+        self.context_tokens += seq.computed
+        self._block_starts[origin % self._block_size] += 1
+        self._joined += 1
+        heappush(self._ends, (origin + seq.final_tokens - 1, self._joined, seq))
+
+    def remove(self, seq: SequenceState) -> None:
+        origin = self.seqs.pop(seq)
+        seq.computed = self._clock - origin
+        seq.tokens = seq.computed + 1
+        self.context_tokens -= seq.computed
+        self._block_starts[origin % self._block_size] -= 1
+
+    def computed(self, seq: SequenceState) -> int:
+        return self._clock - self.seqs[seq]
+
+    def new_blocks(self, steps: int) -> int:
+        """The KV blocks that the next steps will start."""
+        first = self._clock % self._block_size
+        if steps == 1:
+            return self._block_starts[first]
+        rounds, rest = divmod(steps, self._block_size)
+        return rounds * len(self.seqs) + sum((self._block_starts * 2)[first : first + rest])
+
+    def steps_to_next_end(self) -> int:
+        while True:
+            end, _, seq = self._ends[0]
+            if self.seqs.get(seq) == end - seq.final_tokens + 1:
+                return end - self._clock
+            heappop(self._ends)  # Left behind by a sequence that was preempted.
+
+    def advance(self, steps: int) -> list[SequenceState]:
+        """Give each sequence `steps` tokens, and remove those that are then done."""
+        self._clock += steps
+        self.context_tokens += steps * len(self.seqs)
+        done = []
+        while self.seqs and self._ends[0][0] <= self._clock and not self.steps_to_next_end():
+            done.append(heappop(self._ends)[2])
+            self.remove(done[-1])
+        return done

@@ -11,10 +11,9 @@ from heapq import heappop, heappush
 
 from batchlab_reference.simulator.arrivals import Arrivals, Sender
 from batchlab_reference.simulator.cost import StepCost
-from batchlab_reference.simulator.outcome import Outcome
 from batchlab_reference.simulator.requests import Request
 from batchlab_reference.simulator.settings import Settings
-from batchlab_reference.simulator.stepping import Watcher, steps_to_reach
+from batchlab_reference.simulator.stepping import Outcome, Watcher, steps_to_reach
 from batchlab_reference.simulator.watchers import GapCounts
 
 _FREE_TO_DIFFER = {

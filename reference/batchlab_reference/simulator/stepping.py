@@ -1,14 +1,15 @@
-"""A scheduler with a clock: how long each step takes, and which arrivals its planning sees."""
+"""A scheduler with a clock: how long each step takes, which arrivals it sees, and the outcome."""
 
 import math
-from collections.abc import Callable
+from array import array
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from batchlab_reference.simulator.cost import StepCost
-from batchlab_reference.simulator.policies import scheduler_for
-from batchlab_reference.simulator.scheduler import Scheduler, Step
-from batchlab_reference.simulator.sequence import SequenceState
+from batchlab_reference.simulator.requests import Request, SequenceState
+from batchlab_reference.simulator.scheduler import Scheduler, Step, scheduler_for
 from batchlab_reference.simulator.settings import Settings
+from batchlab_reference.simulator.timings import Timings
 
 
 class RepeatedStep(NamedTuple):
@@ -43,10 +44,8 @@ def steps_to_reach(time_ms: float, start_ms: float, first_ms: float, growth_ms: 
 class Engine:
     """Its times are in ms. `simulate` drives it, and so does the server."""
 
-    def __init__(
-        self, settings: Settings, cost: StepCost, scheduler: Scheduler | None = None
-    ) -> None:
-        self.scheduler = scheduler or scheduler_for(settings)
+    def __init__(self, settings: Settings, cost: StepCost) -> None:
+        self.scheduler = scheduler_for(settings)
         self._settings, self._cost, self._lag = settings, cost, int(settings.async_scheduling)
         self.now = self.planned_at = -math.inf
         """The next step starts at `now`, and sees those who had arrived by `planned_at`."""
@@ -63,10 +62,10 @@ class Engine:
         if not prefill_tokens + decodes:
             return RepeatedStep(step, now, 1, 0, 0)
         eager = prefill_tokens + decodes > self._settings.graph_max_tokens
-        # The cost of a look is spread over the decode steps that share it.
-        looks = 1 if prefill_tokens else 1 / self._settings.admit_every
+        # The cost of checking the queue is spread over the decode steps that share it.
+        queue_checks = 1 if prefill_tokens else 1 / self._settings.admit_every
         context = self.scheduler.decoding.context_tokens
-        first_ms = cost.of(prefill_tokens, decodes, context, eager, looks)
+        first_ms = cost.of(prefill_tokens, decodes, context, eager, queue_checks)
         growth_ms = cost.context_ms_per_token * decodes
         steps = self.scheduler.repeats(step) if next_arrival_ms > -math.inf else 1
         if steps > 1 and next_arrival_ms < now + steps * (first_ms + growth_ms * steps):
@@ -86,3 +85,48 @@ class Engine:
             self.eager_steps += steps * (tokens > self._settings.graph_max_tokens)
             self.prefill_tokens += tokens - step.decodes
         return self.scheduler.complete(step, steps)
+
+
+class Outcome:
+    """Each request's times, in input order, and the engine's counts."""
+
+    def __init__(self, requests: Sequence[Request]) -> None:
+        self.arrival_ms, self.admitted_ms, self.first_token_ms, self.last_token_ms = (
+            array("d", [math.nan]) * len(requests) for _ in range(4)
+        )
+        self.queued_ms = self.arrival_ms[:]
+        """When the planning of a step first saw it, or when it was refused unseen."""
+        self.timings = Timings(requests, self.arrival_ms, self.first_token_ms, self.last_token_ms)
+        self.end_ms = 0.0
+        self.steps = 0
+        self.eager_steps = 0
+        self.prefill_tokens = 0
+        """Computed, so without cache hits and with the work that preemption wasted."""
+        self.cached_tokens = 0
+        self.preemptions = 0
+        self.peak_running = 0
+        self.peak_waiting = 0
+
+    def began(self, repeated: RepeatedStep, running: int, waiting: int) -> None:
+        step = repeated.step
+        for seq in step.admitted:
+            self.cached_tokens += seq.computed - step.chunks[seq]
+            if not seq.preemptions:
+                self.admitted_ms[seq.index] = repeated.start_ms
+        self.preemptions += len(step.preempted)
+        if running > self.peak_running:
+            self.peak_running = running
+        if waiting > self.peak_waiting:
+            self.peak_waiting = waiting
+
+    def ended(self, prefilled: list[SequenceState], done: list[SequenceState], now: float) -> None:
+        for seq in prefilled:
+            if seq.tokens == seq.prompt_tokens + 1:
+                self.first_token_ms[seq.index] = now
+        for seq in done:
+            self.last_token_ms[seq.index] = self.end_ms = now
+
+    def add_counts(self, engine: Engine) -> None:
+        self.steps += engine.steps
+        self.eager_steps += engine.eager_steps
+        self.prefill_tokens += engine.prefill_tokens

@@ -8,8 +8,6 @@ from batchlab_reference.simulator import result
 from batchlab_reference.simulator.arrivals import Load
 from batchlab_reference.simulator.cost import StepCost
 from batchlab_reference.simulator.engine import simulate
-from batchlab_reference.simulator.first_rules import FirstScheduler
-from batchlab_reference.simulator.policies import scheduler_for
 from batchlab_reference.simulator.requests import Request
 from batchlab_reference.simulator.settings import VLLM_VERSION, Settings
 from batchlab_reference.simulator.stepping import Watcher
@@ -29,7 +27,14 @@ class Point(NamedTuple):
     concurrency: int | None = None
     """The rate and the concurrency are those of a `Load`."""
     vllm: str | None = VLLM_VERSION
-    """Whose rules it runs under. None stands for those of batchlab's first release."""
+    """The version that a saved result names. Results of batchlab's first release name none."""
+
+    @property
+    def had_other_rules(self) -> bool:
+        """The first release held a lone request to the threshold, and reused blocks otherwise."""
+        engine = self.settings
+        evicts = engine.kv_tokens is not None and engine.prefix_caching
+        return self.vllm is None and (evicts or engine.long_prefill_token_threshold > 0)
 
     @property
     def fits(self) -> bool:
@@ -57,7 +62,7 @@ class Point(NamedTuple):
             "requests": self.requests,
             "prompt_tokens": list(self.prompt_tokens),
             "output_tokens": list(self.output_tokens),
-            **result.engine_inputs(self.settings, self.cost, self.vllm),
+            **result.engine_inputs(self.settings, self.cost),
         }
 
 
@@ -80,6 +85,5 @@ def run_point(point: Point, *, detailed: bool = False) -> dict[str, Any]:
     times = Load(point.rate, point.concurrency).arrivals(point.requests, point.seed)
     gaps, tokens = GapCounts(), TokenTimes() if detailed else None
     watchers: list[Watcher] = [gaps, tokens] if tokens else [gaps]
-    rules = scheduler_for if point.vllm else FirstScheduler
-    outcome = simulate(requests, times, point.settings, point.cost, None, watchers, rules)
+    outcome = simulate(requests, times, point.settings, point.cost, None, watchers)
     return result.document(outcome, outcome.timings.metrics(gaps.gaps_ms), point.inputs(), tokens)

@@ -25,14 +25,18 @@ class Timings(NamedTuple):
 
     def most_decoding(self) -> int:
         """The most requests that were between their first token and their last at one time."""
-        spans = zip(self.first_token_ms, self.last_token_ms, strict=True)
-        changes = [one for a, b in spans if a < b for one in ((a, 1), (b, -1))]
+        decodes = zip(self.first_token_ms, self.last_token_ms, strict=True)
+        changes = [one for a, b in decodes if a < b for one in ((a, 1), (b, -1))]
         return max(accumulate(change for _, change in sorted(changes)), default=0)
 
     def metrics(
         self, gaps_ms: Mapping[float, int] | None = None, objectives: Objectives | None = None
     ) -> Metrics:
-        start = min(self.arrival_ms)
-        end = max((last for last in self.last_token_ms if not math.isnan(last)), default=start)
-        replies = [reply for reply in self.replies() if reply]
-        return measure(replies, (end - start) / 1000, gaps_ms, objectives)
+        import numpy as np  # Late, since reading a trace does not need it.
+
+        arrival, first, last = (np.asarray(times, float) for times in self[1:])
+        tokens = [request.output_tokens for request in self.requests]
+        replies = np.column_stack([first - arrival, last - arrival, tokens])
+        start = arrival.min()
+        duration_s = float(np.nanmax(last, initial=start) - start) / 1000
+        return measure(replies[~np.isnan(first + last)], duration_s, gaps_ms, objectives)

@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 
-from batchlab.tools import inspection
+from batchlab.cli import inspect as inspection
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats import limits
 from field_data import INVENTED, read_data

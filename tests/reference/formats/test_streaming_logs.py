@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from batchlab.tools.inspection import as_json, as_text
+from batchlab.cli.inspect import as_json, as_text
 from batchlab_reference.errors import InputError
 from field_data import read_data
 from interview_labs import variant_for

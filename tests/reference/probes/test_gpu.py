@@ -6,7 +6,8 @@ import numpy as np
 import pynvml
 import pytest
 
-from batchlab.tools import probe_plots, probe_tables
+from batchlab.cli._plots import device_plot
+from batchlab.cli._tables import device_lines
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.gpu_probe import Operation, Telemetry, dump_probe, parse_probe
 from batchlab_reference.probes import checks, curves, nvml
@@ -221,11 +222,11 @@ def test_a_gpu_table_and_plot_show_power_beside_utilisation(tmp_path):
     ]
     copy = at_rate(PINNED, 12, telemetry=GEN3)
     probe = invented(*RISING[1:], product(1, 3, telemetry=seen), copy, *steps)
-    text = " ".join(" ".join(probe_tables.device_lines(probe)).split())
+    text = " ".join(" ".join(device_lines(probe)).split())
     assert "100 235 N/A power cap" in text
     assert "76% of the 15.8 GB/s of its link, PCIe 3.0 x16" in text
     assert "graph time is 3.0 at a batch of 1." in text
-    probe_plots.device_plot(probe, tmp_path / "gpu.svg")
+    device_plot(probe, tmp_path / "gpu.svg")
     assert b"Utilisation and power" in (tmp_path / "gpu.svg").read_bytes()
 
 

@@ -7,8 +7,8 @@ import pytest
 
 import llama_server
 from batchlab import cli
+from batchlab.cli import _probe_serving
 from batchlab.readers import manifest, manifest_folder
-from batchlab.tools import probe_runs
 from batchlab_reference.formats.recognition import read_any
 from batchlab_reference.formats.results import differences
 from batchlab_reference.probes import serving, serving_result
@@ -193,9 +193,34 @@ def test_a_lone_pause_that_held_no_stamp_up_is_no_warning():
 
 
 def test_the_table_says_when_chunks_carry_several_tokens():
-    entry = probe_runs.entry({}, arrivals.Load(50), 0)
-    (warning,) = probe_runs.warnings({entry: result_of([*READS, (12, usage(5))])})
+    entry = _probe_serving._entry({}, arrivals.Load(50), 0)
+    (warning,) = _probe_serving._warnings({entry: result_of([*READS, (12, usage(5))])})
     assert "several tokens" in warning
+
+
+@pytest.mark.parametrize(
+    "reads",
+    [
+        [(10.2, text("a") * 5)],
+        [(10.2, text("a b c d e"))],
+        [(10.2 + n * 5e-5, text("a")) for n in range(5)],
+    ],
+    ids=["one read", "one chunk", "one write after another"],
+)
+def test_a_stream_that_came_all_at_once_has_no_tpot(reads, tmp_path):
+    result = result_of([*reads, (10.3, text("", "length") + usage(5))])
+    (tmp_path / "run.json").write_text(json.dumps(result))
+    (run,) = read_any(tmp_path / "run.json").runs
+    for found in (run.saved, run.recomputed):
+        assert (found.completed, found.tpot_ms.p50, found.itl_ms.p99) == (1, None, None)
+        assert found.e2e_ms.mean == pytest.approx(200)
+    assert "1 of 1 replies came all at once" in run.warnings[0]
+
+
+def test_a_very_fast_stream_has_a_tpot():
+    reads = [(10.2 + n * 3e-4, text("a")) for n in range(5)]
+    result = result_of([*reads, (10.3, text("", "length") + usage(5))])
+    assert (result["mean_tpot_ms"], result["batchlab"]["warnings"]) == (pytest.approx(0.3), [])
 
 
 def test_the_metrics_of_known_times():

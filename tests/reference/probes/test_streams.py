@@ -152,6 +152,17 @@ def test_a_proxy_is_used_unless_the_server_is_exempt(monkeypatch):
     assert len(server.seen) == 1
 
 
+@pytest.mark.parametrize(
+    ("variable", "value", "message"),
+    [("REQUESTS_CA_BUNDLE", "absent.pem", "cannot be read"), ("https_proxy", "http://[", "proxy")],
+)
+def test_a_wrong_variable_is_named(monkeypatch, variable, value, message):
+    monkeypatch.setenv("no_proxy", "other.example")
+    monkeypatch.setenv(variable, value)
+    with refusing() as url, pytest.raises(InputError, match=message):
+        Client(url.replace("http", "https"), "m", None, 1)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux stamps what arrives")
 def test_an_event_that_is_read_late_keeps_the_time_of_its_arrival():
     """The client's loop is held up until the server has written, and has noted the time."""

@@ -10,11 +10,11 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from batchlab.tools import probe_tables
+from batchlab.cli._tables import device_lines
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.gpu_probe import SECTIONS, Measurement, dump_probe
 from batchlab_reference.probes import checks, gpu
-from batchlab_reference.probes.sampling import GpuSettings, SamplingRule
+from batchlab_reference.probes.sampling import CARD_IS_FULL, GpuSettings, SamplingRule
 from extras import missing
 from gpu_fakes import UUID, fake_nvml, invented
 from support import conforms
@@ -127,7 +127,7 @@ def test_the_gpu_branches(card):
     assert [one.work[1:3] for one in watched] == [("bf16", 32), ("pinned", 4096)]
     assert watched[0].telemetry[:2] == (100, 235)
     assert checks.problems(probe) == []
-    assert "PCIe 5.0 x16" in "\n".join(probe_tables.device_lines(probe))
+    assert "PCIe 5.0 x16" in "\n".join(device_lines(probe))
 
 
 def test_a_full_run_reads_nvml_beside_every_figure(card):
@@ -160,8 +160,19 @@ def test_a_missing_kernel_and_a_full_card_cost_only_their_own_figures(card, torc
     monkeypatch.setattr(torch, "zeros_like", raising(torch.OutOfMemoryError("out of memory")))
     probe = probe_gpu(quick=True, only=["matmul", "memory"])
     assert probe.variants("matmul") == ["bf16"]
-    assert probe.skipped[0][1:] == ("fp8", "unsupported", "torch says: NOT_SUPPORTED")
-    assert statuses(probe)["copy"] == "failed"
+    assert probe.skipped[0][1:] == ("fp8", "failed", "torch says: NOT_SUPPORTED")
+    assert probe.skipped[-1][1:] == ("copy", "failed", CARD_IS_FULL)
+
+
+@pytest.mark.parametrize("first_to_fail", ["ones", "empty"])
+@pytest.mark.parametrize("device", [None, "cuda"])
+def test_a_card_that_is_full_from_the_start(card, torch, monkeypatch, first_to_fail, device):
+    def allocate(*_, **__):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 256.00 MiB")
+
+    monkeypatch.setattr(torch, first_to_fail, allocate)
+    with pytest.raises(InputError, match="The card's memory is full"):
+        probe_gpu(device)
 
 
 @pytest.mark.parametrize(

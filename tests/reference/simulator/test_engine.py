@@ -39,8 +39,8 @@ def test_simulator_matches_a_plain_step_by_step_engine(first):
             assert list(reply[:2] if reply else ()) == ends, seed
         assert (outcome.steps, outcome.prefill_tokens) == (plain.steps, plain.prefill_tokens)
         assert outcome.preemptions == sum(job.preemptions for job in plain.jobs)
-        exact = metrics.summarize(b - a for job in plain.jobs for a, b in pairwise(job.times))
-        counted = metrics.summarize_counted(gaps.gaps_ms)
+        exact = metrics.summarize([b - a for job in plain.jobs for a, b in pairwise(job.times)])
+        counted = metrics.summarize(list(gaps.gaps_ms), list(gaps.gaps_ms.values()))
         assert counted == exact or counted == pytest.approx(exact, rel=1e-3), seed
 
         refused = not all(outcome.timings.replies())
@@ -211,4 +211,5 @@ def test_metrics_by_hand():
 def test_percentiles_are_numpys(values):
     expected = pytest.approx([np.mean(values), *np.percentile(values, [50, 90, 95, 99])])
     assert list(metrics.summarize(values)) == expected
-    assert list(metrics.summarize_counted(Counter(values))) == expected
+    assert list(metrics.summarize(*np.unique(values, return_counts=True))) == expected
+    assert metrics.interpolated(values, 99) == pytest.approx(np.percentile(values, 99))

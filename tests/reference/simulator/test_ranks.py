@@ -4,11 +4,12 @@ from collections import defaultdict
 
 import pytest
 
+from batchlab_reference.simulator import stepping
 from batchlab_reference.simulator.arrivals import ClosedLoop
 from batchlab_reference.simulator.cost import StepCost
 from batchlab_reference.simulator.engine import simulate
-from batchlab_reference.simulator.policies import PolicyScheduler
 from batchlab_reference.simulator.requests import Request
+from batchlab_reference.simulator.scheduler import PolicyScheduler
 from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.simulator.watchers import Occupancy, TokenTimes
 from engine_cases import COST, random_case
@@ -21,9 +22,9 @@ class StepByStep(PolicyScheduler):
         return 1
 
 
-def token_times(requests, sent, engine, prefixes=None, **rules):
+def token_times(requests, sent, engine, prefixes=None):
     tokens = TokenTimes()
-    outcome = simulate(requests, sent, engine, COST, prefixes, [tokens], **rules)
+    outcome = simulate(requests, sent, engine, COST, prefixes, [tokens])
     return tokens.times_ms, outcome.arrival_ms, outcome.steps, outcome.preemptions
 
 
@@ -35,7 +36,7 @@ def test_one_rank_behind_the_router_is_one_engine():
         assert token_times(requests, sent, routed, prefixes) == expected, seed
 
 
-def test_steps_taken_at_once_are_those_taken_one_by_one():
+def test_steps_taken_at_once_are_those_taken_one_by_one(monkeypatch):
     for seed in range(100):
         (requests, sent, engine, prefixes), draw = random_case(seed), random.Random(-seed)
         ranks = draw.choice([1, 2, 3])
@@ -48,7 +49,10 @@ def test_steps_taken_at_once_are_those_taken_one_by_one():
             kv_tokens=engine.kv_tokens if ranks == 1 else None,
         )
         case = requests, sent, engine, prefixes
-        assert token_times(*case) == token_times(*case, make_scheduler=StepByStep), seed
+        at_once = token_times(*case)
+        with monkeypatch.context() as patch:
+            patch.setattr(stepping, "scheduler_for", StepByStep)
+            assert token_times(*case) == at_once, seed
 
 
 def test_ranks_that_share_nothing_each_serve_their_requests_as_if_alone():

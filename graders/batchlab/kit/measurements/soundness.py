@@ -7,7 +7,8 @@ from typing import Any
 
 from batchlab.core.rules import Evidence, Failed, Finding
 from batchlab.kit.measurements.sweeps import Sweep, Trial
-from batchlab_reference.formats.results import Fields, differences
+from batchlab_reference.formats.records import Fields
+from batchlab_reference.formats.results import differences
 from batchlab_reference.formats.serving_results import read_run
 from batchlab_reference.formats.source import Source
 from batchlab_reference.simulator.metrics import Metrics
@@ -73,13 +74,22 @@ def provenance(sweep: Sweep) -> Finding:
     requests, steps = sum(p.requests for p in points), sum(p.most_steps for p in points)
     if requests > _MOST_REQUESTS or steps > _MOST_STEPS:
         return Finding(Evidence.UNVERIFIED, "Simulated, at too great a length to be repeated.")
+    finding = Finding(Evidence.RECOMPUTED, "Simulated, not measured. Every run was repeated here.")
     for trial, point in zip(sweep.trials, points, strict=True):
-        for found in differences(trial.run.saved, _simulated(point)):
+        if not (found := next(differences(trial.run.saved, _simulated(point)), None)):
+            continue
+        if not point.had_other_rules:
             cause = (
                 f"the simulator does not give this {found.metric} for the inputs that it records"
             )
             raise Failed(f"{trial.name}: {cause}. Run it again, and leave it as it is.", "edited")
-    return Finding(Evidence.RECOMPUTED, "Simulated, not measured. Every run was repeated here.")
+        note = (
+            f"Simulated, not measured. {trial.name} comes from an older batchlab, whose simulator "
+            "had other rules for these settings, so it cannot be repeated. To have it confirmed, "
+            "run the sweep again."
+        )
+        finding = Finding(Evidence.UNVERIFIED, note)
+    return finding
 
 
 @lru_cache(maxsize=256)

@@ -9,7 +9,8 @@ import yaml
 from typer.testing import CliRunner
 
 from batchlab.cli._app import build
-from batchlab.tools import simulation_profile
+from batchlab.cli._engine import DEFAULT_PROFILE, read_profile
+from batchlab.cli.calibrate import is_unedited
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.recognition import read_any
 from batchlab_reference.formats.results import differences
@@ -95,15 +96,32 @@ def test_a_larger_budget_costs_itl_and_a_smaller_graph_costs_tpot(tmp_path):
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ([], (256, 2048, 16)),
-        (["--defaults-for=H100"], (1024, 8192, 64)),
-        (["--max-num-seqs=256", "--defaults-for=b200"], (256, 16384, 64)),
+        ("", (256, 2048, 64, 512)),
+        ("--defaults-for=H100", (1024, 8192, 64, 512)),
+        ("--max-num-seqs=256 --defaults-for=b200", (256, 16384, 64, 8192)),
+        ("--max-num-seqs=32 --defaults-for=h100", (32, 8192, 64, 64)),
+        ("--max-num-seqs=3", (3, 2048, 64, 4)),
+        ("--max-num-seqs=30", (30, 2048, 64, 56)),
+        ("--max-num-seqs=140", (140, 2048, 64, 272)),
+        ("--max-num-seqs=32 --graph-max-tokens=99 --block-size=16", (32, 2048, 16, 99)),
+        ("--max-num-batched-tokens=64", (64, 64, 64, 512)),
+        ("--max-num-batched-tokens=30 --max-num-seqs=30", (30, 30, 64, 60)),
     ],
 )
-def test_a_gpus_defaults_yield_to_the_options_given(tmp_path, options, expected):
-    run("simulate", INVENTED / "azure.csv", "--out=out.csv", "--result=r.json", *options)
+def test_what_is_not_given_is_vllms_and_is_printed(tmp_path, options, expected):
+    printed = run("simulate", INVENTED / "azure.csv", "--result=r.json", *options.split())
     used = json.loads((tmp_path / "r.json").read_text())["batchlab"]["settings"]
-    assert (used["max_num_seqs"], used["max_num_batched_tokens"], used["block_size"]) == expected
+    names = ("max_num_seqs", "max_num_batched_tokens", "block_size", "graph_max_tokens")
+    assert tuple(map(used.get, names)) == expected
+    assert all(f"--{name.replace('_', '-')} {used[name]}" in printed for name in names)
+
+
+def test_the_printed_settings_repeat_the_run_and_no_file_is_needed(tmp_path):
+    options = ["--defaults-for=h100", "--static", "--no-prefix-caching", "--kv-tokens=9000"]
+    printed = run("simulate", WORKLOAD, *options)
+    again = printed.split("Settings: ")[1].splitlines()[0].split()
+    assert run("simulate", WORKLOAD, *again) == printed
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_result_is_read_back_and_refusals_are_failures(tmp_path):
@@ -138,6 +156,8 @@ def test_a_second_run_replaces_its_own_files_with_the_same_bytes(tmp_path, name,
         (["--profile=mine.png", "--out=mine.png", "--force"], "named twice"),
         (["--plot=p.gif"], ".png or .svg"),
         (["--kv-tokens=64"], "requests.json: request 1 can never fit"),
+        (["--max-num-batched-tokens=64", "--max-num-seqs=256"], "vLLM refuses to start"),
+        (["--max-num-seqs=2049"], "2,049 slots and a budget of 2,048"),
         (["--arrivals=trace"], "no arrival times"),
         (["--arrivals=even"], "--rate: even arrivals need it"),
         (["--rate=3", "--clients=2"], "--rate: closed arrivals do not take it"),
@@ -162,11 +182,11 @@ def test_wrong_calls_write_nothing(tmp_path, options, message):
 def test_profiles_that_are_refused(tmp_path, text, message):
     (tmp_path / "p.yaml").write_text(f"format: 1\n{text}\n")
     with pytest.raises(InputError, match=message):
-        simulation_profile.read(tmp_path / "p.yaml")
+        read_profile(tmp_path / "p.yaml")
 
 
 def test_the_default_profile_fits_its_schema():
-    assert conforms(yaml.safe_load(simulation_profile.DEFAULT.read_text()), "profile")
+    assert conforms(yaml.safe_load(DEFAULT_PROFILE.read_text()), "profile")
 
 
 def test_a_check_does_not_import_the_heavy_packages():
@@ -226,7 +246,7 @@ def test_nothing_after_until_reaches_the_profile(tmp_path):
     assert profile == (tmp_path / "b.yaml").read_text()
     assert conforms(yaml.safe_load(profile), "profile")
 
-    assert simulation_profile.is_unedited(profile.encode())
+    assert is_unedited(profile.encode())
     (tmp_path / "a.yaml").write_text(profile + "eager_ms: 3\n")
     with pytest.raises(InputError, match="pass --force"):
         run("calibrate", "out.csv", "--out=a.yaml")

@@ -1,13 +1,17 @@
-"""What a client asks for. There is no tokenizer: each word of a prompt is one token."""
+"""OpenAI's requests and replies. There is no tokenizer: each word of a prompt is one token."""
 
+import time
+import uuid
 from collections.abc import Hashable, Sequence
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
 from batchlab_reference.simulator.result import SERVED_MODEL
 
 DEFAULT_MAX_TOKENS = 16
+WORD = " the"
+"""Tokenizers make it one token, so a client that counts for itself agrees with `usage`."""
 
 _Count = Annotated[int, msgspec.Meta(ge=1)]
 
@@ -18,7 +22,7 @@ class Refusal(Exception):
         self.status = status
 
 
-class Ask(NamedTuple):
+class CompletionRequest(NamedTuple):
     chat: bool
     prompt: Sequence[Hashable]
     max_tokens: int
@@ -53,7 +57,7 @@ class _Body(msgspec.Struct):
     stream_options: _StreamOptions | None = None
 
 
-def read_ask(data: bytes, chat: bool, max_model_len: int) -> Ask:
+def read_request(data: bytes, chat: bool, max_model_len: int) -> CompletionRequest:
     try:
         body = msgspec.json.decode(data, type=_Body)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -75,7 +79,7 @@ def read_ask(data: bytes, chat: bool, max_model_len: int) -> Ask:
     options = body.stream_options or _StreamOptions()
     at_end = bool(options.include_usage)
     always = at_end and bool(options.continuous_usage_stats)
-    return Ask(chat, prompt, max_tokens, bool(body.stream), at_end, always)
+    return CompletionRequest(chat, prompt, max_tokens, bool(body.stream), at_end, always)
 
 
 def _words_of(messages: list[_Message]) -> list[str]:
@@ -93,3 +97,58 @@ def _tokens_of(prompt: str | Sequence[int | str | list[int]]) -> Sequence[Hashab
     if len(ids := [token for token in prompt if isinstance(token, int)]) < len(prompt):
         raise Refusal(400, "This server takes one prompt in a request.")
     return ids
+
+
+class Reply:
+    """Whole, or as events. Every token is the same word."""
+
+    def __init__(self, asked: CompletionRequest) -> None:
+        self._asked = asked
+        streamed = "chat.completion.chunk" if asked.stream else "chat.completion"
+        self._head = {
+            "id": f"{'chatcmpl' if asked.chat else 'cmpl'}-{uuid.uuid4().hex}",
+            "object": streamed if asked.chat else "text_completion",
+            "created": int(time.time()),
+            "model": SERVED_MODEL,
+        }
+        self._usual = self._event(0)
+
+    def token(self, number: int) -> bytes:
+        """The event of a token, counted from 1. The first has the role, and the last the reason."""
+        is_usual = 1 < number < self._asked.max_tokens and not self._asked.usage_always
+        return self._usual if is_usual else self._event(number)
+
+    def ending(self, late_ms: float) -> bytes:
+        # Clients skip a comment, which lets a stream with no usage say that it was late.
+        comment = b": late_ms %.1f\n\n" % late_ms
+        usage = _data(self._last([], late_ms)) if self._asked.usage_at_end else comment
+        return usage + b"data: [DONE]\n\n"
+
+    def whole(self, late_ms: float) -> dict[str, Any]:
+        text = WORD * self._asked.max_tokens
+        said = {"message": {"role": "assistant", "content": text}}
+        return self._last([_choice(said if self._asked.chat else {"text": text}, True)], late_ms)
+
+    def _last(self, choices: list[dict[str, Any]], late_ms: float) -> dict[str, Any]:
+        usage = self._usage(self._asked.max_tokens)
+        return self._head | {"choices": choices, "usage": usage, "late_ms": round(late_ms, 1)}
+
+    def _event(self, number: int) -> bytes:
+        delta = {"role": "assistant", "content": WORD} if number == 1 else {"content": WORD}
+        said: dict[str, Any] = {"delta": delta} if self._asked.chat else {"text": WORD}
+        event = self._head | {"choices": [_choice(said, number == self._asked.max_tokens)]}
+        if self._asked.usage_always:
+            event["usage"] = self._usage(number)
+        return _data(event)
+
+    def _usage(self, made: int) -> dict[str, int]:
+        prompt = len(self._asked.prompt)
+        return {"prompt_tokens": prompt, "completion_tokens": made, "total_tokens": prompt + made}
+
+
+def _choice(said: dict[str, Any], is_last: bool) -> dict[str, Any]:
+    return {"index": 0, **said, "logprobs": None, "finish_reason": "length" if is_last else None}
+
+
+def _data(event: dict[str, Any]) -> bytes:
+    return b"data: " + msgspec.json.encode(event) + b"\n\n"

@@ -1,12 +1,20 @@
-"""A device's measurements as text."""
+"""Figures as text, where several commands print them: serving metrics, and a device's."""
 
 from collections.abc import Iterator
+from statistics import median
 
 from batchlab.core.text import columns
 from batchlab_reference.formats.gpu_probe import SECTIONS, UNITS, Measurement, Probe, Telemetry
 from batchlab_reference.formats.text import MIB
 from batchlab_reference.probes import checks, curves, hardware
+from batchlab_reference.simulator.metrics import Latency, Metrics
 
+FIGURES = {
+    "median_ttft_ms": "median TTFT, ms",
+    "median_tpot_ms": "median TPOT, ms",
+    "p99_itl_ms": "p99 ITL, ms",
+    "output_throughput": "output tok/s",
+}
 _TITLES = {
     "matmul": "Matrix product",
     "memory": "Memory bandwidth, counting bytes read and written",
@@ -16,7 +24,35 @@ _TITLES = {
 _SIZES = {"matmul": "rows", "memory": "MiB", "transfer": "MiB", "launch": "batch"}
 
 
-def title(probe: Probe) -> str:
+def figure(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,}" if isinstance(value, int) else f"{value:,.2f}"
+
+
+def metric_lines(metrics: Metrics) -> Iterator[str]:
+    totals = {
+        "Completed requests": metrics.completed,
+        "Duration, s": metrics.duration_s,
+        "Output tokens/s": metrics.output_tps,
+        "Requests/s": metrics.request_rps,
+        "Goodput, requests/s": metrics.goodput_rps,
+    }
+    yield from columns([(name, figure(n)) for name, n in totals.items() if n is not None])
+    rows = [(name, *map(figure, latency)) for name, latency in metrics.latencies.items()]
+    yield from columns([("ms", *Latency._fields), *rows])
+
+
+def spread(figures: list[float | None]) -> str:
+    if not (values := [figure for figure in figures if figure is not None]):
+        return "-"
+    middle = median(values)
+    style = ",.0f" if middle >= 100 else ".1f" if middle >= 10 else ".2f"
+    extent = f" ({min(values):{style}}-{max(values):{style}})" if len(values) > 1 else ""
+    return f"{middle:{style}}{extent}"
+
+
+def device_title(probe: Probe) -> str:
     device = probe.device
     if device.kind == "cuda":
         limit = f", limited to {device.power_limit_w:,.0f} W" if device.power_limit_w else ""
@@ -26,7 +62,7 @@ def title(probe: Probe) -> str:
 
 
 def device_lines(probe: Probe) -> Iterator[str]:
-    yield title(probe) + ", quick run" * probe.quick
+    yield device_title(probe) + ", quick run" * probe.quick
     yield from probe.notes
     for section in SECTIONS:
         yield from _section_lines(probe, section)
@@ -34,10 +70,10 @@ def device_lines(probe: Probe) -> Iterator[str]:
         yield from ("", "Spread: the interquartile range over the median time.")
     if any(one.time.stopped == "time-limit" for one in probe.measurements):
         yield "* Time ran out before the median was steady."
-    yield from (f"Warning: {warning}" for warning in warnings(probe))
+    yield from (f"Warning: {warning}" for warning in device_warnings(probe))
 
 
-def warnings(probe: Probe) -> list[str]:
+def device_warnings(probe: Probe) -> list[str]:
     found = checks.problems(probe)
     if noisy := sum(one.time.spread > checks.NOISY_SPREAD for one in probe.measurements):
         limit = f"{checks.NOISY_SPREAD:.0%}"
@@ -45,10 +81,10 @@ def warnings(probe: Probe) -> list[str]:
     return found
 
 
-def comparison_lines(probe: Probe, baseline: Probe) -> Iterator[str]:
+def baseline_lines(probe: Probe, baseline: Probe) -> Iterator[str]:
     changes = checks.compare(probe, baseline)
     differing = [change for change in changes if change.differs]
-    yield from ("", f"Baseline of {baseline.created}. {title(baseline)}")
+    yield from ("", f"Baseline of {baseline.created}. {device_title(baseline)}")
     if changes:
         yield f"{len(changes) - len(differing)} of {len(changes)} figures agree with it."
     else:
@@ -82,7 +118,12 @@ def _shape(one: Measurement) -> str:
 def _cells(one: Measurement) -> list[str]:
     work, time = one.work, one.time
     size = work.size / MIB if _SIZES[work.section] == "MiB" else work.size
-    figures = [f"{size:,g}", _figure(one.rate), _figure(time.median_ms), f"{time.spread:.1%}"]
+    figures = [
+        f"{size:,g}",
+        _rounded(one.rate),
+        _rounded(time.median_ms),
+        f"{time.spread:.1%}",
+    ]
     return [
         work.variant,
         *figures,
@@ -107,12 +148,12 @@ def _findings(probe: Probe, section: str) -> Iterator[str]:
             link, seen = hardware.link_gbps(probe.device, copy.telemetry), copy.telemetry
             if link and seen:
                 yield (
-                    f"{variant}: {copy.rate / link:.0%} of the {_figure(link)} GB/s of its link, "
+                    f"{variant}: {copy.rate / link:.0%} of the {_rounded(link)} GB/s of its link, "
                     f"PCIe {seen.pcie_generation}.0 x{seen.pcie_width} under load."
                 )
     for dtype in probe.variants("matmul") if section == "memory" else ():
         if ridge := curves.ridge(probe, dtype):
-            knee = f"{_figure(ridge[0])} FLOP a byte, or about {ridge[1]:,.0f} rows"
+            knee = f"{_rounded(ridge[0])} FLOP a byte, or about {ridge[1]:,.0f} rows"
             yield f"{dtype}: the roofline's knee is at {knee}."
     if section == "launch" and (ratios := curves.eager_over_graph(probe)):
         ends = dict.fromkeys((min(ratios), max(ratios)))
@@ -120,5 +161,5 @@ def _findings(probe: Probe, section: str) -> Iterator[str]:
         yield f"Eager time over graph time is {each}."
 
 
-def _figure(value: float) -> str:
+def _rounded(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from batchlab.tools import inspection
+from batchlab.cli import inspect as inspection
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.recognition import read_any
 from batchlab_reference.formats.results import differences

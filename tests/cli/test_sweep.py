@@ -152,6 +152,13 @@ def test_every_run_is_listed_and_can_be_repeated_from_its_file(tmp_path, load):
     assert f"16384 {middle:,.0f} ({least:,.0f}-{most:,.0f})" in " ".join(printed.split())
 
 
+@pytest.mark.parametrize("gpu", [[], ["--defaults-for=h100"]])
+def test_the_runs_differ_only_in_what_is_varied(tmp_path, gpu):
+    sweep(tmp_path, "--rates=1", "--seeds=1", "--vary=max-num-batched-tokens=128,2048", *gpu)
+    small, large = (entry.settings for entry in manifest_folder.read(tmp_path))
+    assert small.items() - large.items() == {("max_num_batched_tokens", 128)}
+
+
 def test_the_detail_bears_out_the_summary(tmp_path):
     sweep(tmp_path, "--rates=4", "--seeds=1", "--detailed", "--kv-tokens=9000")
     (run,) = read_any(tmp_path / manifest_folder.read(tmp_path)[0].file).runs
@@ -180,6 +187,8 @@ def test_a_sweep_adds_to_a_folder_and_replaces_only_the_same_run(tmp_path):
         ("--rates=1 --vary=static=maybe", "true and false"),
         ("--rates=1 --prompt-tokens=9:3", "the least first"),
         ("--rates=1 --vary=kv-tokens=9000,100", "could never fit"),
+        ("--rates=1 --vary=max-num-seqs=8,4096", "vLLM refuses to start"),
+        ("--rates=1 --max-num-seqs=99 --vary=max-num-batched-tokens=64,128", "vLLM refuses"),
         ("--rates=1 --seeds=5000", "the limit is 1,000"),
     ],
 )

@@ -1,1 +1,0 @@
-"""What `simulate`, `sweep`, `calibrate`, `probe` and `inspect` print, plot and save."""
