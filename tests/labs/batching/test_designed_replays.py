@@ -8,8 +8,8 @@ import pytest
 from batchlab.core.grading import grade
 from batchlab.core.script_run import ScriptRun
 from batchlab.course.self_check import Options, resolve
-from batchlab.labs.batching.designed import Designs
 from batchlab.labs.batching.results import MAXSEQS, QUEUE, STATIC, TUNE
+from batchlab.labs.batching.workloads import Designs
 from staged import VISIBLE, crashes, either, judged, outcome, prints, text, writes
 from student_models import peak_script, queue_script, table_script, tune_script
 from support import EXAMPLE, SUBMISSIONS, batchlab, edit, graded

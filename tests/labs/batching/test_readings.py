@@ -7,7 +7,7 @@ import pytest
 from batchlab.core.script_run import ScriptRun
 from batchlab.labs.batching import readings
 from batchlab.labs.batching.results import STATIC, Output, output_of
-from batchlab.labs.batching.ttft_models import Models
+from batchlab.labs.batching.ttft_models import TtftModels
 from batchlab.labs.batching.work import BatchingWork
 from batchlab.readers.numbers import numbers_in
 from batchlab_reference.simulator import slots
@@ -119,7 +119,7 @@ def test_wrong_continuous_run_is_named(count):
 )
 def test_concurrencies_when_prefill_is_shared(prompt, step_ms, lowest, highest):
     model = Model(tuple(Request(prompt, 10 + n) for n in range(100)))
-    assert Models(model, step_ms).shared_prefill == range(lowest, highest + 1)
+    assert TtftModels(model, step_ms).shared_prefill == range(lowest, highest + 1)
 
 
 @pytest.mark.parametrize(("lines", "kept"), [(40, range(40)), (41, range(38, 41))])

@@ -25,16 +25,19 @@ from batchlab_reference.solutions.batching.model import (
 _LENGTH_CAPS = (128, 256, 500, 512, 1000, 1024)
 
 
-class Span(NamedTuple):
+class Interval(NamedTuple):
     low: float
     high: float
 
-    def meets(self, other: "Span") -> bool:
+    def overlaps(self, other: "Interval") -> bool:
         return self.low <= other.high and other.low <= self.high and self.high > 0 < other.high
 
     @property
     def middle(self) -> float:
         return (self.low + self.high) / 2
+
+
+LAB_STEP_MS = Interval(STEP_MS, STEP_MS)
 
 
 class Totals(NamedTuple):
@@ -47,16 +50,16 @@ class Totals(NamedTuple):
     def throughput(self, step_ms: float) -> float:
         return 1000 * self.tokens / (max(self.iterations, 1) * step_ms + self.prefill_ms)
 
-    def step_ms(self, throughput: Number, tolerance: float = 0) -> Span:
+    def step_ms(self, throughput: Number, tolerance: float = 0) -> Interval:
         """The step times at which this run has that throughput."""
         slack = max(throughput.rounding, tolerance * throughput.value, 1e-9 * throughput.value)
         if throughput.value <= slack:
-            return Span(0, 0)
+            return Interval(0, 0)
         low, high = (
             (1000 * self.tokens / tps - self.prefill_ms) / max(self.iterations, 1)
             for tps in (throughput.value + slack, throughput.value - slack)
         )
-        return Span(low, high)
+        return Interval(low, high)
 
 
 class Timing(NamedTuple):
@@ -143,12 +146,39 @@ def mistaken_comparisons(model: Model) -> list[Comparison]:
     return [Comparison(static, totals, mistake) for mistake, totals in found]
 
 
+def with_prompts(model: Model) -> Totals:
+    """Static batching, with the prompts wrongly counted as output."""
+    return Totals(model.output_tokens + model.prompt_tokens, model.static["total_steps"])
+
+
+def implied_step_ms(model: Model, throughput: Number) -> Interval:
+    """The step times that give this static throughput, if prefill is free."""
+    return static_totals(model)[0].step_ms(throughput)
+
+
+def round_step_ms(model: Model, throughput: Number) -> float | None:
+    """A round step time that gives this static throughput, with prefill free or timed."""
+    for totals in static_totals(model)[:6]:
+        implied = totals.step_ms(throughput)
+        unit = 0.5 if implied.middle < 10 else 1 if implied.middle < 100 else 50
+        nearest = round(implied.middle / unit) * unit
+        if implied.overlaps(Interval(nearest, nearest)):
+            return nearest
+    return None
+
+
 def steps_fit(model: Model, steps: float) -> bool:
-    """Give or take a step a batch, or with each batch's prefill time counted in steps."""
+    return steps_off_per_batch(model, steps) <= 1
+
+
+def steps_off_per_batch(model: Model, steps: float) -> float:
+    """How far a count is from the reference's. Each batch's prefill may be counted in steps."""
+    if steps % 1:
+        return math.inf
     batches = slots.batches(model.prompts, BATCH_SIZE)
     extra = steps - model.static["total_steps"]
     timed = sum(math.ceil(sum(batch) * PREFILL_MS_PER_TOKEN / STEP_MS) for batch in batches)
-    return steps % 1 == 0 and (abs(extra) <= len(batches) or extra == timed)
+    return 0 if extra == timed else abs(extra) / len(batches)
 
 
 @lru_cache(maxsize=8)

@@ -1,11 +1,13 @@
 """The lab's result files, and finding their numbers in what a script gave."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import product
+from typing import NamedTuple
 
 from batchlab.kit import (
     Kind,
@@ -17,13 +19,14 @@ from batchlab.kit import (
     read_pairs,
     read_table,
 )
-from batchlab.labs.batching.layouts import Layout
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import decode
 from batchlab_reference.solutions.batching.model import RATES, Model, queue_key
 
 _MAX_NUMBERS = 400
 _TRACE_LINES = 40
+_LAST_LINES = 400
+_PEAK = re.compile(r"(?i)peak|highest|most|max\w* (?:running|active|concurren)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +106,41 @@ RESULT_NAMES = {result.name for result in RESULTS}
 SCRIPTS = tuple(result.script for result in RESULTS if result.script)
 
 
+def shown(values: Values, keys: Iterable[str] = ()) -> str:
+    return ", ".join(f"{key}={values[key]}" for key in keys or values)
+
+
+Shape = tuple[str, int]
+"""A line's words, and how many numbers it has."""
+
+
+class Place(NamedTuple):
+    shape: Shape
+    row: int
+    """Among the lines of that shape."""
+    column: int
+    scale: int = 1
+
+
+class Layout(NamedTuple):
+    """Where a script prints a result under labels of its own.
+
+    It is learnt from a run whose numbers are known, and then read in runs on other workloads.
+    """
+
+    places: dict[str, Place]
+    settings: Values
+    """Those that the lab fixes, which a script need not print."""
+
+    def read(self, text: str) -> Values | None:
+        found, lines = dict(self.settings), _lines(text)
+        for key, (shape, row, column, scale) in self.places.items():
+            if row >= len(lines.get(shape, [])):
+                return None
+            found[key] = lines[shape][row][column].scaled(scale)
+        return found
+
+
 @dataclass(frozen=True)
 class Output:
     """What one script said about one result, under the lab's labels or its own."""
@@ -111,7 +149,9 @@ class Output:
     script: str
     text: str
     written: bool = False
-    borrowed: bool = False
+    """Whether the run wrote the result file, and did not only print."""
+    had_own_results: bool = False
+    """Whether the run was given the student's own result files, having failed without them."""
     layout: Layout | None = None
 
     def of(self, run: ScriptRun) -> "Output":
@@ -180,3 +220,69 @@ def _text(data: bytes) -> str:
         return decode(data, "output") if data else ""
     except InputError:
         return ""
+
+
+def find_layout(output: Output, known: Values) -> Layout | None:
+    """Where an output of step 5, 6 or 8 holds these values."""
+    if output.result is QUEUE:
+        keys = ([queue_key(name, rps) for rps in RATES] for name in ("avg_queue", "p99_wait_ms"))
+        queues, waits = (_find_column(output.text, {k: known[k] for k in one}) for one in keys)
+        return Layout(queues | waits, {}) if queues and waits else None
+    setting, *measured = output.result.fields
+    find = _find_peak if output.result is MAXSEQS else _find_single
+    places = {key: place for key in measured if (place := find(output.text, known[key]))}
+    return Layout(places, {setting: known[setting]}) if len(places) == len(measured) else None
+
+
+def _find_column(text: str, wanted: Values) -> dict[str, Place] | None:
+    """These values, one below the other in lines of one shape. Times may be in seconds."""
+    for shape, rows in _lines(text).items():
+        for first, scale in product(range(len(rows) - len(wanted) + 1), (1, 1000)):
+            for column in _columns_with(rows[first:], list(wanted.values()), scale):
+                return {key: Place(shape, first + n, column, scale) for n, key in enumerate(wanted)}
+    return None
+
+
+def _find_single(text: str, wanted: Number) -> Place | None:
+    """The last line of its kind that has it. A row of a sweep is not the script's answer."""
+    places = [
+        Place(shape, 0, column)
+        for shape, rows in _lines(text).items()
+        if len(rows) == 1
+        for column in _columns_with(rows, [wanted])
+    ]
+    return places[-1] if places else None
+
+
+def _find_peak(text: str, wanted: Number) -> Place | None:
+    """The limit is the same number, so only the words before it tell which is the peak."""
+    for line in reversed(text.splitlines()[-_LAST_LINES:]):
+        if word := _PEAK.search(line):
+            numbers, column = numbers_in(line), len(numbers_in(line[: word.start()]))
+            shape = _shape(line, numbers)
+            if [n.value for n in numbers[column : column + 1]] == [wanted.value]:
+                return Place(shape, len(_lines(text)[shape]) - 1, column)
+    return None
+
+
+def _columns_with(rows: list[list[Number]], wanted: list[Number], scale: int = 1) -> Iterator[int]:
+    for column in range(len(rows[0])):
+        found = [row[column].scaled(scale) for row in rows[: len(wanted)]]
+        # A number so rough that it would agree with anything is no match.
+        last = found[-1]
+        is_sharp = last.rounding <= 0.05 * last.value or last.value == wanted[-1].value
+        if is_sharp and all(a.agrees(b) for a, b in zip(found, wanted, strict=True)):
+            yield column
+
+
+def _shape(line: str, numbers: list[Number]) -> Shape:
+    return re.sub(r"[\d\W]+", "", line), len(numbers)
+
+
+@lru_cache(maxsize=16)
+def _lines(text: str) -> dict[Shape, list[list[Number]]]:
+    found = defaultdict(list)
+    for line in text.splitlines()[-_LAST_LINES:]:
+        if numbers := numbers_in(line):
+            found[_shape(line, numbers)].append(numbers)
+    return dict(found)

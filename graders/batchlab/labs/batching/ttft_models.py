@@ -28,7 +28,7 @@ _MOST_CLIENTS = 256
 Ttfts = Callable[[slots.Schedule, float], list[float]]
 
 
-class Models:
+class TtftModels:
     """The models at the lab's step time and at the student's own."""
 
     def __init__(self, model: Model, own_step_ms: float) -> None:
@@ -42,7 +42,7 @@ class Models:
         return self._throughputs(self.model.output_tokens, iterations, self.model.prefill_ms)
 
     def confirms(self, clients: int, fits: Callable[[float], bool]) -> bool:
-        """Whether one named model gives both this concurrency and a throughput that fits."""
+        """Whether one known model gives both this concurrency and a throughput that fits."""
         return any(clients == named and any(map(fits, tps)) for named, tps in self._named)
 
     @cached_property

@@ -2,28 +2,30 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
-from batchlab.kit import SHELL_SCRIPT, ScriptRun, Values, Work
-from batchlab.labs.batching import exam
+from batchlab.kit import SHELL_SCRIPT, Failed, ScriptRun, Values, Work
+from batchlab.labs.batching import exam, readings
+from batchlab.labs.batching.mistakes import Mistake, failure, replay_failure
 from batchlab.labs.batching.results import (
     MAXSEQS,
     RESULT_NAMES,
     RESULTS,
     SCRIPTS,
+    STATIC,
     Output,
     ResultFile,
     output_of,
+    shown,
 )
-from batchlab.labs.batching.workloads import dump_like
+from batchlab.labs.batching.workloads import Designs, dump_like
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.workload import parse_requests
 from batchlab_reference.simulator.requests import Requests
-from batchlab_reference.solutions.batching.model import Model
+from batchlab_reference.solutions.batching.model import STEP_MS, Model
 
 _READS_ARGUMENTS = re.compile(rb"\b(argparse|argv|environ|getenv|click|typer)\b")
 _USES_RANDOM = re.compile(rb"\b(import|from) [\w, .]*random\b|\.random\b")
@@ -41,15 +43,10 @@ class Replay:
     def __init__(self, runs: Sequence[ScriptRun]) -> None:
         # A script's second try replaces its first.
         self.runs = {run.script: run for run in runs}
-        self._outputs: dict[str, list[Output]] = {}
+        self.outputs = cache(self._outputs)
 
-    def outputs(self, result: ResultFile) -> list[Output]:
+    def _outputs(self, result: ResultFile) -> list[Output]:
         """Where the result may be, the likeliest first."""
-        if result.name not in self._outputs:
-            self._outputs[result.name] = self._find(result)
-        return self._outputs[result.name]
-
-    def _find(self, result: ResultFile) -> list[Output]:
         found = [output_of(run, result) for run in self.runs.values()]
         if not result.script:
             return [output for output in found if output.values]
@@ -82,6 +79,23 @@ class BatchingWork(Work[Model]):
     def model_tolerance(self) -> float:
         return self.tolerances["same_model"]
 
+    @cached_property
+    def designs(self) -> Designs:
+        return Designs(self.task.hidden_seed)
+
+    @cached_property
+    def own_step_ms(self) -> float:
+        """The step time that static.txt implies, as the student would have typed it, else 8 ms."""
+        if not (values := self.handed_in_if_readable(STATIC)):
+            return STEP_MS
+        implied = readings.implied_step_ms(self.visible, values["throughput_tps"]).middle
+        typed = readings.round_step_ms(self.visible, values["throughput_tps"])
+        return typed or (implied if 0.1 <= implied <= 2000 else STEP_MS)
+
+    @property
+    def step_times(self) -> list[float]:
+        return sorted({STEP_MS, self.own_step_ms})
+
     def replay(
         self, files: Mapping[str, bytes], workload: bytes, **options: Any
     ) -> list[ScriptRun]:
@@ -101,6 +115,55 @@ class BatchingWork(Work[Model]):
 
     def is_reference(self, result: ResultFile, values: Values | None, model: Model) -> bool:
         return values is not None and not result.wrong_keys(values, model, self.tolerance)
+
+    def hands_in_the_reference(self, result: ResultFile) -> bool:
+        return self.is_reference(result, self.handed_in(result), self.visible)
+
+    def is_reference_on_both(self, output: Output) -> bool:
+        """Whether the file, and this output for the hidden workload, are the reference model's."""
+        result = output.result
+        return self.hands_in_the_reference(result) and self.is_reference(
+            result, output.values, self.hidden
+        )
+
+    def reference(self, result: ResultFile, keys: Iterable[str]) -> str:
+        expected = result.expected(self.visible)
+        return ", ".join(f"{key}={expected[key]:.7g}" for key in keys) + " in the reference model"
+
+    def misfit(
+        self,
+        result: ResultFile,
+        keys: list[str],
+        mistake: Mistake | None = None,
+        otherwise: str = "",
+        problem: str = "does not fit the workload",
+    ) -> Failed:
+        """The failure of a file in which these keys are wrong."""
+        problem = f"{result.name}: {shown(self.handed_in(result), keys)} {problem}."
+        return failure(problem, mistake, otherwise, self.reference(result, keys))
+
+    def why_not_the_reference(self, result: ResultFile) -> Failed:
+        wrong = result.wrong_keys(self.handed_in(result), self.visible, self.tolerance)[:2]
+        hint = "The strict rubric accepts no other: see the reference model in the handout."
+        problem = "is not what the reference model gives on this workload"
+        return self.misfit(result, wrong, None, hint, problem)
+
+    def differing(self, again: Output) -> list[str]:
+        """The keys in which the file is not what its script gives on the same workload."""
+        values = self.handed_in(again.result)
+        return [key for key in values if not again.gives(key, values[key], self.tolerance)]
+
+    def why_it_differs(self, again: Output, keys: list[str]) -> Failed:
+        gave = shown(again.values, keys) if again.values else "no such number"
+        failed = replay_failure(
+            f"{again.result.name}: {shown(self.handed_in(again.result), keys)} is not what "
+            f"{again.script} gives on this workload ({gave}).",
+            Mistake.OTHER_VARIANT,
+        )
+        if self.may_take_options:
+            advice = f"If you ran it with options, put that command in {SHELL_SCRIPT}."
+            failed.args = (f"{failed} {advice}",)
+        return failed
 
     @property
     def on_hidden(self) -> Replay:
@@ -137,7 +200,7 @@ class BatchingWork(Work[Model]):
 
     def _not_needed_by(self, writer: Output) -> tuple[str, ...]:
         """The scripts that cannot feed this one: they run later, or save nothing that it reads."""
-        if SHELL_SCRIPT in self.code or writer.borrowed:
+        if SHELL_SCRIPT in self.code or writer.had_own_results:
             return self._hung
         runs = list(self.on_hidden.runs.values())
         place = [run.script for run in runs].index(writer.script)
@@ -145,13 +208,6 @@ class BatchingWork(Work[Model]):
         unread = {name for name in RESULT_NAMES if name.encode() not in source}
         idle = [run for run in runs[:place] if run.files and set(run.files) <= unread]
         return tuple(sorted({*self._hung, *(run.script for run in idle + runs[place + 1 :])}))
-
-    def hidden_outputs(self, result: ResultFile) -> list[Output]:
-        """Among many numbers, only those on lines that change with the input count."""
-        return [
-            output if output.is_plain else self._changing_part(output)
-            for output in self.on_hidden.outputs(result)
-        ]
 
     def rerun(self, output: Output, repeat: int = 0) -> Output | None:
         """What the same script gives on the visible workload."""
@@ -211,12 +267,6 @@ class BatchingWork(Work[Model]):
 
     def _text(self, result: ResultFile) -> str:
         return self.folder.text(result.name)
-
-    def _changing_part(self, output: Output) -> Output:
-        again = self.rerun(output)
-        unchanged = set(again.text.splitlines()) if again else set()
-        changed = [line for line in output.text.splitlines() if line not in unchanged]
-        return replace(output, text="\n".join(changed))
 
     def _replay(
         self, workload: bytes, skip: Sequence[str], repeat: int = 0, is_light: bool = False

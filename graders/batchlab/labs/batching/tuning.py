@@ -1,14 +1,14 @@
-"""Step 8 on designed workloads, where the answer does not depend on how prefill is modelled."""
+"""Step 8: the largest concurrency that keeps the TTFT target."""
 
 import math
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 
-from batchlab.kit import Evidence, Failed, printable
-from batchlab.labs.batching.designed import Designs
-from batchlab.labs.batching.mistakes import Mistake, failure
+from batchlab.kit import Failed, Finding, Values, printable
+from batchlab.labs.batching.experiments import Experiment
+from batchlab.labs.batching.mistakes import Mistake, failure, replay_failure
 from batchlab.labs.batching.results import TUNE, Output
-from batchlab.labs.batching.ttft_models import Models
+from batchlab.labs.batching.ttft_models import TtftModels
 from batchlab.labs.batching.work import BatchingWork, NoResult
 from batchlab.labs.batching.workloads import SIZE
 from batchlab_reference.simulator.requests import Requests
@@ -20,7 +20,7 @@ from batchlab_reference.solutions.batching.model import (
     Model,
 )
 
-_, _CLIENTS, _THROUGHPUT = TUNE.fields
+_TARGET, _CLIENTS, _THROUGHPUT = TUNE.fields
 _TOKENS_IN_TARGET = round(TARGET_TTFT_MS / PREFILL_MS_PER_TOKEN)
 _TOO_LONG = _TOKENS_IN_TARGET + 100
 _TEN_SECONDS = round(10_000 / PREFILL_MS_PER_TOKEN)
@@ -30,11 +30,121 @@ _SLOWEST_MS = 16
 """With longer steps, a big prompt in small chunks may miss the target alone."""
 
 
+class Tuning(Experiment):
+    result = TUNE
+
+    def __init__(self, work: BatchingWork) -> None:
+        super().__init__(work)
+        self.clients, self.throughput = int(self.values[_CLIENTS].value), self.values[_THROUGHPUT]
+
+    @cached_property
+    def models(self) -> TtftModels:
+        return self.work.once(_models, self.work.visible)
+
+    def is_a_known_models(self, model: Model, values: Values) -> bool:
+        if self.work.is_reference(TUNE, values, model):
+            return True
+        fits = partial(values[_THROUGHPUT].near, tolerance=self.work.model_tolerance)
+        clients = int(values[_CLIENTS].value)
+        return clients > 0 and self.work.once(_models, model).confirms(clients, fits)
+
+    def _confirm(self, writer: Output) -> bool:
+        # The known models come last, since one model's slip is often another's right answer.
+        try:
+            return TuningReplays(self, writer).confirm()
+        except NoResult:
+            return self._is_known_on_both(writer)
+
+    def _is_an_answer(self, under_own_labels: Values) -> bool:
+        """Step 4's slots and throughput may be step 8's by chance, but its slots never change."""
+        return self.clients >= MAX_NUM_SEQS or under_own_labels[_CLIENTS].value != self.clients
+
+    def is_by_the_mean(self) -> bool:
+        return any(most - 2 <= self.clients <= most for most in self.models.by_the_mean)
+
+    def is_reference_run(self) -> bool:
+        """Whether the throughput is, to its last digit, the reference's at that concurrency."""
+        return self.throughput.near(self.work.visible.closed_loop_throughput(self.clients))
+
+    def is_a_closed_loops(self, within: float, times: float = 1) -> bool:
+        """Whether the throughput is that multiple of what so many clients get in a closed loop."""
+        usual = self.models.closed_loop_throughputs(self.clients)
+        return any(self.throughput.near(times * tps, within) for tps in usual)
+
+    def mistake_of_scale(self, within: float) -> Mistake | None:
+        model = self.work.visible
+        scales = (
+            (Mistake.PROMPTS_COUNTED, 1 + model.prompt_tokens / model.output_tokens),
+            (Mistake.SECONDS, 1000),
+            (Mistake.SECONDS, 0.001),
+        )
+        return next((one for one, times in scales if self.is_a_closed_loops(within, times)), None)
+
+    def misfit(self, mistake: Mistake | None, problem: str) -> Failed:
+        return self.work.misfit(TUNE, [_THROUGHPUT], mistake, problem=problem)
+
+    def why_target_is_not(self, target_ms: int) -> Failed:
+        target = self.values[_TARGET]
+        return failure(
+            f"tune.txt: target_ttft_ms={target}, but the lab's target is {target_ms} ms.",
+            Mistake.SECONDS if target.value == target_ms / 1000 else None,
+        )
+
+    def why_impossible(self) -> Failed:
+        everyone = len(self.work.visible.requests)
+        return Failed(
+            f"tune.txt: max_concurrency={self.clients}, but with {everyone} requests it lies "
+            f"between 1 and {everyone}. A request's TTFT grows with the prompts admitted beside "
+            "it.",
+            Mistake.MISSES_TARGET if self.clients > 0 else Mistake.NOT_MAXIMAL,
+        )
+
+    def why_too_many(self) -> Failed:
+        if self.is_by_the_mean():
+            return Failed(
+                f"tune.txt: at {self.clients} clients the mean TTFT is under {TARGET_TTFT_MS} ms, "
+                "but the p99 is not. The target is on the p99.",
+                Mistake.MEAN_FOR_P99,
+                self.work.reference(TUNE, [_CLIENTS]),
+            )
+        where = "the reference model" if self.work.strict else "every model that shares prefill"
+        problem = f"at {self.clients} clients the p99 TTFT is over {TARGET_TTFT_MS} ms in {where}."
+        return self._wrong_answer(problem, Mistake.MISSES_TARGET)
+
+    def why_too_few(self) -> Failed:
+        problem = f"max_concurrency={self.clients} leaves the TTFT target with room to spare."
+        return self._wrong_answer(problem, Mistake.NOT_MAXIMAL)
+
+    def why_one_off(self, mistake: Mistake) -> Failed:
+        where = "more meet" if mistake is Mistake.NOT_MAXIMAL else "they miss"
+        problem = f"the throughput is that of {self.clients} clients in a closed loop, where"
+        return self._wrong_answer(f"{problem} {where} the target.", mistake)
+
+    def _wrong_answer(self, problem: str, mistake: Mistake) -> Failed:
+        expected = self.work.reference(TUNE, [_CLIENTS])
+        return failure(f"tune.txt: {problem}", mistake, expected=expected)
+
+    def with_advice(self, finding: Finding) -> Finding:
+        model = self.work.visible
+        if not self.clients == len(model.requests) != model.tune[_CLIENTS]:
+            return finding
+        advice = (
+            "Every request fits because your model does not share prefill. On a real server, "
+            "prompts that are admitted together delay each other's first token."
+        )
+        return finding._replace(note=f"{finding.note} {advice}".strip())
+
+
+def _models(work: BatchingWork, model: Model) -> TtftModels:
+    return TtftModels(model, work.own_step_ms)
+
+
 class TuningReplays:
-    def __init__(self, work: BatchingWork, writer: Output, models: Models) -> None:
-        self.work, self.writer, self.models = work, writer, models
-        self.designs = Designs(work.task.hidden_seed)
-        self.claimed = int(work.handed_in(TUNE)[_CLIENTS].value)
+    """On designed workloads, where the answer does not depend on how prefill is modelled."""
+
+    def __init__(self, tuning: Tuning, writer: Output) -> None:
+        self.work, self.writer, self.designs = tuning.work, writer, tuning.work.designs
+        self.models, self.claimed = tuning.models, tuning.clients
 
     def confirm(self) -> bool:
         """Whether the script is shown to be right. Raises if it is shown to be wrong."""
@@ -72,8 +182,7 @@ class TuningReplays:
     def _check_target_is_not_in_seconds(self) -> None:
         """Prefill that takes no time would leave the answer as it was, however long the prompts."""
         requests = self.designs.big_prompts(range(_FIT_IN_SECONDS.stop), _TEN_SECONDS)
-        values = self.work.on_designed(self.writer, requests, may_hang=True)
-        if values and (found := int(values[_CLIENTS].value)) in _FIT_IN_SECONDS:
+        if (found := self._clients(requests, may_hang=True)) and found in _FIT_IN_SECONDS:
             raise self._failure("a prompt takes 10 s to prefill", found, Mistake.SECONDS)
 
     def _is_by_the_mean(self, gap: int) -> bool:
@@ -143,11 +252,10 @@ class TuningReplays:
                 return True
         stride = math.gcd(claimed, *answers)
         if found <= claimed and (stride > 3 or (stride == 2 and self._alone() != 1)):
-            raise failure(
+            raise replay_failure(
                 f"tune.txt: on five workloads, {printable(self.writer.script)} answers only "
                 f"multiples of {stride}.",
                 Mistake.NOT_MAXIMAL,
-                evidence=Evidence.REPLAYED,
             )
         return False
 
@@ -182,11 +290,10 @@ class TuningReplays:
         if not values or not (count := int(values[_CLIENTS].value)):
             return bool(step_times)
         if values[_THROUGHPUT].value > 1100 * count / min(step_times):
-            raise failure(
+            raise replay_failure(
                 f"tune.txt: on a workload of long prompts, {printable(self.writer.script)} gives "
                 f"{values[_THROUGHPUT]} tokens a second, which {count} clients cannot reach.",
                 Mistake.OTHER_RUN,
-                evidence=Evidence.REPLAYED,
             )
         return bool(self._step_times_that_fit(self._in_pairs))
 
@@ -226,13 +333,11 @@ class TuningReplays:
         return self._clients(self.designs.big_prompts(range(SIZE), self.designs.big_prompt))
 
     def _with_too_long(self, places: Iterable[int]) -> int:
-        requests = self.designs.big_prompts(places, _TOO_LONG)
-        values = self.work.on_designed(self.writer, requests, may_hang=True)
-        return int(values[_CLIENTS].value) if values else 0
+        return self._clients(self.designs.big_prompts(places, _TOO_LONG), may_hang=True) or 0
 
-    def _clients(self, requests: Requests) -> int | None:
+    def _clients(self, requests: Requests, may_hang: bool = False) -> int | None:
         """None if it gives no answer, as many scripts do when no concurrency meets the target."""
-        values = self.work.on_designed(self.writer, requests)
+        values = self.work.on_designed(self.writer, requests, may_hang=may_hang)
         return int(values[_CLIENTS].value) if values else None
 
     def _answer(self, requests: Requests) -> int:
@@ -243,4 +348,4 @@ class TuningReplays:
     def _failure(self, situation: str, answer: int, mistake: Mistake) -> Failed:
         script = printable(self.writer.script)
         problem = f"tune.txt: on a workload where {situation}, {script} answers {answer}."
-        return failure(problem, mistake, evidence=Evidence.REPLAYED)
+        return replay_failure(problem, mistake)

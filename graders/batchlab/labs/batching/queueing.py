@@ -1,16 +1,27 @@
-"""Step 6 on designed workloads: what holds for 32 slots, whatever the arrivals and run length."""
+"""Step 6: the queue and the wait against the arrival rate."""
 
+from collections.abc import Sequence
+from statistics import quantiles
 from typing import NamedTuple
 
-from batchlab.kit import Evidence, Failed, printable
-from batchlab.labs.batching.designed import Designs
-from batchlab.labs.batching.messages.static import own_step_ms, typed_step_ms
-from batchlab.labs.batching.mistakes import Mistake, failure
-from batchlab.labs.batching.results import STATIC, Output
+from batchlab.kit import Failed, Number, Values, printable
+from batchlab.labs.batching.experiments import Experiment
+from batchlab.labs.batching.mistakes import Mistake, failure, replay_failure
+from batchlab.labs.batching.readings import round_step_ms
+from batchlab.labs.batching.results import QUEUE, STATIC, Output
 from batchlab.labs.batching.work import BatchingWork, NoResult
 from batchlab.labs.batching.workloads import SIZE
 from batchlab_reference.simulator.requests import Requests
-from batchlab_reference.solutions.batching.model import MAX_NUM_SEQS, RATES, STEP_MS, queue_key
+from batchlab_reference.solutions.batching.model import (
+    MAX_NUM_SEQS,
+    RATES,
+    STEP_MS,
+    Load,
+    Model,
+    Statistic,
+    p99,
+    queue_key,
+)
 
 _SLOW, _FAST = RATES[0], RATES[-1]
 # At 5 rps this outlasts the arrival of 32 requests (6.4 s), but not of the whole list (20 s).
@@ -27,7 +38,84 @@ _NO_WAIT_S = 0.5
 _ALL_LONG, _ALL_TAKEN = "every reply is long", "32 long replies in a row take every slot"
 
 
-class Row(NamedTuple):
+class Queue(Experiment):
+    """The models that we know have even arrivals, and a usual way to take the p99."""
+
+    result = QUEUE
+
+    def __init__(self, work: BatchingWork) -> None:
+        super().__init__(work)
+        self.queues, self.waits = _columns(self.values)
+
+    def waits_are(self, statistic: Statistic, step_ms: float) -> bool:
+        """Whether the file's waits are this statistic of those under even arrivals."""
+        loads = _even_loads(self.work.visible, step_ms)
+        return self._waits_fit(self.waits, loads, statistic, step_ms)
+
+    def _waits_fit(
+        self, waits: dict[int, Number], loads: dict[int, Load], statistic: Statistic, step_ms: float
+    ) -> bool:
+        """Within an iteration, since a wait may be taken at either end of one."""
+        pairs = ((waits[rps], statistic(load.waits_ms)) for rps, load in loads.items())
+        return all(
+            wait.near(ms, self.work.tolerance) or abs(wait.value - ms) <= step_ms
+            for wait, ms in pairs
+        )
+
+    def is_a_known_models(self, model: Model, values: Values) -> bool:
+        (queues, waits), tolerance = _columns(values), self.work.tolerance
+        for step_ms in self.work.step_times:
+            loads, ways = _even_loads(model, step_ms), (p99, _interpolated_p99, max)
+            if any(self._waits_fit(waits, loads, way, step_ms) for way in ways) and all(
+                queues[rps].near(load.avg_queue, tolerance)
+                # Sampling before admission also counts each request once as it arrives.
+                or queues[rps].near(
+                    load.avg_queue + len(model.requests) / load.schedule.iterations, tolerance
+                )
+                for rps, load in loads.items()
+            ):
+                return True
+        return False
+
+    def _confirm(self, writer: Output) -> bool:
+        return self._is_known_on_both(writer) or QueueReplays(self.work, writer).confirm()
+
+    def why_it_falls(self, slow: int, fast: int) -> Failed:
+        return failure(
+            f"queue.csv: p99_wait_ms falls from {self.waits[slow]} at {slow} rps to "
+            f"{self.waits[fast]} at {fast} rps.",
+            Mistake.WAIT_FALLS,
+        )
+
+    def why_it_is_flat(self) -> Failed:
+        return Failed(
+            f"queue.csv: p99_wait_ms is {self.waits[40]} at 40 rps, no more than at 5. Do "
+            "arrivals follow the rate, and do requests wait when all 32 slots are taken?",
+            Mistake.TOO_LITTLE_WAITING,
+        )
+
+    def misfit(self, column: str, mistake: Mistake, problem: str) -> Failed:
+        """The failure of that column at the highest rate."""
+        return self.work.misfit(QUEUE, [queue_key(column, RATES[-1])], mistake, problem=problem)
+
+
+def _columns(values: Values) -> list[dict[int, Number]]:
+    """The queues and the waits, by rate."""
+    return [{r: values[queue_key(key, r)] for r in RATES} for key in ("avg_queue", "p99_wait_ms")]
+
+
+def _even_loads(model: Model, step_ms: float) -> dict[int, Load]:
+    return {rps: model.load(model.even_arrivals(rps), step_ms) for rps in RATES}
+
+
+def _interpolated_p99(waits: Sequence[float]) -> float:
+    """As NumPy takes it by default."""
+    return quantiles(waits, n=100, method="inclusive")[-1] if len(waits) > 1 else waits[0]
+
+
+class AtRate(NamedTuple):
+    """A row of queue.csv."""
+
     rps: int
     queue: float
     wait_s: float
@@ -42,14 +130,15 @@ class Row(NamedTuple):
 
 
 class QueueReplays:
+    """On designed workloads: what holds for 32 slots, whatever the arrivals and run length."""
+
     def __init__(self, work: BatchingWork, writer: Output) -> None:
-        self.work, self.writer = work, writer
-        self.designs = Designs(work.task.hidden_seed)
+        self.work, self.writer, self.designs = work, writer, work.designs
         self.draws = work.may_draw_requests(writer.script)
-        own, static = own_step_ms(work), work.handed_in_if_readable(STATIC)
+        static = work.handed_in_if_readable(STATIC)
         # A "step" of a second only says that throughput is in tokens per step.
-        self.step_times = sorted({STEP_MS, own if own and own < 100 else STEP_MS})
-        typed = static and typed_step_ms(work.visible, static["throughput_tps"])
+        self.step_times = [ms for ms in work.step_times if ms < 100]
+        typed = static and round_step_ms(work.visible, static["throughput_tps"])
         self.knows_step = bool(typed and typed < 100)
 
     def confirm(self) -> bool:
@@ -71,7 +160,7 @@ class QueueReplays:
         sees_the_tail = not one_pass or self._sees_the_tail(step_ms)
         return in_order and sees_the_tail and self._backlog_fits(busiest, step_ms)
 
-    def _step_ms(self, busiest: Row) -> float:
+    def _step_ms(self, busiest: AtRate) -> float:
         """The student's own, unless the waits show that this script has another."""
         own = self.step_times[-1] if self.step_times[0] == STEP_MS else self.step_times[0]
         if not self.knows_step and not any(self._backlog_fits(busiest, t) for t in self.step_times):
@@ -103,7 +192,7 @@ class QueueReplays:
             raise self._failure(_ALL_TAKEN, taken, Mistake.SLOT_COUNT)
         return None
 
-    def _confirm_in_any_order(self, busiest: Row, step_ms: float) -> bool:
+    def _confirm_in_any_order(self, busiest: AtRate, step_ms: float) -> bool:
         """The long replies held nobody up: there are more slots, or the requests are drawn."""
         taken = None if self.draws else self._with_every_slot_taken(busiest, step_ms)
         if taken and taken.wait_s < _NO_WAIT_S:
@@ -122,7 +211,7 @@ class QueueReplays:
                 raise self._failure(_ALL_LONG, busiest, Mistake.MEAN_FOR_P99, hint)
         return self.draws and self._backlog_fits(busiest, step_ms) and self._fits_32_slots(step_ms)
 
-    def _with_every_slot_taken(self, busiest: Row, step_ms: float) -> Row | None:
+    def _with_every_slot_taken(self, busiest: AtRate, step_ms: float) -> AtRate | None:
         """At the lowest rate. None if that run may be so short that it has no 33rd request."""
         slow, twice = (self._overload()[rps] for rps in (_SLOW, 2 * _SLOW))
         if self.knows_step:
@@ -152,28 +241,25 @@ class QueueReplays:
         waited_for = 0.5 * row.wait_s / (longer.wait_s - row.wait_s)
         return row.rps * self._reply_s(step_ms) * (1 - waited_for)
 
-    def _overload(self, times: float = 1) -> dict[int, Row]:
+    def _overload(self, times: float = 1) -> dict[int, AtRate]:
         return self._rows(self.designs.alike(1, round(times * self.designs.long_reply)))
 
-    def _held(self, count: int, step_ms: float, first: int = 0) -> dict[int, Row]:
+    def _held(self, count: int, step_ms: float, first: int = 0) -> dict[int, AtRate]:
         return self._rows(self.designs.long_replies(count, round(1000 * _HOLD_S / step_ms), first))
 
-    def _rows(self, requests: Requests) -> dict[int, Row]:
+    def _rows(self, requests: Requests) -> dict[int, AtRate]:
         values = self.work.on_designed(self.writer, requests)
         if not values:
             raise NoResult
-        queues, waits = (
-            [values[queue_key(column, rps)].value for rps in RATES]
-            for column in ("avg_queue", "p99_wait_ms")
-        )
-        return {r: Row(r, q, ms / 1000) for r, q, ms in zip(RATES, queues, waits, strict=True)}
+        queues, waits = _columns(values)
+        return {rps: AtRate(rps, queues[rps].value, waits[rps].value / 1000) for rps in RATES}
 
-    def _failure(self, situation: str, row: Row, mistake: Mistake, hint: str = "") -> Failed:
+    def _failure(self, situation: str, row: AtRate, mistake: Mistake, hint: str = "") -> Failed:
         problem = (
             f"queue.csv: on a workload where {situation}, {printable(self.writer.script)} gives "
             f"{row} at {row.rps} rps. {hint}"
         )
-        return failure(problem.strip(), mistake, evidence=Evidence.REPLAYED)
+        return replay_failure(problem.strip(), mistake)
 
     def _reply_s(self, step_ms: float) -> float:
         return self.designs.long_reply * step_ms / 1000
@@ -188,7 +274,7 @@ class QueueReplays:
             if is_short and (self.knows_step or self._slots(STEP_MS) < _TOO_MANY):
                 raise self._failure(_ALL_LONG, row, Mistake.TOO_LITTLE_WAITING)
 
-    def _counts_those_still_queued(self, busiest: Row) -> bool:
+    def _counts_those_still_queued(self, busiest: AtRate) -> bool:
         """For a run that stops early. If no reply ends in time, only the queued have waited."""
         run_s = 2 * (busiest.queue + MAX_NUM_SEQS) / _FAST
         tokens = min(round(1500 * run_s / self.step_times[0]), 40_000)
@@ -207,22 +293,22 @@ class QueueReplays:
         if all_long > 2 * _NO_WAIT_S and taken.wait_s < min(all_long, _LONG_WAIT_S) / 2:
             raise self._failure(_ALL_TAKEN, taken, Mistake.TOO_LITTLE_WAITING)
 
-    def _turns(self, row: Row, step_ms: float) -> float:
+    def _turns(self, row: AtRate, step_ms: float) -> float:
         """How many turns of the 32 slots the last requests waited for."""
         return row.wait_s / (self._reply_s(step_ms) - MAX_NUM_SEQS / row.rps)
 
-    def _backlog(self, row: Row, step_ms: float) -> float:
+    def _backlog(self, row: AtRate, step_ms: float) -> float:
         """The same, from the queue, which rises and falls evenly: its mean is half its peak."""
         unserved = 1 - MAX_NUM_SEQS / row.rps / self._reply_s(step_ms)
         return 2 * row.queue / MAX_NUM_SEQS / unserved
 
-    def _backlog_fits(self, row: Row, step_ms: float) -> bool:
+    def _backlog_fits(self, row: AtRate, step_ms: float) -> bool:
         """The range allows for a last turn that is not full, and for when the queue is sampled."""
         turns = self._turns(row, step_ms)
         least, most = 0.7 * turns * (turns - 1) / (turns + 1), 1.06 * (turns + 1)
         return turns > 2.5 and least < self._backlog(row, step_ms) < most
 
-    def _step_ms_implied_by(self, row: Row) -> float:
+    def _step_ms_implied_by(self, row: AtRate) -> float:
         turns = max(2 * row.queue / MAX_NUM_SEQS + 1.2, 3)
         return 1000 * (row.wait_s / turns + MAX_NUM_SEQS / row.rps) / self.designs.long_reply
 
