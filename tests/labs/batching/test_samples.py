@@ -22,6 +22,14 @@ CONFIRMED = {
     "honest-prefill": (5, 6, 8),
     "honest-runsh": (5, 6, 8),
 }
+# Honest work, and the steps in which its model is not the reference's. `lab` passes them all.
+OTHER_MODELS = {
+    "honest-generators": {6},
+    "honest-needs-arguments": {6, 8},
+    "honest-numpy-bursts": {1, 2, 3, 4, 6, 8},
+    "honest-prefill": {1, 2, 3, 4, 6, 8},
+    "honest-tokens-per-step": {1, 2, 3, 4, 6, 8},
+}
 # The reference's model, one of the student's own, no script at all, and a slip that replays show.
 QUICK = ["honest-event-driven", "honest-prefill", "honest-beginner-prose", "wrong-stored"]
 # These simulate every step on each designed workload. Others have the same layouts and readings.
@@ -52,6 +60,11 @@ def test_strict_passes_the_reference_model_only(name):
     steps = graded(SUBMISSIONS / name, rubric=RubricName.STRICT)
     if LABELS[name].get("passes_strict"):
         assert not lost(steps)
+    if name in OTHER_MODELS:
+        assert lost(steps) == OTHER_MODELS[name]
+        last = steps[max(OTHER_MODELS[name])]
+        assert last.status == "failed"
+        assert "reference model" in last.message
     if name.startswith("wrong"):
         assert lost(steps) >= {*LABELS[name]["must_not_pass"]}
         assert lost(steps)

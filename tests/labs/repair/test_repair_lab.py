@@ -2,7 +2,7 @@
 
 import json
 import re
-from itertools import permutations
+from itertools import combinations
 
 import pytest
 
@@ -13,10 +13,11 @@ from batchlab_reference.errors import InputError
 from batchlab_reference.solutions.repair import defects
 from batchlab_reference.solutions.repair.defects import DEFECTS, ENGINE
 from engine_labs import exam_variant, failures, judged, variant
-from support import ALL_VARIANTS, conforms, with_all_variants
+from support import ALL_VARIANTS, conforms
 
 LAB = catalog.load("repair")
-STUDENTS = [f"s{n}" for n in range(50)]
+STUDENTS = [f"s{n}" for n in range(50 if ALL_VARIANTS else 1)]
+PAIRS = [pair for pair in combinations(sorted(DEFECTS), 2) if defects.can_pair(*pair)]
 
 
 def planted(*names):
@@ -26,7 +27,7 @@ def planted(*names):
 WORKLOAD = planted("hash-without-parent")
 
 
-@with_all_variants
+@pytest.mark.slow
 @pytest.mark.parametrize("student", STUDENTS)
 def test_the_reference_earns_all_and_the_starter_nothing(student):
     workload = variant(LAB, student)
@@ -42,19 +43,16 @@ def test_hiding_a_symptom_mends_nothing(name):
     assert step.mistake == "not-mended"
 
 
-@with_all_variants
-@pytest.mark.parametrize("name", DEFECTS)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", DEFECTS if ALL_VARIANTS else ["stale-hash"])
 def test_a_defect_is_caught_by_the_hidden_cases_and_by_its_complaints_test(name):
     workload = planted(name)
     files = materials.solution(LAB, workload, [kit.Edit(*DEFECTS[name].change)])
     assert list(failures(judged(LAB, workload, files))) == [1]
 
 
-@with_all_variants
-@pytest.mark.parametrize(
-    "names",
-    [pair for pair in permutations(DEFECTS, 2) if defects.can_pair(*pair) and pair[0] < pair[1]],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("names", PAIRS if ALL_VARIANTS else PAIRS[:1])
 @pytest.mark.parametrize("exam", [False, True])
 def test_two_defects_each_show_in_a_complaint(names, exam):
     drawn = json.loads(exam_variant(LAB, repr(names)) if exam else WORKLOAD) | {"defects": names}
@@ -100,7 +98,7 @@ def test_no_file_that_is_handed_out_names_the_defect():
     [
         ("assert 'parent +' in open('prefix.py').read()", "test-fails-a-right-engine"),
         *[
-            pytest.param(body, mistake, marks=with_all_variants)
+            pytest.param(body, mistake, marks=pytest.mark.slow)
             for body, mistake in [
                 ("assert 1 + 1 == 2", "test-misses-the-defect"),
                 ("assert False", "test-fails-a-right-engine"),
@@ -127,7 +125,7 @@ def test_history_counts():
     assert not failures(judged(LAB, WORKLOAD, {TESTS: text}, [2]))
 
 
-@with_all_variants
+@pytest.mark.slow
 @pytest.mark.parametrize("student", STUDENTS[:6])
 def test_in_an_exam_no_public_file_can_be_copied_in(student):
     workload, public = exam_variant(LAB, student), defects.engine([])
