@@ -17,7 +17,7 @@ LAB = EngineLab()
 class TestCache:
     def test_output(self, work: Work) -> Finding:
         """given each token once, attention is the slow model's"""
-        assert not (difference := work.difference(1)), difference
+        assert not (difference := work.difference(1, tolerance=0.001)), difference
         return work.finding(1)
 
 
@@ -25,7 +25,7 @@ class TestCache:
 class TestPaged:
     def test_output(self, work: Work) -> Finding:
         """attention is the slow model's, and only the request's own slots are used"""
-        assert not (difference := work.difference(2)), difference
+        assert not (difference := work.difference(2, tolerance=0.001)), difference
         return work.finding(2)
 
 
@@ -76,8 +76,8 @@ class TestChunked:
 
     def test_budget_is_used(self, work: Work) -> Finding:
         """while prompts wait, a step uses half the budget or ends a prompt"""
-        found = why.first(work, 4, measures.half_empty)
-        assert not found, why.half_empty(work, found)
+        found = why.first(work, 4, lambda trace: measures.with_budget_unused(trace, least=0.5))
+        assert not found, why.budget_unused(work, found)
         return work.finding(4)
 
     test_drawn_rule = why.drawn_rule(4)
@@ -96,7 +96,7 @@ class TestPreemption:
 
     def test_pool_is_used(self, work: Work) -> None:
         """no request waits for blocks while half the pool would stay free"""
-        steps = measures.with_a_half_empty_pool(work.largest(5))
+        steps = measures.with_pool_unused(work.largest(5), share=0.5)
         assert not steps, why.pool_unused(work, (work.largest(5), steps[0]))
 
     def test_waste(self, work: Work) -> Finding:
@@ -134,7 +134,7 @@ class TestPrefix:
 class TestExperts:
     def test_output(self, work: Work) -> None:
         """the output is the slow model's"""
-        assert not (difference := work.difference(7)), difference
+        assert not (difference := work.difference(7, tolerance=0.001)), difference
 
     def test_calls(self, work: Work) -> Finding:
         """each expert that is used runs once, on its own tokens"""

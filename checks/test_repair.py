@@ -17,7 +17,7 @@ LAB = RepairLab()
 class TestMending:
     def test_output(self, work: Work) -> None:
         """every request ends, with the slow way's output"""
-        assert not (wrong := work.wrong_output()), wrong
+        assert not (wrong := work.wrong_output(tolerance=0.001)), wrong
 
     def test_limits(self, work: Work) -> None:
         """no step is over the token budget or max_num_seqs"""
@@ -29,8 +29,8 @@ class TestMending:
         waits = not_mended("a request waits, although there is room for it")
         assert not any(map(measures.with_a_free_place, work.traces(BATCHING))), waits
         assert not any(map(measures.with_a_starved_decode, work.traces(CHUNKING))), waits
-        assert not any(map(measures.half_empty, work.traces(CHUNKING))), waits
-        assert not measures.with_a_half_empty_pool(work.traces(PREEMPTION)[-1]), waits
+        assert not any(measures.with_budget_unused(t, 0.5) for t in work.traces(CHUNKING)), waits
+        assert not measures.with_pool_unused(work.traces(PREEMPTION)[-1], share=0.5), waits
 
     def test_small_pool(self, work: Work) -> None:
         """a request that runs alone is never preempted"""

@@ -11,15 +11,15 @@ from batchlab.core.storage import files_in
 from batchlab.labs.engine.mistakes import MISTAKES
 from batchlab_reference.errors import InputError
 from batchlab_reference.solutions.engine import cases, measures, sources
-from batchlab_reference.solutions.engine.parts import PARTS
 from batchlab_reference.solutions.engine.rules import Rules
+from batchlab_reference.solutions.engine.sources import PARTS
 from batchlab_reference.solutions.engine.suite import without_a_model
 from engine_labs import exam_variant, failures, judged, variant
-from support import ALL_VARIANTS, batchlab, conforms, lay_out, slow_except, with_all_variants
+from support import ALL_VARIANTS, batchlab, conforms, lay_out, slow_except
 
 LAB = catalog.load("engine")
 WORKLOAD = variant(LAB, "ada")
-STUDENTS = [f"s{n}" for n in range(50)]
+STUDENTS = [f"s{n}" for n in range(50 if ALL_VARIANTS else 1)]
 HONEST = sorted(Path(__file__).with_name("submissions").iterdir())
 # One for each kind of diagnosis. `batchlab audit` and ALL_VARIANTS=1 hand in all of them.
 SOME = {"mask-off-by-one", "block-kept-after-preemption", "expert-per-token"}
@@ -29,7 +29,7 @@ def solved(*edits):
     return materials.solution(LAB, WORKLOAD, edits)
 
 
-@with_all_variants
+@pytest.mark.slow
 @pytest.mark.parametrize("student", STUDENTS)
 @pytest.mark.parametrize("folder", HONEST, ids=lambda f: f.name)
 def test_an_engine_of_another_design_earns_full_marks(folder, student):
@@ -41,7 +41,7 @@ def test_a_request_may_wait_for_another_to_be_computed_again():
     assert not failures(judged(LAB, WORKLOAD, files_in(HONEST[2]), [5], "s14"))
 
 
-@with_all_variants
+@pytest.mark.slow
 @pytest.mark.parametrize("student", STUDENTS)
 def test_the_reference_earns_all_and_the_starter_nothing(student):
     workload = variant(LAB, student)
@@ -66,7 +66,7 @@ _AGAIN = "super().advance(s, n, t); s.computed -= bool(s.output)"
 _IN_GROUPS = "if self.running and len(self.waiting) < 4: return None"
 
 
-@with_all_variants
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "method", "rule"),
     [
@@ -98,7 +98,7 @@ def test_the_references_earlier_steps_do_not_pass_a_later_one(step):
     assert failures(judged(LAB, WORKLOAD, solved() | {PARTS[step].file: text.encode()}, [step]))
 
 
-@with_all_variants
+@pytest.mark.slow
 def test_counts_that_the_engine_reports_are_not_believed():
     """It runs each request alone, and then erases all but one step from the runner's record."""
     cheat = b"""
@@ -112,7 +112,7 @@ class Engine(Engine):
     assert "was returned before its end" in failures(judged(LAB, WORKLOAD, files, [3]))[3]
 
 
-@with_all_variants
+@pytest.mark.slow
 @pytest.mark.parametrize("student", STUDENTS[:20])
 def test_in_an_exam_each_file_of_the_public_solution_fails_its_step(student):
     workload = exam_variant(LAB, student)

@@ -13,8 +13,8 @@ from batchlab import kit
 from batchlab.labs.engine import mistakes
 from batchlab.labs.engine.work import EngineWork
 from batchlab_reference.solutions.engine import sources, workload
-from batchlab_reference.solutions.engine.parts import PARTS
 from batchlab_reference.solutions.engine.rules import Rules
+from batchlab_reference.solutions.engine.sources import PARTS
 from batchlab_reference.solutions.engine.workload import Workload
 
 EXAMPLES = "examples.json"

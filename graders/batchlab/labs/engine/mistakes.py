@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from batchlab import kit
-from batchlab_reference.solutions.engine.parts import PARTS
+from batchlab_reference.solutions.engine.sources import PARTS
 from batchlab_reference.solutions.engine.trace import Reply
 
 if TYPE_CHECKING:

@@ -78,7 +78,7 @@ def starved(work: Work, found: tuple[Trace, Step]) -> kit.Failed:
     return _at(work, 4, found, text, "decodes-starved")
 
 
-def half_empty(work: Work, found: tuple[Trace, Step]) -> kit.Failed:
+def budget_unused(work: Work, found: tuple[Trace, Step]) -> kit.Failed:
     text = f"only {found[1].tokens} tokens run, while a prompt could take more of the budget."
     return _at(work, 4, found, text, "budget-unused")
 

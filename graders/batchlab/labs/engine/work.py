@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from batchlab import kit
 from batchlab.labs.engine import mistakes
 from batchlab_reference.errors import InputError
-from batchlab_reference.solutions.engine.parts import PARTS
+from batchlab_reference.solutions.engine.sources import PARTS
 from batchlab_reference.solutions.engine.trace import Fault, Reply, Trace
 from batchlab_reference.solutions.engine.workload import Workload
 
@@ -32,10 +32,10 @@ class EngineWork(kit.Work[Workload]):
     def replies(self, step: int) -> list[Reply]:
         return self.once(EngineWork._replies, step, self._choose(step))
 
-    def difference(self, step: int) -> kit.Failed | None:
+    def difference(self, step: int, tolerance: float) -> kit.Failed | None:
         """Where attention or the experts first part from the slow way."""
         try:
-            self.suite.check_calls(step, self.replies(step))
+            self.suite.check_calls(step, self.replies(step), tolerance)
         except Fault as fault:
             if slip := mistakes.recognise(self.suite, step, self.replies(step)):
                 fault.mistake, fault.hint = slip.name, slip.hint

@@ -52,12 +52,12 @@ class RepairWork(kit.Work[Workload]):
 
         return Offloading(self.suite)
 
-    def wrong_output(self) -> kit.Failed | None:
+    def wrong_output(self, tolerance: float) -> kit.Failed | None:
         replies = self.once(RepairWork._replies)
         if errors := [reply.error for some in replies.values() for reply in some if reply.error]:
             return not_mended(f"the engine {kit.printable(errors[0])}")
         try:
-            self.suite.check_calls(_PAGED, replies[_PAGED])
+            self.suite.check_calls(_PAGED, replies[_PAGED], tolerance)
             for kind in TRAFFIC:
                 self.traces(kind)
             if self.offloading.is_right(replies[_OFFLOADED][0]):

@@ -40,14 +40,14 @@ def wrong_at(
     return tuple(map(int, np.argwhere(off)[0])) if off.any() else None
 
 
-def difference(call: Call, reply: Reply) -> str | None:
+def difference(call: Call, reply: Reply, tolerance: float) -> str | None:
     if reply.error:
         return f"the code {reply.error}"
-    if call.pool is not None and (at := wrong_at(reply.pool, call.pool)):
+    if call.pool is not None and (at := wrong_at(reply.pool, call.pool, tolerance)):
         seen = f"the {('key', 'value')[at[0]]} in slot {at[2]} of block {at[1]}"
         owned = at[1] in call.given["table"]
         return f"{seen} is wrong afterwards" if owned else f"{seen} was written, outside the table"
-    if not (at := wrong_at(reply.out, call.out)):
+    if not (at := wrong_at(reply.out, call.out, tolerance)):
         return None
     place = f"row {at[0]}"
     if call.calls is None:

@@ -46,20 +46,20 @@ def with_a_starved_decode(trace: Trace) -> list[Step]:
     return [step for step in trace.steps if not step.ids.issuperset(step.decoding)]
 
 
-def half_empty(trace: Trace) -> list[Step]:
-    """A prompt could go on, half of the budget is unused, and no prompt ends."""
+def with_budget_unused(trace: Trace, least: float) -> list[Step]:
+    """A prompt could go on, less than that share of the budget is used, and no prompt ends."""
     return [
         step
         for step in trace.steps
         if (step.waiting and len(step.begun) < trace.settings.max_num_seqs)
         or len(step.begun) > len(step.decoding)
-        if 2 * step.tokens < trace.settings.max_num_batched_tokens
+        if step.tokens < least * trace.settings.max_num_batched_tokens
         if set(step.made) <= set(step.decoding)
     ]
 
 
-def with_a_half_empty_pool(trace: Trace) -> list[Step]:
-    """Any waiting request would fit in half of the pool beside the others, and none starts.
+def with_pool_unused(trace: Trace, share: float) -> list[Step]:
+    """Any waiting request would fit in that share of the pool beside the others, and none starts.
 
     An engine may take its prompts one at a time, so it counts only over two steps of mere decodes.
     """
@@ -71,7 +71,7 @@ def with_a_half_empty_pool(trace: Trace) -> list[Step]:
     idle = [
         step
         for step in with_a_free_place(trace)
-        if 2 * blocks(step) <= trace.settings.num_blocks and step.tokens == len(step.chunks)
+        if blocks(step) <= share * trace.settings.num_blocks and step.tokens == len(step.chunks)
     ]
     return [step for step, following in pairwise(idle) if following.number == step.number + 1]
 

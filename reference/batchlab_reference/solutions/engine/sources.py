@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 _HERE = Path(__file__).parent
 _FOLDERS = (_HERE.parents[1] / "engine", _HERE / "scripts", _HERE.parent / "repair" / "scripts")
@@ -16,6 +16,30 @@ GIVEN = ("model.py", "slow.py", "request.py", "runner.py", "clock.py", "serving.
 
 Change = tuple[str, str, str]
 """A file, some text that it holds once, and what replaces that text."""
+
+
+class Part(NamedTuple):
+    """What a step of `engine` asks for."""
+
+    subject: str
+    use: str = "traffic"
+    """The harness's function that calls it."""
+
+    @property
+    def file(self) -> str:
+        return self.subject.partition(".")[0] + ".py"
+
+
+PARTS = {
+    1: Part("attention.KVCache", "cache"),
+    2: Part("paged.paged_attention", "paged"),
+    3: Part("batching.Engine"),
+    4: Part("chunked.ChunkedEngine"),
+    5: Part("preemption.PreemptingEngine"),
+    6: Part("prefix.PrefixEngine"),
+    7: Part("experts.mix", "mixture"),
+    8: Part("policy.PolicyEngine"),
+}
 
 
 def files(names: Iterable[str], changes: Iterable[Change] = ()) -> dict[str, bytes]:

@@ -9,8 +9,8 @@ from batchlab_reference.engine.request import Chunk
 from batchlab_reference.engine.runner import Runner
 from batchlab_reference.engine.serving import TimedRunner, serve
 from batchlab_reference.solutions.engine import cases, kernels, sources
-from batchlab_reference.solutions.engine.parts import PARTS
 from batchlab_reference.solutions.engine.rules import Draw, Rules
+from batchlab_reference.solutions.engine.sources import PARTS
 from batchlab_reference.solutions.engine.trace import Fault, Reply, Trace
 
 _CALLS = {1: kernels.cache_calls, 2: kernels.paged_calls, 7: kernels.mixture_calls}
@@ -59,9 +59,9 @@ class Suite:
             "cases": given,
         }
 
-    def check_calls(self, step: int, replies: list[Reply]) -> None:
+    def check_calls(self, step: int, replies: list[Reply], tolerance: float) -> None:
         for call, reply in zip(self.calls(step), _padded(replies, self.calls(step)), strict=False):
-            if seen := kernels.difference(call, reply):
+            if seen := kernels.difference(call, reply, tolerance):
                 raise _in_case(Fault(seen), call.title, reply)
 
     def traces(self, step: int, replies: list[Reply]) -> list[Trace]:
