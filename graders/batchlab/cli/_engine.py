@@ -94,9 +94,11 @@ def _engine_option(name: str) -> inspect.Parameter:
         return value
 
     text, default = _ENGINE_OPTIONS[name], Settings._field_defaults[name]
+    if name in _BY_GPU:
+        text, default = f"{text}  [default: that of --defaults-for, or else {default}]", None
     if name in BOUNDS:
         info = typer.Option(metavar="N", callback=check, help=text)
-        return _keyword(name, None if name in _BY_GPU else default, Annotated[int | None, info])
+        return _keyword(name, default, Annotated[int | None, info])
     info = typer.Option(help=text) if default else typer.Option(_flag(name), help=text)
     return _keyword(name, default, Annotated[bool, info])
 

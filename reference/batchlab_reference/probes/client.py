@@ -4,12 +4,16 @@ import asyncio
 import json
 import os
 import re
+import socket
 import ssl
+import struct
+import sys
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
-from time import perf_counter
+from time import perf_counter, time_ns
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -20,7 +24,6 @@ from yarl import URL
 
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB
-from batchlab_reference.probes.sockets import ARRIVAL, Arrival, StampedSocket
 from batchlab_reference.probes.streams import Read, Stream, error_message, parse_stream
 
 KEY_VARIABLE = "BATCHLAB_API_KEY"
@@ -30,6 +33,10 @@ _MOST_BYTES_A_TOKEN = 4096
 _DONE = re.compile(rb"data: ?\[DONE\][\r\n]")
 # Moving a time-out costs as much as a read, so it moves only after this share of it has passed.
 _RENEWAL = 0.01
+_SO_TIMESTAMPNS = 35
+_TIMESPEC = struct.Struct("@ll")
+# asyncio asks for 256 KiB, and allocating that much costs more than the read.
+_MOST_BYTES_A_READ = 32 * 1024
 
 
 @dataclass
@@ -245,3 +252,46 @@ def _endpoint(url: str, api: str | None) -> tuple[str, str]:
         api = api or "completions"
         path += ("" if re.search(r"/v\d\w*(/|$)", path) else "/v1") + PATHS[api]
     return f"{parts.scheme}://{parts.netloc}{path}", api
+
+
+class Arrival:
+    at = 0.0
+    """When the data of the latest read came, by `perf_counter`."""
+
+
+ARRIVAL = ContextVar[Arrival]("arrival")
+"""Where the sockets that this task opens leave their times."""
+
+
+class StampedSocket(socket.socket):
+    """It notes when data arrived. Linux knows, so a client that reads late is still right."""
+
+    def __init__(self, address_info: tuple[Any, ...]) -> None:
+        super().__init__(*address_info[:3])
+        self._arrival = ARRIVAL.get()
+        if sys.platform == "linux":
+            with suppress(OSError):
+                self.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
+
+    if sys.platform == "linux":
+
+        def recv(self, size: int, flags: int = 0, /) -> bytes:
+            data, stamps, _, _ = self.recvmsg(min(size, _MOST_BYTES_A_READ), 64, flags)
+            self._note(stamps)
+            return data
+
+        def recv_into(self, buffer: Any, nbytes: int = 0, flags: int = 0) -> int:
+            """TLS reads with this."""
+            count, stamps, _, _ = self.recvmsg_into(
+                [memoryview(buffer)[: nbytes or None]], 64, flags
+            )
+            self._note(stamps)
+            return count
+
+    def _note(self, stamps: list[tuple[int, int, bytes]]) -> None:
+        wall_ns, now, age = time_ns(), perf_counter(), 0.0
+        for _, _, stamp in stamps:
+            seconds, nanoseconds = _TIMESPEC.unpack(stamp)
+            age = (wall_ns - seconds * 10**9 - nanoseconds) / 1e9
+        # The stamp is by the wall clock, which may have been set since. Times never run backwards.
+        self._arrival.at = max(now - max(age, 0), self._arrival.at)

@@ -1,4 +1,4 @@
-"""A GPU, measured with torch and NVML. It takes CPU tensors too, so that tests need no GPU."""
+"""A GPU, measured with torch and NVML."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -24,18 +24,26 @@ _LEAST_CAPABILITY = {"fp8": (8, 9), "fp4": (10, 0)}
 class TorchBackend:
     def __init__(self, device: str, quick: bool, settings: GpuSettings) -> None:
         self._where, self._quick, self._settings = torch.device(device), quick, settings
-        self._on_gpu = self._where.type == "cuda"
-        self._card: nvml.Card | None = None
-        self._flush: torch.Tensor | None = None
-        self._capability: tuple[int, int] | None = None
-        self.notes: list[str] = []
-        self.versions: Mapping[str, str] = machine.versions("torch", "nvidia-ml-py")
-        self.device = Device("cpu", machine.cpu_name(), "torch", torch.get_num_threads())
-        if self._on_gpu:
-            self._open_gpu()
+        torch.cuda.set_device(index := self._where.index or 0)
         torch.manual_seed(0)
+        card = torch.cuda.get_device_properties(index)
+        self._capability = card.major, card.minor
         # Before Ampere, tensor cores take fp16 only.
-        self._half = "fp16" if self._capability and self._capability < (8, 0) else "bf16"
+        self._half = "fp16" if self._capability < (8, 0) else "bf16"
+        self._flush = torch.empty(settings.flush_bytes // 4, dtype=torch.int32, device=self._where)
+        # An idle card takes longer to raise its clocks than a quick run's warm-up lasts.
+        awake_at = time.perf_counter() + settings.wake_s
+        while time.perf_counter() < awake_at:
+            self._flush.zero_()
+            torch.cuda.synchronize()
+        self.device = Device(
+            "cuda", card.name, "torch", None, f"{card.major}.{card.minor}", card.total_memory
+        )
+        self.versions: Mapping[str, str] = machine.versions("torch", "nvidia-ml-py") | {
+            "cuda": str(torch.version.cuda)
+        }
+        self.notes: list[str] = []
+        self._card = self._open_nvml(str(card.uuid))
 
     def kernels(self, section: str) -> Iterator[Kernel | Skipped]:
         sizes = self._settings
@@ -47,17 +55,15 @@ class TorchBackend:
         elif section == "memory":
             yield self._copy(Operation(section, "copy", sizes.memory_bytes))
         elif section == "transfer":
-            if not self._on_gpu:
-                yield Skipped(section, "pinned", "not-applicable", "There is no device to copy to.")
-            for variant in ("pinned", "pageable") if self._on_gpu else ("memory-copy",):
+            for variant in ("pinned", "pageable"):
                 yield self._copy(Operation(section, variant, sizes.transfer_bytes))
         else:
             yield from self._steps()
 
     def time(self, kernel: Kernel, count: int) -> list[float]:
         """A step and a transfer are timed on the host, because its share of them is the point."""
-        if self._flush is None or kernel.work.section in ("launch", "transfer"):
-            self._wait()
+        if kernel.work.section in ("launch", "transfer"):
+            torch.cuda.synchronize()
             return time_on_the_host(partial(self._run, kernel, 1), count)
         events = [(_event(), _event()) for _ in range(count)]
         for start, end in events:
@@ -66,7 +72,7 @@ class TorchBackend:
             start.record()
             kernel.run()
             end.record()
-        self._wait()
+        torch.cuda.synchronize()
         return [start.elapsed_time(end) for start, end in events]
 
     def watch(self, kernel: Kernel) -> Telemetry | None:
@@ -81,41 +87,26 @@ class TorchBackend:
         return self._card.watch(partial(self._run, kernel, count), self._settings.settle_s, read_s)
 
     def close(self) -> None:
-        self._flush = None
         if self._card:
             self._card.close()
 
-    def _open_gpu(self) -> None:
-        index = self._where.index or 0
-        torch.cuda.set_device(index)
-        card = torch.cuda.get_device_properties(index)
-        self._capability = card.major, card.minor
-        words = self._settings.flush_bytes // 4
-        self._flush = torch.empty(words, dtype=torch.int32, device=self._where)
-        # An idle card takes longer to raise its clocks than a quick run's warm-up lasts.
-        awake_at = time.perf_counter() + self._settings.wake_s
-        while time.perf_counter() < awake_at:
-            self._flush.zero_()
-            self._wait()
-        self.device = Device(
-            "cuda", card.name, "torch", None, f"{card.major}.{card.minor}", card.total_memory
-        )
-        self.versions = {**self.versions, "cuda": str(torch.version.cuda)}
+    def _open_nvml(self, uuid: str) -> nvml.Card | None:
         try:
-            self._card = nvml.Card(str(card.uuid))
+            card = nvml.Card(uuid)
         except nvml.Unavailable as error:
             self.notes.append(f"There is no utilisation, power, clock or link: {error}.")
-            return
-        self.versions = {**self.versions, "driver": str(self._card.driver)}
+            return None
+        self.versions = {**self.versions, "driver": str(card.driver)}
         self.device = self.device._replace(
-            power_limit_w=self._card.power_limit_w, max_sm_clock_mhz=self._card.max_sm_clock_mhz
+            power_limit_w=card.power_limit_w, max_sm_clock_mhz=card.max_sm_clock_mhz
         )
         if self._quick:
             self.notes.append("A reading takes over a second, so a quick run has only a few.")
+        return card
 
     def _products(self, dtype: str) -> Iterator[Kernel | Skipped]:
         least, sizes = _LEAST_CAPABILITY.get(dtype, (0, 0)), self._settings
-        if self._capability and self._capability < least:
+        if self._capability < least:
             needs = f"It needs compute capability {least[0]}.{least[1]}."
             yield Skipped("matmul", dtype, "unsupported", needs)
             return
@@ -127,7 +118,7 @@ class TorchBackend:
                 dtype, sizes.rows, sizes.width, sizes.weights_bytes, self._where
             )
         except REFUSALS as error:
-            yield self._refused("matmul", dtype, error)
+            yield _refused("matmul", dtype, error)
             return
         for rows in doublings(sizes.rows):
             yield self._tried("matmul", dtype, partial(products.kernel, rows))
@@ -137,15 +128,13 @@ class TorchBackend:
 
     def _steps(self) -> Iterator[Kernel | Skipped]:
         sizes = self._settings
-        if not self._on_gpu:
-            yield Skipped("launch", "graph", "not-applicable", "A CPU launches no kernels.")
         try:
             steps = torch_work.Steps(sizes.layers, sizes.step_width, self._half, self._where)
         except REFUSALS as error:
-            yield self._refused("launch", "eager", error)
+            yield _refused("launch", "eager", error)
             return
         # Graphs come last, because a capture that fails can leave the device unusable.
-        for variant in ("eager", "graph") if self._on_gpu else ("eager",):
+        for variant in ("eager", "graph"):
             for batch in doublings(sizes.batch):
                 yield self._tried("launch", variant, partial(steps.kernel, variant, batch))
 
@@ -154,17 +143,8 @@ class TorchBackend:
         try:
             self._run(kernel := make(), 1)
         except REFUSALS as error:
-            return self._refused(section, variant, error)
+            return _refused(section, variant, error)
         return kernel
-
-    def _refused(self, section: str, variant: str, error: Exception) -> Skipped:
-        """A card that gets this far has the type. Only for FP4 may torch still lack its kernel."""
-        may_lack = variant == "fp4" or (variant == "fp8" and not self._on_gpu)
-        if (said := reason(error)) == CARD_IS_FULL:
-            return Skipped(section, variant, "failed", said)
-        return Skipped(
-            section, variant, "unsupported" if may_lack else "failed", f"torch says: {said}"
-        )
 
     def _is_always_watched(self, work: Operation) -> bool:
         """Whether a quick run reads NVML here: at a decode's batch, the plateau and the link."""
@@ -174,12 +154,17 @@ class TorchBackend:
     def _run(self, kernel: Kernel, count: int) -> None:
         for _ in range(count):
             kernel.run()
-        self._wait()
-
-    def _wait(self) -> None:
-        if self._on_gpu:
-            torch.cuda.synchronize()
+        torch.cuda.synchronize()
 
 
 def _event() -> "torch.cuda.Event":
     return torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
+
+
+def _refused(section: str, variant: str, error: Exception) -> Skipped:
+    """A card that gets this far has the type. Only for FP4 may torch still lack its kernel."""
+    if (said := reason(error)) == CARD_IS_FULL:
+        return Skipped(section, variant, "failed", said)
+    return Skipped(
+        section, variant, "unsupported" if variant == "fp4" else "failed", f"torch says: {said}"
+    )

@@ -6,7 +6,6 @@ request. ITL pools every gap between chunks. Failed requests are in no figure.
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from statistics import quantiles
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -79,8 +78,8 @@ class Metrics(NamedTuple):
         }
 
 
-# NumPy is imported inside the functions, because the batching lab's self-check needs this module
-# and has no time for that import. The lab uses only the last two.
+# The imports are inside the functions, because the batching lab's self-check has no time for them.
+# It uses only the last two functions, which is why those do without NumPy.
 _PERCENTS = (50, 90, 95, 99)
 
 
@@ -140,6 +139,8 @@ def nearest_rank(values: Sequence[float], percent: int) -> float:
 
 def interpolated(values: Sequence[float], percent: int) -> float:
     """The percentile between neighbouring samples, as NumPy gives by default. From 1 to 99."""
+    from statistics import quantiles
+
     if len(values) == 1:
         return values[0]
     return quantiles(values, n=100, method="inclusive")[percent - 1]

@@ -1,4 +1,4 @@
-"""The torch back end on CPU tensors. A stand-in for CUDA takes it down its GPU branches too."""
+"""The torch back end on CPU tensors, behind a stand-in for CUDA."""
 
 import json
 from contextlib import nullcontext
@@ -12,11 +12,11 @@ import pytest
 
 from batchlab.cli._tables import device_lines
 from batchlab_reference.errors import InputError
-from batchlab_reference.formats.gpu_probe import SECTIONS, Measurement, dump_probe
+from batchlab_reference.formats.gpu_probe import dump_probe
 from batchlab_reference.probes import checks, gpu
 from batchlab_reference.probes.sampling import CARD_IS_FULL, GpuSettings, SamplingRule
 from extras import missing
-from gpu_fakes import UUID, fake_nvml, invented
+from gpu_fakes import UUID, fake_nvml
 from support import conforms
 
 SMALL = GpuSettings(32, 64, 1 << 14, 1 << 12, 1 << 12, 2, 3, 32, 1024, 0.001, 0, 0.001, 0)
@@ -99,14 +99,8 @@ def statuses(probe):
     return {one.variant: one.status for one in probe.skipped}
 
 
-def test_every_section_runs_on_cpu_tensors_with_right_results():
-    from batchlab_reference.probes.torch_backend import TorchBackend
-
-    backend = TorchBackend("cpu", True, SMALL)
-    found = list(gpu.measure(backend, FEW_SAMPLES, SECTIONS, str))
-    measured = [one for one in found if isinstance(one, Measurement)]
-    skipped = tuple(one for one in found if one not in measured)
-    probe = invented(*measured, device=backend.device)._replace(skipped=skipped)
+def test_every_section_gives_right_results(card):
+    probe = probe_gpu("cuda", quick=True)
     assert {one.work.variant for one in probe.measurements} >= {"bf16", "copy", "eager"}
     assert [one.work.size for one in probe.select("matmul", "bf16")] == [1, 2, 4, 8, 16, 32]
     assert all(0 < one.error < 0.02 for one in probe.select("matmul") + probe.select("launch"))
