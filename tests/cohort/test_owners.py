@@ -166,3 +166,11 @@ def test_a_groups_upload_to_canvas_reaches_each_member(tmp_path):
     files = {"up/redteam_102_5_lab.zip": zipped(work((1,)))}
     grade(lay_out(set_up(tmp_path, roster=roster), files))
     assert exported(tmp_path) == {"101": "50", "102": "50", "103": "50"}
+
+
+def test_two_times_for_one_student_are_refused_under_any_ids(tmp_path):
+    set_up(tmp_path, roster="id,email\nada,a@x")
+    times = "id,time\nada,2027-02-05 09:12Z\na@x,2027-02-01 09:00Z"
+    lay_out(tmp_path, work(prefix="up/ada/") | {"t.csv": times})
+    said = grade(tmp_path, "--times=t.csv", expect=2)
+    assert "t.csv, line 3: ada has a time on line 2 too" in said

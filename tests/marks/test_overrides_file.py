@@ -3,8 +3,7 @@
 import pytest
 
 from batchlab.marks import overrides
-from batchlab.marks.overrides import Decision
-from batchlab.marks.recording import record
+from batchlab.marks.overrides import Decision, record
 from batchlab_reference.errors import InputError
 
 IDS = {id: {} for id in ("ada", "bo", "007", "no", "a: #b", "x" * 200)}

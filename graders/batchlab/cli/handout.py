@@ -54,4 +54,6 @@ def command(
     kind = ("sealed " if taught.is_exam else "") + ("zips" if zips else "folders")
     workloads = "each with its own variant" if taught.variants else "all with the same workload"
     print(f"Wrote {len(roster.students)} {kind} in {out}, {workloads}.")
+    for warning in roster.warnings:
+        print(f"Warning: {warning}")
     print(f"Give each student only their own. {out / INDEX} says whose is whose.")

@@ -35,9 +35,8 @@ class Collection:
 
     @classmethod
     def of(cls, lab: Lab[Any], course: Course, worksheet: Path | None, times: Path | None) -> Self:
-        sheet, given = (read_roster(path) if path else None for path in (worksheet, times))
-        if sheet and not all(MOODLE in row.ids for row in sheet.students):
-            raise InputError(sheet.path, "this is not a grading worksheet as Moodle exports it.")
+        sheet = read_roster(worksheet, is_worksheet=True) if worksheet else None
+        given = read_roster(times) if times else None
         if given and not any(row.time for row in given.students):
             raise InputError(given.path, "no row has a time. Head the columns `id` and `time`.")
         roster = owners.joined(load_roster(course), sheet)
@@ -83,6 +82,8 @@ class Collection:
         )
 
     def warnings(self, uploads: Sequence[Upload]) -> Iterator[str]:
+        tables = filter(None, (self.roster, self.worksheet, self.times))
+        yield from dict.fromkeys(warning for table in tables for warning in table.warnings)
         known = {folded(id) for upload in uploads for id in _ids(upload)}
         unused = self.term.extensions.get(self.lab.name, {}).keys() - known
         if unused and not self.roster:
@@ -110,13 +111,19 @@ class Collection:
             return found
         senders = [Student(one.id, {ID: one.id} | one.receipt.ids) for one in uploads]
         everyone = Roster(self.times.path, senders)
-        given = {}
+        given: dict[str, datetime] = {}
+        lines: dict[str, int] = {}
         for row in (row for row in self.times.students if row.time):
             sent = everyone.find_by(row.ids)
             if not sent and self.roster:
                 sent = [one for s in self.roster.group(row.id) for one in everyone.find(s.id)][:1]
             if len(sent) != 1:
                 cause = f"{'several uploads have' if sent else 'no upload has'} the id {row.id}."
+                raise InputError(self.times.path, cause, row.line)
+            if (first := lines.setdefault(sent[0].name, row.line)) != row.line:
+                cause = (
+                    f"{sent[0].name} has a time on line {first} too. Keep one row for a student."
+                )
                 raise InputError(self.times.path, cause, row.line)
             try:
                 given[sent[0].name] = parse_time(row.time, self.term.zone)

@@ -3,12 +3,16 @@
 import difflib
 from collections.abc import Iterable, Iterator, Sequence
 
+JOINERS = "\u200c\u200d"
+"""They cannot be seen, but Persian and Indian names are spelled with them."""
+
 
 def printable(text: str) -> str:
     """Text from a student cannot move the cursor or break a report."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in text)
+    kept = (c if c.isprintable() or c in JOINERS else " " if c.isspace() else "?" for c in text)
+    return "".join(kept)
 
 
 def near_miss(wanted: str, found: Iterable[str]) -> str | None:

@@ -20,7 +20,7 @@ class Student:
     name: str
     ids: dict[str, str]
     """By kind. The one under `ID` names their marks, and picks the variant of their handout."""
-    group: str = ""
+    groups: tuple[str, ...] = ()
     time: str = ""
     """When they handed in, as a table about one assignment has it."""
     line: int = 0
@@ -36,14 +36,16 @@ class Roster:
     students: list[Student]
     assignments: dict[str, float] = field(default_factory=dict)
     """If it is Canvas's gradebook, the points of each assignment, by its heading."""
+    warnings: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._index: dict[tuple[str, str], list[Student]] = defaultdict(list)
         for student in self.students:
             for kind, id in student.ids.items():
                 self._index[kind, _loosely(id)].append(student)
-            self._index["name", _words(student.name)].append(student)
-            self._index["group", letters(student.group)].append(student)
+            self._index["name", words(student.name)].append(student)
+            for group in {*map(letters, student.groups)}:
+                self._index["group", group].append(student)
 
     def find(self, id: str, *kinds: str) -> list[Student]:
         """All who have this id. With no `kinds`, Canvas's number counts only if no other does."""
@@ -60,7 +62,7 @@ class Roster:
         return by_number or _distinct(student for some in found for student in some)
 
     def named(self, name: str) -> list[Student]:
-        return self._get("name", _words(name))
+        return self._get("name", words(name))
 
     def group(self, name: str) -> list[Student]:
         return self._get("group", letters(name))
@@ -79,7 +81,7 @@ def letters(name: str) -> str:
     return re.sub(r"[\W_]", "", folded(name))
 
 
-def _words(name: str) -> str:
+def words(name: str) -> str:
     """`Lovelace, Ada` is Ada Lovelace."""
     return " ".join(sorted(filter(None, map(letters, re.split(r"[\s,_]", name)))))
 

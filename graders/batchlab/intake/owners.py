@@ -28,7 +28,7 @@ def joined(roster: Roster | None, worksheet: Roster | None) -> Roster | None:
     def in_this_assignment(student: Student) -> Student:
         ids = {kind: id for kind, id in student.ids.items() if kind != MOODLE}
         if len(own := rows.get(student.id, [])) != 1:
-            return replace(student, ids=ids, group="", time="")
+            return replace(student, ids=ids, groups=(), time="")
         return replace(own[0], name=student.name or own[0].name, ids=own[0].ids | ids)
 
     return replace(roster, students=list(map(in_this_assignment, roster.students)))
@@ -91,7 +91,7 @@ def _owners(
     if MOODLE in ids:
         found = _participants(ids[MOODLE], name, roster, worksheet)
     if group and not (MOODLE in ids and found) and all(student in group for student in found):
-        return group, group[0].group, ""
+        return group, next(own for own in group[0].groups if letters(own) == letters(name)), ""
     if len(found) == 1 and (not group or CANVAS in ids):
         return found, "", ""
     label = f"{name} ({upload.id})" if ids and name else upload.id
@@ -112,7 +112,7 @@ def _participants(number: str, name: str, roster: Roster, sheet: Roster | None) 
         return [one for one in named if one.ids.get(MOODLE) == number] or named
     rows = sheet.find(number, MOODLE)
     agrees = rows and letters(name).endswith(letters(rows[0].name))
-    is_blind_group = rows and not rows[0].name and rows[0].group
+    is_blind_group = rows and not rows[0].name and rows[0].groups
     return roster.find(number, MOODLE) if agrees and not is_blind_group else []
 
 

@@ -1,5 +1,6 @@
 """An instructor's own decisions. They are kept in a file of theirs, and outlast any regrading."""
 
+import stat
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -14,9 +15,10 @@ from batchlab.intake.receipt import COMMIT, LATE, NOT_IDS
 from batchlab.marks.mark import ADJUST, SCORE, Adjustment, Mark, Outdated, StepMark
 from batchlab.marks.report import REPORT, Absent, Report, read_report
 from batchlab.readers.documents import parse_document
-from batchlab.readers.plain_yaml import YamlLimits
+from batchlab.readers.plain_yaml import Place, YamlLimits
+from batchlab.readers.yaml_writer import edited
 from batchlab_reference.errors import InputError
-from batchlab_reference.formats.text import MIB, read_bytes
+from batchlab_reference.formats.text import MIB, decode, read_bytes, unpasted
 
 NAME = "overrides.yaml"
 LIMITS = YamlLimits(size=32 * MIB, values=2_500_000)
@@ -74,6 +76,28 @@ def read(out: Path, ids: Ids, worth: Mapping[int, Points]) -> Overrides:
             if decision.points > most:
                 raise InputError(path, f"{id}: step {key} is worth at most {most} points.")
     return found
+
+
+def record(out: Path, ids: Ids, key: str, decisions: Mapping[str, Decision]) -> None:
+    """Keeps each student's decision under `key`. What is written has first been read back."""
+    path = out / NAME
+    data, name = read_bytes(path, LIMITS.size), str(path)
+    typed = spellings(path, old := parse(data, name), ids)
+    new = {typed.get(id, id): decision for id, decision in decisions.items()}
+    wanted = old | {id: old.get(id, {}) | {key: decision} for id, decision in new.items()}
+    changes: dict[Place, Any] = {
+        ("overrides", id, key): {k: v for k, v in decision._asdict().items() if v is not None}
+        for id, decision in new.items()
+    }
+    text = unpasted(decode(data, name)) if b"#" in data or not _is_emptied(data) else ""
+    text += "\nformat: 1\n" * _is_emptied(data)
+    if not old:
+        # The file may lack the key `overrides`, which must be added only once.
+        text = edited(text, name, LIMITS, dict([changes.popitem()]))
+    if parse(result := edited(text, name, LIMITS, changes).encode(), name) != wanted:
+        cause = "the decision cannot be added, because of the file's layout."
+        raise InputError(path, f"{cause} Nothing was changed.")
+    write_atomically(path, result, stat.S_IMODE(path.stat().st_mode))
 
 
 def applied(mark: Mark, decisions: Mapping[str, Decision]) -> Mark:
@@ -145,7 +169,7 @@ def _follows(mark: Mark, decisions: Mapping[str, Decision]) -> bool:
     return known == {key: own.points for key, own in decisions.items() if key not in mark.lapsed}
 
 
-def is_emptied(data: bytes) -> bool:
+def _is_emptied(data: bytes) -> bool:
     """Whether nothing is left but comments, blank lines and a byte-order mark."""
     lines = (line.strip(b"\xef\xbb\xbf\xff\xfe\0 \t") for line in data.splitlines())
     return all(line in (b"", b"---") or line.startswith(b"#") for line in lines)
@@ -154,7 +178,7 @@ def is_emptied(data: bytes) -> bool:
 @lru_cache(maxsize=2)
 def parse(data: bytes, name: str) -> Overrides:
     """By student, as the file spells the id."""
-    if data == TEMPLATE or is_emptied(data):
+    if data == TEMPLATE or _is_emptied(data):
         return {}
     document = parse_document(data, name, "overrides", LIMITS)
     return {

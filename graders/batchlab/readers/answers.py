@@ -5,11 +5,10 @@ from collections.abc import Collection, Iterator
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-import yaml
-
 from batchlab.core.text import near_miss
+from batchlab.readers.plain_yaml import Node, YamlLimits, compose
 from batchlab_reference.errors import InputError, check_format
-from batchlab_reference.formats.text import decode
+from batchlab_reference.formats.text import decode, unpasted
 
 NAME = "answers.yaml"
 FORMAT = 1
@@ -17,9 +16,9 @@ MAX_BYTES = 128 * 1024
 NOTES, CASE = "notes", "case"
 
 _OWN_KEYS = ("format", "lab", CASE, NOTES)
-_MAX_DEPTH = 6
-_TYPOGRAPHY = str.maketrans("\t\u00a0\u201c\u201d\u2018\u2019\uff1a", "  \"\"'':")
-_MARKUP = re.compile(r"^(?:---|\.\.\.|```\w*) *$", re.MULTILINE)
+_LIMITS = YamlLimits(depth=7)
+_TYPOGRAPHY = str.maketrans("\t\u201c\u201d\u2018\u2019\uff1a", " \"\"'':")
+_MARKUP = re.compile(r"^(?:---|\.\.\.) *$", re.MULTILINE)
 _ENTRY = re.compile(r" *(?:- +)?[\"']?([^\W\d][\w -]{0,40}?)[\"']? {0,40}[:=] *(.*)")
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _NUMBERED = re.compile(r"(?:(?:#\d{1,3}|[Rr]uns?|and|&)[, ]*){1,20}")
@@ -47,7 +46,8 @@ class Answers:
         self._keys = {*keys, *_OWN_KEYS}
         self._found: dict[str, list[Answer | InputError]] = {}
         self._strangers: dict[str, int] = {}
-        self._lines = _MARKUP.sub("", decode(data, NAME).translate(_TYPOGRAPHY)).split("\n")
+        text = unpasted(decode(data, NAME)).translate(_TYPOGRAPHY)
+        self._lines = _MARKUP.sub("", text).split("\n")
         self._read([self._tidied(line) for line in self._lines])
         if re.fullmatch(r"[0-9]{1,9}", version := self.aside("format")):
             check_format(NAME, int(version), FORMAT)
@@ -128,30 +128,23 @@ class Answers:
         return [(key, Answer(text.strip(), offset + 1))]
 
     def _parsed(self, text: str, offset: int) -> list[tuple[str, Answer | InputError]] | None:
-        # The scanner's time grows with the square of the depth of brackets.
-        if text.count("[") + text.count("{") > 400:
-            return None
         try:
-            root = yaml.compose(text, yaml.BaseLoader)
-            if isinstance(root, yaml.ScalarNode):
-                return None
-            return list(self._entries(root, offset, set(), 0)) if root else []
-        except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
+            root = compose(text, NAME, _LIMITS)
+        except InputError:
             return None
+        if not root:
+            return []
+        return list(self._entries(root, offset)) if root.text is None else None
 
-    def _entries(
-        self, node: yaml.Node, offset: int, seen: set[int], depth: int
-    ) -> Iterator[tuple[str, Answer]]:
+    def _entries(self, node: Node, offset: int) -> Iterator[tuple[str, Answer]]:
         """At any depth, so that headings and a stray indent do no harm."""
-        _enter(node, seen, depth)
-        if isinstance(node, yaml.SequenceNode):
-            for item in node.value:
-                yield from self._entries(item, offset, seen, depth + 1)
-        for label, value in node.value if isinstance(node, yaml.MappingNode) else ():
-            key, line = _key(_text(label, set(), depth)), offset + label.start_mark.line + 1
-            inner = list(self._entries(value, offset, seen, depth + 1))
+        if not node.is_mapping:
+            yield from (entry for item in node.children for entry in self._entries(item, offset))
+            return
+        for label, value in node.pairs:
+            key, inner = _key(_text(label)), list(self._entries(value, offset))
             is_heading = key != NOTES and any(name in self._keys for name, _ in inner)
-            yield key, Answer("" if is_heading else _text(value, set(), depth), line)
+            yield key, Answer("" if is_heading else _text(value), offset + label.line)
             yield from inner if is_heading or key not in self._keys else ()
 
 
@@ -159,15 +152,8 @@ def _key(label: str) -> str:
     return re.sub(r"[ -]+", "_", label.strip().lower())
 
 
-def _enter(node: yaml.Node, seen: set[int], depth: int) -> None:
-    if id(node) in seen or depth > _MAX_DEPTH:
-        raise ValueError("an alias, or deep nesting")
-    seen.add(id(node))
-
-
-def _text(node: yaml.Node, seen: set[int], depth: int) -> str:
-    _enter(node, seen, depth)
-    if isinstance(node, yaml.ScalarNode):
-        return " ".join(node.value.split())
-    items = node.value if isinstance(node, yaml.MappingNode) else [(item,) for item in node.value]
-    return ", ".join(": ".join(_text(part, seen, depth + 1) for part in item) for item in items)
+def _text(node: Node) -> str:
+    if node.text is not None:
+        return " ".join(node.text.split())
+    items = node.pairs if node.is_mapping else zip(node.children)
+    return ", ".join(": ".join(map(_text, item)) for item in items)

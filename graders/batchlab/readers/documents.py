@@ -12,11 +12,10 @@ from batchlab.core.text import near_miss
 from batchlab.readers import plain_yaml
 from batchlab.readers.plain_yaml import Place, YamlLimits
 from batchlab_reference.errors import InputError, check_format
-from batchlab_reference.formats.text import MIB, decode, read_bytes
+from batchlab_reference.formats.text import MIB, decode, read_bytes, unpasted
 
 _USUAL = YamlLimits()
 _ERRORS_WEIGHED = 50
-_FENCE = re.compile(r"^```\w*+ *+$", re.MULTILINE)
 _KINDS = {
     "object": "`key: value` lines",
     "array": "a list",
@@ -40,8 +39,7 @@ def parse_document(
 ) -> dict[str, Any]:
     if len(data) > limits.size:
         raise InputError(name, f"the file is too large (the limit is {limits.size // MIB} MiB).")
-    # Text that was pasted through a chat or a web page gains fences and no-break spaces.
-    text = _FENCE.sub("", decode(data, name)).replace("\u00a0", " ")
+    text = unpasted(decode(data, name))
     document, lines = plain_yaml.load(text, name, limits)
     if not isinstance(document, dict):
         raise InputError(name, "the file should hold `key: value` lines.")

@@ -1,6 +1,5 @@
 """`manifest.yaml`: the settings and seed behind each result of a sweep, which results omit."""
 
-import json
 import math
 import posixpath
 import re
@@ -9,8 +8,10 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
 
+from batchlab.readers import yaml_writer
 from batchlab.readers.documents import parse_document
 from batchlab_reference.errors import InputError
+from batchlab_reference.formats.numbers import cell_number
 
 NAME = "manifest.yaml"
 FORMAT = 1
@@ -62,7 +63,14 @@ def parse(data: bytes, name: str) -> tuple[Entry, ...]:
 
 
 def dump(entries: Sequence[Entry]) -> bytes:
-    return (f"format: {FORMAT}\nruns:\n" + "".join(map(_lines, entries))).encode()
+    return f"format: {FORMAT}\nruns:\n{yaml_writer.dump([*map(stored, entries)], 2)}".encode()
+
+
+def stored(entry: Entry) -> dict[str, Any]:
+    keys = ("file", "run", "seed", "rate", "concurrency", "source", "clock_mhz")
+    values = {key: value for key in keys if (value := getattr(entry, key)) is not None}
+    values |= {"rate": "inf"} if entry.rate == math.inf else {}
+    return values | ({"settings": dict(entry.settings)} if entry.settings else {})
 
 
 def _entry(values: dict[str, Any]) -> Entry:
@@ -90,21 +98,6 @@ def _entry(values: dict[str, Any]) -> Entry:
 def _setting(value: Scalar) -> Scalar:
     if not isinstance(value, str):
         return value
-    if re.fullmatch(r"[1-9]\d{0,2}([,_]\d{3}){1,4}", value):
-        return int(re.sub("[,_]", "", value))
+    if re.search("[,_]", value) and (number := cell_number(value, whole=True)).is_integer():
+        return int(number)
     return _WORDS.get(value.lower(), value)
-
-
-def _lines(entry: Entry) -> str:
-    keys = ("file", "run", "seed", "rate", "concurrency", "source", "clock_mhz")
-    lines = [f"{key}: {_text(value)}" for key in keys if (value := getattr(entry, key)) is not None]
-    if entry.settings:
-        pairs = (f"{_text(key)}: {_text(value)}" for key, value in entry.settings.items())
-        lines.append(f"settings: {{{', '.join(pairs)}}}")
-    return "  - " + "\n    ".join(lines) + "\n"
-
-
-def _text(value: Scalar) -> str:
-    if isinstance(value, str) and re.fullmatch(r"(?i)(?!null$)[a-z][\w.-]*", value):
-        return value
-    return "inf" if value == math.inf else json.dumps(value, ensure_ascii=False)

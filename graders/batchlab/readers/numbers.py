@@ -1,10 +1,14 @@
-"""Numbers as people and their programs write them, with the precision that was typed."""
+"""A result as people and their programs write it, with its unit and its precision."""
 
 import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
+
+from batchlab_reference.formats.numbers import DIGITS as DIGITS
+from batchlab_reference.formats.numbers import NumberError as NumberError
+from batchlab_reference.formats.numbers import mark_of, plain_digits
 
 
 class Kind(Enum):
@@ -41,21 +45,12 @@ class Number:
         return Number(self.value * factor, self.rounding * factor, self.text)
 
 
-class NumberError(ValueError):
-    """Completes the sentence that starts with the field's name."""
-
-
 class NotANumber(NumberError):
     """Words or nothing, where a number should be."""
 
 
 # East Asian keyboards type full-width signs, and Arabic has a decimal mark of its own.
 _ASCII_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x066B: ord(".")}
-_GAPS = " '_\u00a0\u2009\u202f\u2019"
-DIGITS = (
-    rf"(?:\d{{1,3}}(?:[{_GAPS}]\d{{3}}){{1,9}}(?!\d)|\d{{1,60}}|(?=\.\d))"
-    r"(?:[.,]\d{1,60}){0,9}"
-)
 _WRAPPER = r"(?:(?:np|numpy|torch)\.)?(?:float\d*|u?int\d*|array|tensor|Decimal)\("
 _OPENING = rf"(?:[\s\"'`*~\u2248(\[]|{_WRAPPER}){{0,40}}"
 _VALUE = re.compile(
@@ -80,21 +75,12 @@ _BANDWIDTH = re.compile(r"([kmgt])(i?)(b|bytes?|bits?)(?: ?/ ?| per |p)(?:s|sec|
 _FLOPS = re.compile(r"([kmgtp]?)flop(?:s|s?(?: ?/ ?| per )(?:s|sec|second))")
 _MULTIPLIERS = {"k": 1e3, "thousand": 1e3, "million": 1e6}
 _LABEL = re.compile(r"x|\u00d7|tps|rps|.*/.*|.* per .*|(tok|step|iter|req|seq|slot|client)\w*")
-_COMMA_GROUPS = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
-_POINT_GROUPS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+(,\d*)?")
-_EITHER_WAY = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 def decimal_mark(values: Iterable[str], assumed: str | None = None) -> str | None:
     """What a file's unambiguous numbers show its decimal mark to be, if they show it."""
-    digits = [match["digits"] for value in values if (match := _VALUE.match(_narrow(value)))]
-    clear = [text for text in digits if not _EITHER_WAY.fullmatch(text)]
-    grouped = any("," in text and _COMMA_GROUPS.fullmatch(text) for text in clear)
-    comma = any("," in text and not _COMMA_GROUPS.fullmatch(text) for text in clear)
-    if grouped != comma:
-        return "." if grouped else ","
-    # Points on their own do not make `1,396` a thousand, but they do cast doubt on an assumption.
-    return None if grouped or any("." in text for text in clear) else assumed
+    found = (_VALUE.match(_narrow(value)) for value in values)
+    return mark_of((match["digits"] for match in found if match), assumed)
 
 
 def parse_number(text: str, kind: Kind, mark: str | None = None) -> Number:
@@ -112,7 +98,8 @@ def parse_number(text: str, kind: Kind, mark: str | None = None) -> Number:
     if _CONTINUES.match(rest):
         raise NumberError(f"is {text.strip()[:40]!r}, which is not a single number.")
     shown = match["sign"] + match["digits"] + (f"e{match['exponent']}" if match["exponent"] else "")
-    number = _from_digits(_plain(match["digits"], kind, mark), int(match["exponent"] or 0))
+    digits = plain_digits(match["digits"], mark, whole=kind is Kind.COUNT)
+    number = _from_digits(digits, int(match["exponent"] or 0))
     # In `a=1 s=2`, the word after the number is the next key and no unit.
     unit = "" if match["gap"] and re.match(r"\w*\s*[=:]", rest) else match["unit"] or ""
     scale = _scale(unit, kind, attached=not match["gap"])
@@ -141,29 +128,6 @@ def numbers_in(text: str) -> list[Number]:
 
 def _narrow(text: str) -> str:
     return text if text.isascii() else text.translate(_ASCII_FORMS)
-
-
-def _plain(digits: str, kind: Kind, mark: str | None) -> str:
-    """The digits without grouping, and with a point for the decimal mark."""
-    digits = re.sub(f"[{_GAPS}]", "", digits)
-    if _EITHER_WAY.fullmatch(digits):
-        whole, fraction = digits[:-4], digits[-3:]
-        if digits[-4] == (mark or "."):
-            return f"{whole}.{fraction}"
-        if kind is Kind.COUNT or mark == ".":
-            return whole + fraction
-        raise NumberError(
-            f"is {digits}, which could be read two ways: {whole}{fraction} or "
-            f"{whole}{mark or '.'}{fraction}. Write it without a thousands separator, and "
-            "with one decimal mark throughout."
-        )
-    if re.fullmatch(r"\d*[.,]?\d*", digits):
-        return digits.replace(",", ".")
-    if _COMMA_GROUPS.fullmatch(digits):
-        return digits.replace(",", "")
-    if _POINT_GROUPS.fullmatch(digits):
-        return digits.replace(".", "").replace(",", ".")
-    raise NumberError(f"is {digits[:40]!r}, which is not a single number.")
 
 
 def _from_digits(digits: str, exponent: int) -> Number:

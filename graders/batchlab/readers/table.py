@@ -1,36 +1,42 @@
 """Small tables of numbers, as scripts and spreadsheets save them."""
 
-import csv
 import re
 from collections.abc import Sequence
 from itertools import pairwise
 
 from batchlab.core.text import near_miss
 from batchlab.readers.numbers import NumberError, decimal_mark, parse_number
-from batchlab.readers.pairs import Entry, Fields, Values, settle, uncommented
+from batchlab.readers.pairs import Entry, Fields, Values, settle
 from batchlab_reference.errors import InputError
+from batchlab_reference.formats.tables import DELIMITERS, Row, find_table
 
-_DELIMITERS = ",;\t| "
-_LONGEST_LINE = 4000
-
-_Row = tuple[int, list[str]]
+# A comment that fills its line stays, as it may be the header.
+_REMARK = re.compile(r"(?<!^)#.*|(?:^|\s)//.*")
 
 
 def read_table(text: str, columns: Fields, wanted: Sequence[int], name: str) -> dict[int, Values]:
     """The rows whose first column is one of `wanted`, in any order and among any others."""
-    # A header may stand in a comment, as NumPy writes it.
-    lines = [(n, content.lstrip("# ")) for n, content in enumerate(text.split("\n"), start=1)]
-    header_line, delimiter, header = _find_header(lines, columns, name)
-    rows = [
-        (line, cells)
-        for line, content in uncommented(text)
-        if line > header_line and any(cells := _cells(content, delimiter))
-    ]
-    rows = _without_unnamed_index(rows, len(header))
-    # Spreadsheets turn to semicolons where the comma is the decimal mark.
-    cells_only = (cell for _, cells in rows if len(cells) > 1 for cell in cells)
-    mark = decimal_mark(cells_only, assumed="," if delimiter == ";" else None)
 
+    def rate(cells: list[str]) -> int:
+        return len(columns.keys() & map(_heading, cells))
+
+    # What a script logs around its table may hold anything, a lone quote included.
+    table = find_table(
+        "\n".join(map(_without_remark, text.split("\n"))),
+        name,
+        rate,
+        delimiters=f"{DELIMITERS} ",
+        within=None,
+        strict=False,
+    )
+    if not table:
+        raise InputError(name, f"there is no header. The first row should be {','.join(columns)}")
+    header = [_heading(cell) for cell in table.header.cells]
+    _check_header(header, columns, name, table.header.line)
+    rows = [row for row in table.rows if not row.cells[0].startswith("#")]
+    rows = _without_unnamed_index(rows, len(header))
+    cells_only = (cell for _, cells in rows if len(cells) > 1 for cell in cells)
+    mark = decimal_mark(cells_only, assumed="," if table.delimiter == ";" else None)
     key, *others = columns
     entries: dict[int, list[Entry]] = {value: [] for value in wanted}
     for line, cells in rows:
@@ -57,47 +63,31 @@ def read_table(text: str, columns: Fields, wanted: Sequence[int], name: str) -> 
     }
 
 
-def _cells(content: str, delimiter: str) -> list[str]:
-    content = content[:_LONGEST_LINE].replace("\0", "")
-    if delimiter == " ":
-        content = " ".join(content.split())
-    cells = next(csv.reader([content], delimiter=delimiter, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
+def _without_remark(line: str) -> str:
+    line = _REMARK.sub("", line.strip(" "))
+    return line.replace('"', "") if line.count('"') % 2 else line
 
 
-def _find_header(
-    lines: list[tuple[int, str]], columns: Fields, name: str
-) -> tuple[int, str, list[str]]:
-    best: tuple[int, int, list[str]] = (0, 0, [])
-    for line, content in lines:
-        if not any(column[:3] in content.lower() for column in columns):
-            continue
-        for delimiter in _DELIMITERS:
-            header = [
-                re.sub(r"\W+", "_", cell.lower()).strip("_") for cell in _cells(content, delimiter)
-            ]
-            present = sum(column in header for column in columns)
-            if present == len(columns):
-                if repeated := [column for column in columns if header.count(column) > 1]:
-                    raise InputError(name, f"there are two columns named {repeated[0]}.", line)
-                return line, delimiter, header
-            if present > best[0]:
-                best = present, line, header
-    present, line, header = best
-    if not present:
-        raise InputError(name, f"there is no header. The first row should be {','.join(columns)}")
-    column = next(column for column in columns if column not in header)
-    close = near_miss(column, set(header) - set(columns))
-    hint = f" Is {close!r} meant to be {column}?" if close else ""
-    raise InputError(name, f"the column {column} is missing.{hint}", line)
+def _heading(cell: str) -> str:
+    return re.sub(r"\W+", "_", cell.lower()).strip("_")
 
 
-def _without_unnamed_index(rows: list[_Row], width: int) -> list[_Row]:
+def _check_header(header: list[str], columns: Fields, name: str, line: int) -> None:
+    for column in columns:
+        if header.count(column) > 1:
+            raise InputError(name, f"there are two columns named {column}.", line)
+        if column not in header:
+            close = near_miss(column, set(header) - set(columns))
+            hint = f" Is {close!r} meant to be {column}?" if close else ""
+            raise InputError(name, f"the column {column} is missing.{hint}", line)
+
+
+def _without_unnamed_index(rows: list[Row], width: int) -> list[Row]:
     """R, and pandas when it prints, number the rows and give that column no heading."""
     full = [cells for _, cells in rows if len(cells) >= width and cells[0].isdecimal()]
     numbered = len(full) > 1 and all(
         len(cells) == width + 1 and len(cells[0]) < 9 for cells in full
     )
     if numbered and all(int(b[0]) - int(a[0]) == 1 for a, b in pairwise(full)):
-        return [(line, cells[1:]) for line, cells in rows]
+        return [Row(line, cells[1:]) for line, cells in rows]
     return rows

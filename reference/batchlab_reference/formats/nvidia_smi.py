@@ -5,7 +5,9 @@ from collections import defaultdict
 from statistics import fmean
 from typing import NamedTuple
 
-from batchlab_reference.formats.source import Source, Table
+from batchlab_reference.formats.numbers import cell_number
+from batchlab_reference.formats.source import Source
+from batchlab_reference.formats.tables import Row, Table, split_rows
 
 
 class Column(NamedTuple):
@@ -41,7 +43,7 @@ def read_nvidia_smi(source: Source) -> GpuLog | None:
     titled = _dmon(source) or source.table(_is_header)
     if not (table := titled or _without_header(source)):
         return None
-    headings = [_HEADING.fullmatch(cell) for cell in table.header]
+    headings = [_HEADING.fullmatch(cell) for cell in table.header.cells]
     names = [heading[1].strip().lower() if heading else "" for heading in headings]
     units = [heading[2] if heading else None for heading in headings]
     which = next((names.index(name) for name in _GPU_NAMES if name in names), None)
@@ -59,7 +61,7 @@ def read_nvidia_smi(source: Source) -> GpuLog | None:
         for position in measured:
             if reading := _READING.fullmatch(cell := cells[position]):
                 units[position] = units[position] or reading[2]
-                readings[gpu, position].append(float(reading[1].replace(",", ".")))
+                readings[gpu, position].append(cell_number(reading[1], "," if "," in cell else "."))
             elif _UNKNOWN.fullmatch(cell):
                 unknown.add(names[position])
             elif units[position] or (gpu, position) in readings:
@@ -101,12 +103,13 @@ def _dmon(source: Source) -> Table | None:
     if len(names) != len(units):
         raise source.error("the header does not give a unit for each column.", above + 1)
     rows = (
-        (line, content.split())
+        Row(line, content.split())
         for line, content in source.lines()
         # A shell's prompt or ^C may follow.
         if line > above and content.lstrip()[0].isdigit()
     )
-    return Table([f"{name} [{unit}]" for name, unit in zip(names, units, strict=True)], rows, " ")
+    header = [f"{name} [{unit}]" for name, unit in zip(names, units, strict=True)]
+    return Table(Row(above, header), rows)
 
 
 def _is_header(cells: list[str]) -> bool:
@@ -121,5 +124,5 @@ def _without_header(source: Source) -> Table | None:
         stamped = any(map(_TIMESTAMP.fullmatch, cells))
         if readings and (stamped or any(reading[2] for reading in readings)):
             header = [f"column {position}" for position in range(1, len(cells) + 1)]
-            return Table(header, source.rows(delimiter), delimiter)
+            return Table(Row(0, header), split_rows(source.text, source.name, delimiter))
     return None

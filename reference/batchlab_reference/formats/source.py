@@ -1,50 +1,35 @@
 """A file that another tool wrote, as text, JSON values or table rows."""
 
-import csv
 import json
-import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats import limits
-from batchlab_reference.formats.text import decode, json_values, read_bytes
+from batchlab_reference.formats.tables import Rating, Table, find_table
+from batchlab_reference.formats.text import decode, json_values, read_bytes, unpasted
 
 _LARGEST = 1e30
-_HEADER_WITHIN = 50
-_DELIMITERS = ",;\t|"
 # Log lines may open with a bracket too, but a date or a word follows it.
 _OPENS_AS_JSON = re.compile(
     r"(?P<notes>(?:\s*+(?:#|//).*+){0,50}+)\s*+(\{|\[\s*+([\[\]{\"]|\Z|\d++\s*+[,\]]))"
 )
 _LINE = re.compile(r"^.*$", re.MULTILINE)
-_FENCE = re.compile(r"^```\w* *$", re.MULTILINE)
 _NO_OBJECT = re.compile(r'^(?![ \t]*+(?:\{ ?"|$)).++', re.MULTILINE)
 _OPEN_OBJECT = re.compile(r'^[ \t]*+\{ ?"(?!.*\}[ \t]*+$).*+\s++\S', re.MULTILINE)
 _PART_OF_JSON = re.compile(r'[{}]|" ?:|^[\s\[\],]*+$')
 _LABELS_AN_OBJECT = 4
 _ESCAPE = re.compile(r'(?:\\u001b\[[\d;]*+[A-Za-z])|\\u([\da-fA-F]{4})|\\([nrt])|(\\?")')
-_GROUPED_DECIMAL = re.compile(r"(\d{1,3}([,. '\u2019\u202f])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
-_GROUPED = re.compile(r"\d{1,3}(?:([,. '\u2019\u202f])\d{3})(?:\1\d{3})*")
-
-
-class Table(NamedTuple):
-    header: list[str]
-    rows: Iterator[tuple[int, list[str]]]
-    """The cells of each row, after its line."""
-    delimiter: str
 
 
 class Source:
     def __init__(self, text: str, name: str) -> None:
         limits.check_lines(text, name)
-        # Text that was pasted through a chat or a web page gains fences and no-break spaces.
-        self.text = _FENCE.sub("", text) if "```" in text else text
-        self.text, self.name = self.text.replace("\u00a0", " "), name
+        self.text, self.name = unpasted(text), name
         self._json, self._labels = _without_labels(self.text)
         opening = _OPENS_AS_JSON.match(self._json)
         self.is_json = bool(opening)
@@ -114,35 +99,14 @@ class Source:
         record = next(self.records(), (None, None))[1]
         return record if isinstance(record, dict) else {}
 
-    def table(self, is_header: Callable[[list[str]], bool]) -> Table | None:
-        """The rows under the first line that `is_header` accepts. Titles above it are skipped."""
-        for line, content in islice(self.lines(), _HEADER_WITHIN):
-            for delimiter in _DELIMITERS:
-                header = _cells(content[:10_000].lstrip("# "), delimiter)
-                if is_header(header):
-                    return Table(header, self.rows(delimiter, line, header), delimiter)
-        return None
+    def table(self, rate: Rating) -> Table | None:
+        """Without the comments among its rows."""
+        table = find_table(self.text, self.name, rate)
+        return table and table._replace(rows=(r for r in table.rows if not _is_comment(r.cells)))
 
     def lines(self) -> Iterator[tuple[int, str]]:
         found = enumerate((match[0] for match in _LINE.finditer(self.text)), start=1)
         return ((line, content) for line, content in found if content.strip())
-
-    def rows(
-        self, delimiter: str, after: int = 0, header: list[str] | None = None
-    ) -> Iterator[tuple[int, list[str]]]:
-        """Without blank rows, comments, rules, and the repeated headers of joined files."""
-        lines = (match[0] for match in islice(_LINE.finditer(self.text), after, None))
-        # The line end is given back for cells that are quoted over several lines.
-        reader = csv.reader(
-            (line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True
-        )
-        try:
-            for row in reader:
-                cells = [cell.strip() for cell in row]
-                if "".join(cells).strip("-:") and cells != header and not _is_comment(cells):
-                    yield after + reader.line_num, cells
-        except csv.Error as error:
-            raise self.error(f"this is not valid CSV ({error}).", after + reader.line_num) from None
 
     @cached_property
     def _head(self) -> tuple[Any, bool]:
@@ -153,27 +117,6 @@ class Source:
 
 def is_number(value: Any) -> bool:
     return type(value) in (int, float) and abs(value) < _LARGEST
-
-
-def cell_number(cell: str, delimiter: str, *, whole: bool = False) -> float:
-    """The cell's number, or NaN. A comma is a decimal mark unless it is the delimiter."""
-    if whole and (grouped := _GROUPED.fullmatch(cell)):
-        # Where the mark may be a decimal one, `12.000` could be twelve or twelve thousand.
-        if grouped[1] == "." if delimiter == "," else cell.endswith((".000", ",000")):
-            return math.nan
-        cell = cell.replace(grouped[1], "")
-    elif cell.replace(".", "", 1).isdecimal():
-        return float(cell)
-    elif (grouped := _GROUPED_DECIMAL.fullmatch(cell)) and (
-        grouped[3] or grouped[2] not in ".," or cell.count(grouped[2]) > 1
-    ):
-        cell = f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or 0}"
-    elif delimiter != ",":
-        cell = cell.replace(",", ".")
-    try:
-        return float(cell)
-    except ValueError:
-        return math.nan
 
 
 def shown(value: Any) -> str:
@@ -197,8 +140,3 @@ def _without_labels(text: str) -> tuple[str, list[str]]:
 def _is_comment(cells: list[str]) -> bool:
     """A spreadsheet's `#DIV/0!` is not a comment."""
     return cells[0].startswith("# " if any(cells[1:]) else "#")
-
-
-def _cells(content: str, delimiter: str) -> list[str]:
-    row = next(csv.reader([content], delimiter=delimiter, skipinitialspace=True), [])
-    return [cell.strip() for cell in row]

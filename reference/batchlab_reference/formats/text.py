@@ -1,7 +1,6 @@
 """Text as editors, shells and spreadsheets save it. Every reader starts here."""
 
 import json
-import math
 import re
 import stat
 from collections.abc import Iterator
@@ -9,26 +8,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
+import chardet
 
 from batchlab_reference.errors import InputError, NothingToRead
 
 MIB = 1 << 20
 
-# Only UTF-16 and UTF-32 text has zero bytes. Offered both lists at once, the library takes some
-# UTF-8 for UTF-16. Keys and digits are ASCII in every legacy code page, so Latin-1 serves for all.
-_NARROW = ["utf_8", "cp1252", "latin_1"]
-_WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _CONTROL = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1f]")
 _INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u2060\x1a]")
 _NOT_SPACE = re.compile(r"\S")
-_OTHER_FORMATS = {
-    b"PK\x03\x04": "a zip or Office file",
-    b"%PDF": "a PDF",
-    b"{\\rtf": "rich text",
-    b"\x1f\x8b": "compressed with gzip",
-}
+_FENCE = re.compile(r"^```\w*+ *+$", re.MULTILINE)
 
 
 def read_bytes(path: Path, limit: int, name: str | None = None) -> bytes:
@@ -50,22 +40,31 @@ def read_bytes(path: Path, limit: int, name: str | None = None) -> bytes:
 
 def decode(data: bytes, name: str) -> str:
     """The text of a file, with LF line ends. An empty or binary file is an error."""
-    for magic, kind in _OTHER_FORMATS.items():
-        if data.startswith(magic):
-            raise InputError(name, f"this is {kind}. Save it as plain text.")
-    found = from_bytes(data, cp_isolation=_WIDE if 0 in data else _NARROW, threshold=math.inf)
-    # Valid UTF-8 comes first: by its own ranking, the library takes some short lines for cp1252.
-    text = str(min(found, key=lambda match: match.encoding != "utf_8", default="\0"))
+    return decode_guessing(data, name)[0]
+
+
+def decode_guessing(data: bytes, name: str) -> tuple[str, str]:
+    """With the encoding, if it is not Unicode. Then it is a guess, and names may come out wrong."""
+    era = chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(data, encoding_era=era, max_bytes=len(data) + 1)
+    encoding = found["encoding"] or "utf-8"
+    text = data.decode(encoding, errors="replace")
     # Most files need neither pass, and a large one would take seconds.
     if "\x1b" in text:
         text = _TERMINAL_CODE.sub("", text)
     if "\x1a" in text or not text.isascii():
         text = _INVISIBLE.sub("", text)
-    if _CONTROL.search(text):
-        raise InputError(name, "the file is binary, not text. Save it as UTF-8 text.")
+    if _CONTROL.search(text) or text.startswith(("%PDF", "{\\rtf")):
+        raise InputError(name, "the file is binary or formatted. Save it as plain UTF-8 text.")
     if not text or text.isspace():
         raise NothingToRead(name, "the file is empty.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    is_certain = encoding.lower().startswith(("utf", "ascii"))
+    return text.replace("\r\n", "\n").replace("\r", "\n"), "" if is_certain else encoding
+
+
+def unpasted(text: str) -> str:
+    """Without the fences and no-break spaces that a chat or a web page adds. Line numbers hold."""
+    return (_FENCE.sub("", text) if "```" in text else text).replace("\u00a0", " ")
 
 
 def parse_json(data: bytes, name: str) -> Any:

@@ -5,12 +5,14 @@ import re
 from array import array
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.limits import MAX_LINES
-from batchlab_reference.formats.source import Source, Table, cell_number, is_number, shown
+from batchlab_reference.formats.numbers import cell_number, mark_of
+from batchlab_reference.formats.source import Source, is_number, shown
+from batchlab_reference.formats.tables import Table
 from batchlab_reference.simulator.requests import MAX_TOKENS, Prefixes, Request
 from batchlab_reference.simulator.timings import Timings
 
@@ -64,13 +66,13 @@ _LATEST_READING_S = 1e11
 _UNITS_MS = {"ns": 1e-6, "us": 1e-3, "µs": 1e-3, "μs": 1e-3, "ms": 1, "s": 1000, "sec": 1000}
 _WITH_UNIT = re.compile(rf"(.*\d) ?({'|'.join(_UNITS_MS)})", re.IGNORECASE)
 
-_Record = tuple[int | None, Mapping[str, Any]]
+_Record = tuple[int | None, Any]
 
 
 def read_trace(source: Source, *, servable: bool = False) -> Trace | None:
     """None if the file is no trace. Public traces hold lengths of 0, which are not `servable`."""
     table = None if source.is_json else source.table(_is_header)
-    columns = table.header if table else list(source.first_record)
+    columns = table.header.cells if table else list(source.first_record)
     if not (candidates := _dialects(columns)):
         return None
     keys = [_key(column) for column in columns]
@@ -85,9 +87,13 @@ def read_trace(source: Source, *, servable: bool = False) -> Trace | None:
         field: spelled(getattr(dialect, field))
         for field in ("prompt", "output", "arrival", "first_token", "last_token", "prefix_ids")
     }
-    delimiter = table.delimiter if table else None
-    reader = _Reader(source, dialect._replace(**names), delimiter, shortest=int(servable))
-    return reader.read(_table_records(source, table) if table else source.records())
+    records, mark = source.records(), None
+    if table:
+        rows = iter(table.rows)
+        first = list(islice(rows, 1000))
+        mark = mark_of((cell for row in first for cell in row.cells), table.decimal_mark)
+        records = _table_records(source, table._replace(rows=chain(first, rows)))
+    return _Reader(source, dialect._replace(**names), mark, shortest=int(servable)).read(records)
 
 
 def read_workload(source: Source) -> Trace:
@@ -116,23 +122,20 @@ def _is_header(cells: list[str]) -> bool:
 
 
 def _table_records(source: Source, table: Table) -> Iterator[_Record]:
-    width = len(table.header)
-    named = max(position for position, name in enumerate(table.header, start=1) if name)
+    width = len(header := table.header.cells)
+    named = max(position for position, name in enumerate(header, start=1) if name)
     for line, cells in table.rows:
         if len(cells) < named or any(cells[width:]):
             hint = "Is the file cut short?" if len(cells) < named else "Is a comma in a number?"
             raise source.error(f"the row has {len(cells)} of {named} cells. {hint}", line)
-        yield line, dict(zip(table.header, cells, strict=False))
+        yield line, dict(zip(header, cells, strict=False))
 
 
 class _Reader:
-    def __init__(
-        self, source: Source, dialect: _Dialect, delimiter: str | None, shortest: int
-    ) -> None:
-        self._source, self._dialect, self._delimiter = source, dialect, delimiter
+    def __init__(self, source: Source, dialect: _Dialect, mark: str | None, shortest: int) -> None:
+        self._source, self._dialect, self._mark = source, dialect, mark
         self._shortest = shortest
         self._position = 0
-        self._last_marks: dict[str, str] = {}
         self._line: int | None = None
 
     def read(self, records: Iterable[_Record]) -> Trace:
@@ -185,7 +188,7 @@ class _Reader:
 
     def _number(self, value: Any, *, whole: bool = False) -> float:
         if isinstance(value, str):
-            value = cell_number(value, self._delimiter or ",", whole=whole)
+            value = cell_number(value, self._mark, whole=whole)
         return value if is_number(value) else math.nan
 
     def _length(self, record: Mapping[str, Any], key: str) -> int:
@@ -209,26 +212,18 @@ class _Reader:
         ):
             bare, unit_ms = found[1], _UNITS_MS.get(found[2].lower(), math.nan)
         if (time_ms := self._number(bare) * unit_ms) >= 0:
-            self._check_marks(key, bare)
             if self._dialect.on_a_clock and time_ms > 1000 * _LATEST_READING_S:
                 raise self._error(f"has {key}={shown(value)}, which is too large to be seconds")
             return time_ms
         if not self._dialect.on_a_clock:
-            raise self._error(f"has {key}={shown(value)}, which is not a number, 0 or more")
+            cause = "which is no number from 0 up, or has another decimal mark than the rest"
+            raise self._error(f"has {key}={shown(value)}, {cause}")
         try:
             moment = datetime.fromisoformat(str(value).replace("/", "-").removesuffix(" UTC"))
         except ValueError:
             cause = "which is neither seconds nor a time like 2023-11-16 18:17:03.98"
             raise self._error(f"has {key}={shown(value)}, {cause}") from None
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000
-
-    def _check_marks(self, key: str, value: Any) -> None:
-        """Beside 1,500.75, a plain 1,500 is not one and a half."""
-        if isinstance(value, str) and (at := max(value.rfind("."), value.rfind(","))) >= 0:
-            is_decimal = value.count(mark := value[at]) == 1
-            if is_decimal and self._last_marks.setdefault(key, mark) != mark:
-                cause = "but the column has another decimal mark above. Save it without separators"
-                raise self._error(f"has {key}={shown(value)}, {cause}")
 
     def _ids(self, record: Mapping[str, Any]) -> Sequence[Hashable]:
         ids = record.get(self._dialect.prefix_ids) or ()

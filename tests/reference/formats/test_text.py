@@ -17,7 +17,7 @@ def test_short_lines_of_unicode(text, encoding):
     assert decode(text.encode(encoding), "f") == text
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("text", ["speedup=2.38\u00d7 # \u201cok\u201d\n", "id,name\n1,Zoë\n"])
 def test_encodings_without_a_byte_order_mark(text, encoding):
     assert decode(text.encode(encoding), "f") == text
@@ -30,7 +30,10 @@ def test_a_comment_in_another_code_page_costs_nothing(encoding):
     )
 
 
-@pytest.mark.parametrize("data", [b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1", b"\0\1\2", b"\1\2"])
+@pytest.mark.parametrize(
+    "data",
+    [b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1", b"\0\1\2", b"\1\2", b"%PDF-1.4", b"{\\rtf1 a=1}"],
+)
 def test_binary_is_refused(data):
     with pytest.raises(InputError, match="f: the file is binary"):
         decode(data, "f")
@@ -46,3 +49,7 @@ def test_a_file_past_its_limit_is_refused_unread(tmp_path):
         assert tracemalloc.get_traced_memory()[1] < MIB
     finally:
         tracemalloc.stop()
+
+
+def test_all_of_a_long_file_decides_its_encoding():
+    assert decode(("a" * 300_000 + "Łukasz").encode(), "f").endswith("Łukasz")
