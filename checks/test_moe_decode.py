@@ -48,7 +48,7 @@ class TestReadingTheCurve:
 
     def test_steady(self, work: Work) -> kit.Finding:
         """the curve is steady enough to read"""
-        return measure.steadiness(work)
+        return measure.steadiness(work, most_spread=0.25)
 
 
 LAB.add_step(11, "Is more always better", LAB.asks("more_steps"))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sysconfig
@@ -11,7 +12,7 @@ from functools import partial
 
 import pytest
 
-from support import ROOT, batchlab, edit, lab_in_the_manual, lay_out, python
+from support import ROOT, batchlab, edit, lab_in_the_manual, lay_out, manual_page, python
 
 POINT = "[batchlab.labs]\nkv-blocks = kv_blocks:LAB\n"
 METADATA = "Name: kv-blocks\nVersion: 1\nRequires-Dist: batchlab\nRequires-Dist: six\n"
@@ -120,3 +121,20 @@ def test_a_script_cannot_read_an_installed_labs_solution(tmp_path, isolated):
 
     assert first_step("redirect")["status"] == "passed"
     assert "FileNotFoundError" in first_step(isolated)["message"]
+
+
+@pytest.mark.slow
+def test_the_manuals_step_judges_a_sweep(tmp_path):
+    page = "writing-an-interview-lab"
+    step = re.search(r"(?s)```python\n(@LAB.step\(5.*?)```", manual_page(page).read_text())[1]
+    files = lab_in_the_manual(page)
+    files["labs/kv_size/__init__.py"] += f"""{step}
+cost = dict(step_ms=9, prefill_ms_per_token=0.1)
+grid = kit.sweeps.Grid("sweep", 1, cost, 8, (4, 90), (4, 90), concurrencies=(1, 4))
+LAB.measure = lambda case: KvSize.measure(LAB, case) | grid.files()
+LAB.data_faults = kit.sweeps.faults("sweep", [5])
+"""
+    edit(lay_out(tmp_path, files) / "labs/kv_size/rubric.yaml", "4: 20", "4: 10, 5: 10")
+    audited = batchlab("audit", "--lab=kv-size", BATCHLAB_LABS=str(tmp_path / "labs"))
+    assert audited.returncode == 0, audited.stdout + audited.stderr
+    assert "caught as edited, at step 5" in audited.stdout

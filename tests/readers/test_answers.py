@@ -47,7 +47,7 @@ RIGHT = {
     "fall": "-21%|\u221221%|\u201321 %|- 21%|21% lower|down 21%|-0.209|21% faster|a drop of 21%",
     "slower": "-37%|37% slower|-37.3",
     "tiny": "0.04%|0.043|0.00043|4.3e-4|1/2320|1 in 2320|.04 %",
-    "time": "1145|1,145|1,145 ms|1.145 s|1,145 s|1 145ms|1.1 s|1100|1.145e3",
+    "time": "1145|1,145|1,145 ms|1.145 s|1 145ms|1.1 s|1100|1.145e3",
     "count": "9212|9,212|9.212|9_212 tokens|9212.0",
     "about": "about 1,935|1934 requests|1.9k|1900",
     "link": "12|12 GB/s|12gb/s|12000 MB/s|11.18 GiB/s|96 Gb/s|96 Gbps",
@@ -83,7 +83,7 @@ REFUSED = {
     "rise": "lots|39% or 21%|30-40%|39, 21|39 ms|nan|798/574|39 to 41|0.4|not 39%|39% (or "
     "28%)|39 \u00b1 9%|-39% higher|+39% lower|1.39x faster",
     "count": "9212%|all of them|9212.5|9212, 9213",
-    "time": "1 s",
+    "time": "1 s|1,145 s",
     "link": "12 ms",
     "letter": "d|a or b|b, c|b) or c)|b) Yes. One.|a step is long|2|bb|yes"
     "|b, or maybe c|b - maybe c|b) No. Three|b, and also c",

@@ -31,6 +31,11 @@ _FOR_PYTEST = {
     "checks/test_sealed.py": b'"""pytest lists the rules of sealed.json under this file."""\n',
 }
 
+_STEPS = r"(\d+)(?:( to | and |\u2013)(\d+))?"
+_IN_HEADING = re.compile(rf"(#+ .*?\b[Ss]tep)s? {_STEPS}")
+_LEADING = re.compile(rf"(\| |\*\*Steps? ){_STEPS}(?: \||\.)")
+_STEP_TABLE = re.compile(r"\| Steps? \|")
+
 
 def handed_out(
     lab: Lab[Any],
@@ -127,12 +132,6 @@ def _forms(lab: Lab[Any], workload: bytes, step: Step) -> dict[str, Form]:
     variant = variant_of(lab, workload)
     forms = {name: Form.of(variant.questions[name].key) for name in step.subjects(str)}
     return forms | {c.name: Form.of(variant.reference_keys[c.name]) for c in step.subjects(Claim)}
-
-
-_STEPS = r"(\d+)(?:( to | and |\u2013)(\d+))?"
-_IN_HEADING = re.compile(rf"(#+ .*?\b[Ss]tep)s? {_STEPS}")
-_LEADING = re.compile(rf"(\| |\*\*Steps? ){_STEPS}(?: \||\.)")
-_STEP_TABLE = re.compile(r"\| Steps? \|")
 
 
 def exam_handout(lab: Lab[Any], text: str, workload: bytes, points: Mapping[int, float]) -> str:

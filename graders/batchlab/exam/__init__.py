@@ -1,1 +1,1 @@
-"""An exam: which steps it sets, and the sealed folder that a candidate gets."""
+"""An exam: which steps it sets, and how a sealed folder is described and checked."""

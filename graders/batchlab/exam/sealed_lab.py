@@ -14,7 +14,7 @@ from batchlab.core.storage import digest
 from batchlab.core.task import Rubric, RubricName
 from batchlab.core.work import Work
 from batchlab.exam.sealed import Form, Layout, Sealed, SealedExample, SealedStep
-from batchlab.kit.answer_rules import FOR_A_PERSON
+from batchlab.kit.answer_rules import FOR_A_PERSON, answers_to
 from batchlab.kit.questions import Unreadable
 from batchlab.kit.scenarios import RESULTS, difference, malformed, results_of
 from batchlab.readers import answers
@@ -69,9 +69,7 @@ class SealedLab(Lab[bytes]):
             _values(work.text(name), layout, name)
 
     def _check_answer(self, name: str, form: Form, work: Work[Any]) -> None:
-        saved = work.find(answers.NAME) or work.find("answers.yml") or answers.NAME
-        names = [one for step in self.sealed.steps for one in step.answers]
-        sheet = answers.Answers(work.read(saved), names)
+        sheet = answers_to([one for step in self.sealed.steps for one in step.answers], work)
         if not (given := sheet.given(name)):
             raise Failed(sheet.absence(name), "unanswered")
         for answer in given:

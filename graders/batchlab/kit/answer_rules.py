@@ -61,8 +61,12 @@ def claim_rule(claim: Claim, needs: Sequence[Rule[Any]] = ()) -> Rule[Work[Any]]
 
 def read_answers(work: Work[Any]) -> Answers:
     claims = (claim.name for step in work.lab.steps for claim in step.subjects(Claim))
+    return answers_to([*variant_in(work).questions, *claims], work)
+
+
+def answers_to(names: Sequence[str], work: Work[Any]) -> Answers:
     saved = work.find(answers.NAME) or work.find("answers.yml") or answers.NAME
-    return Answers(work.read(saved), [*variant_in(work).questions, *claims])
+    return Answers(work.read(saved), names)
 
 
 def _rule(

@@ -32,6 +32,24 @@ _ABOUT_RUNS = re.compile(
 _OTHER_COUNT = re.compile(r"\d+[- ](?:gram|token|time)s?|token \d+")
 _HEALTHY = re.compile(r"\b(?:not|no|fine|healthy|ok|clean)\b|n't")
 
+_SYNONYMS = {
+    "yes": ("y", "true", "yep", "yeah"),
+    "no": ("n", "false", "nope"),
+    "neither": ("none", "nothing"),
+}
+_BREAK = re.compile(
+    rf"[,;()\[\]]|\. | / |:(?! *(?:yes|no)\b)|{REASON}|\b(?:but|so|while|whereas)\b"
+    r"|(?=\b(?:rather than|instead of|before)\b)"
+)
+_DENIAL = re.compile(
+    r"\b(?:not|no|nor|never|cannot|\w+n t|without|rather|instead|before|unconfirmed|overlap\w*)\b"
+)
+# Words that add nothing to a choice. A clause of these and a word is an answer, and no remark.
+_FILLER = re.compile(
+    r"\b(?:and|only|just|it|s|is|are|was|one|yes|p 99|median|change|increase|cost|gain"
+    r"|confirmed|ranges|binds|streams|should|probably|likely|arguably|actually|answer)\b"
+)
+
 
 class Option(NamedTuple):
     text: str
@@ -202,25 +220,6 @@ def _items(text: str) -> set[str]:
 
 def _listed(numbers: frozenset[int]) -> str:
     return ", ".join(map(str, sorted(numbers))) or "none"
-
-
-_SYNONYMS = {
-    "yes": ("y", "true", "yep", "yeah"),
-    "no": ("n", "false", "nope"),
-    "neither": ("none", "nothing"),
-}
-_BREAK = re.compile(
-    rf"[,;()\[\]]|\. | / |:(?! *(?:yes|no)\b)|{REASON}|\b(?:but|so|while|whereas)\b"
-    r"|(?=\b(?:rather than|instead of|before)\b)"
-)
-_DENIAL = re.compile(
-    r"\b(?:not|no|nor|never|cannot|\w+n t|without|rather|instead|before|unconfirmed|overlap\w*)\b"
-)
-# Words that add nothing to a choice. A clause of these and a word is an answer, and no remark.
-_FILLER = re.compile(
-    r"\b(?:and|only|just|it|s|is|are|was|one|yes|p 99|median|change|increase|cost|gain"
-    r"|confirmed|ranges|binds|streams|should|probably|likely|arguably|actually|answer)\b"
-)
 
 
 class _Clause(NamedTuple):

@@ -7,9 +7,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from batchlab.kit.questions import Miss, Unreadable, quoted
-from batchlab.kit.typed_numbers import Unit, may_name_a_direction, readings_of
-from batchlab.readers.numbers import Kind, Number
+from batchlab.kit.questions import LONGEST_ANSWER, Miss, Unreadable, quoted
+from batchlab.kit.typed_numbers import (
+    Unit,
+    may_be_in_another_unit,
+    may_name_a_direction,
+    readings_of,
+    with_other_decimal_mark,
+)
+from batchlab.readers.numbers import DIGITS, Kind, Number, NumberError, parse_number
 
 
 class Trap(NamedTuple):
@@ -24,6 +30,8 @@ class Trap(NamedTuple):
 _MOST_ROUNDING, _MOST_ROUNDING_OF_A_PERCENTAGE, _HALF_A_POINT = 0.05, 0.11, 0.005
 _MOST_ROUNDING_OF_A_ROUGH_FIGURE = 0.1
 _SLACK_OF_ANSWER = 0.03
+_MOST = 10**6
+_WHOLE_VALUE = rf"((?>{DIGITS}))(?![\w/-]| or\b| to\b)"
 
 
 @dataclass(frozen=True)
@@ -51,16 +59,23 @@ class Figure:
         return self._shown(self.value)
 
     def judge(self, typed: str, tolerance: float) -> Miss | None:
-        readings = readings_of(typed, self.unit)
+        readings, others = readings_of(typed, self.unit), []
+        with suppress(Unreadable):
+            others = readings_of(with_other_decimal_mark(typed), self.unit)
+        if self.unit is Unit.COUNT:
+            readings += others  # Only one reading of `9.212` is whole.
         rights = [self.value, *self.also]
         if self.if_said and _says(typed, self.if_said[0]):
             rights.append(self.if_said[1])
 
-        def is_near(target: float) -> bool:
-            return any(self._fits(number, target, tolerance) for number in readings)
+        def is_near(target: float, numbers: list[Number] = readings) -> bool:
+            return any(self._fits(number, target, tolerance) for number in numbers)
 
         if any(map(is_near, rights)):
             return None
+        if any(is_near(right, others) for right in rights):
+            cause = f"is {quoted(typed)}, which can be read in two ways."
+            raise Unreadable(f"{cause} Use a point for decimals, and no mark for thousands.")
         for trap in self.traps:
             if is_near(trap.value):
                 return Miss(trap.why, trap.mistake)
@@ -70,6 +85,8 @@ class Figure:
             return Miss("The sign is wrong. Write a fall with a minus sign.", "wrong-sign")
         if self.unit.is_change and is_near(1 + self.value):
             return Miss("That is the new figure over the old, not the change.", "ratio-for-change")
+        if may_be_in_another_unit(typed, self.unit):
+            raise Unreadable(f"is {quoted(typed)}, whose unit is not clear. Give {self.form}.")
         if self.unit is Unit.COUNT and all(number.value % 1 for number in readings):
             raise Unreadable(f"is {quoted(typed)}. Give a whole number: only whole ones count.")
         if self.unit is Unit.COUNT:
@@ -118,10 +135,6 @@ def _says(typed: str, word: str) -> bool:
     return bool(re.search(rf"(?<!not )(?<!not the ){re.escape(word)}", typed.lower()))
 
 
-_MOST = 10**6
-_NUMBER = r"(\d{1,3}(?:[,_]\d{3}){1,2}|\d{1,9})(?![\w/-]|[.,]\d| or\b| to\b)"
-
-
 @dataclass(frozen=True)
 class Labelled:
     """It only reads. A subclass judges the numbers together, and gives the `answer`."""
@@ -142,10 +155,11 @@ class Labelled:
         numbers: list[int] = []
         for name, endings in self.labels.items():
             label = "|".join(map(re.escape, endings))
-            found = re.findall(
-                rf"(?:{label})[\s\"'`:=]{{1,6}}{_NUMBER}", typed[:400], re.IGNORECASE
-            )
-            values = {int(re.sub(r"\D", "", digits)) for digits in found}
+            pattern = rf"(?i:{label})[\s\"'`:=]{{1,6}}{_WHOLE_VALUE}"
+            values = set()
+            with suppress(NumberError):
+                found = re.findall(pattern, typed[:LONGEST_ANSWER])
+                values = {int(parse_number(digits, Kind.COUNT).value) for digits in found}
             if len(values) != 1 or not 1 <= min(values) <= _MOST:
                 cause = f"needs one whole number for {name}, from 1 to {_MOST:,}"
                 raise Unreadable(f"{cause}. Give {self.form}.")

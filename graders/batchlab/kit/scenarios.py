@@ -27,6 +27,14 @@ _PLAINLY_DIFFERENT, _MOST_DRAWS = 0.02, 200
 Scenario = dict[str, Any]
 Solver = Callable[[Scenario], Mapping[str, Any]]
 
+RESULTS = "results.json"
+
+# That of two digits.
+_MOST_ROUNDING = 0.05
+_MOST_TRIES = 200
+_NAMED_RESULT = re.compile(r"(?<![\w-])([\w-]{1,60})[\"':=>\s]{1,20}(\{[^{}]{0,20000}\})")
+_NUMPY_SCALAR = re.compile(r"np\.\w{1,12}\(([^()]{1,40})\)")
+
 
 class Variation(NamedTuple):
     """The reference script with `old` replaced by `new`.
@@ -122,15 +130,6 @@ def solved(script: Script, variation: Variation | None, scenario: str) -> Mappin
 def dump_scenarios(scenarios: Mapping[str, Scenario]) -> bytes:
     lines = (f" {json.dumps(name)}: {json.dumps(one)}" for name, one in scenarios.items())
     return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
-
-
-RESULTS = "results.json"
-
-# That of two digits.
-_MOST_ROUNDING = 0.05
-_MOST_TRIES = 200
-_NAMED_RESULT = re.compile(r"(?<![\w-])([\w-]{1,60})[\"':=>\s]{1,20}(\{[^{}]{0,20000}\})")
-_NUMPY_SCALAR = re.compile(r"np\.\w{1,12}\(([^()]{1,40})\)")
 
 
 def results_of(run: ScriptRun, names: Mapping[str, object]) -> dict[str, Any] | None:

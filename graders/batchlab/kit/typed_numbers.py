@@ -12,7 +12,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from batchlab.kit.questions import LONGEST_ANSWER, REASON, Unreadable, quoted, refuse_doubt
-from batchlab.readers.numbers import Kind, NotANumber, Number, NumberError, parse_number
+from batchlab.readers.numbers import DIGITS, Kind, Number, NumberError, parse_number
 
 
 class Unit(Enum):
@@ -33,8 +33,12 @@ class Unit(Enum):
     def is_change(self) -> bool:
         return self in (Unit.TIME_CHANGE, Unit.RATE_CHANGE)
 
+    @property
+    def is_physical(self) -> bool:
+        """Whether a word after the number is likely to be a unit, and not what was counted."""
+        return self.kind not in (Kind.PLAIN, Kind.RATIO)
 
-_OTHER_DECIMAL_MARK = str.maketrans(".,", ",.")
+
 _FALL = r"lower|less|down|decreas|drop|fall|fell|reduc|shorter|loss|cut|smaller|minus"
 _RISE = r"higher|more|up\b|increas|rise|rose|gain|longer|larger|plus"
 _WAYS = {
@@ -47,86 +51,6 @@ _RANGE = re.compile(r"\u00b1|\+/?-")
 _BOUND = re.compile(r"(?:[<>]|\b(?:above|over|below|under|than)) *$", re.IGNORECASE)
 _SAME_RESULT, _MOST_ROUNDING = 0.02, 0.11
 
-
-def readings_of(typed: str, unit: Unit) -> list[Number]:
-    """Each thing that the text may mean. They lie a hundred times apart, so one at most is near."""
-    refuse_doubt(typed)
-    said = statement_in(typed, is_change=unit.is_change, is_share=unit is Unit.SHARE)
-    is_bound = unit is Unit.COUNT and any(_BOUND.search(one.label) for one in said.results)
-    if not said.results or is_bound or _RANGE.search(typed):
-        raise Unreadable(f"is {quoted(typed)}. Give {unit.form}.")
-    texts = [result.text for result in said.results]
-    *others, found = (_readings(text, typed, unit) for text in texts)
-    for remark in said.bare_remarks:
-        with suppress(Unreadable):
-            others.append(_readings(remark, typed, unit))
-    if not all(any(_agree(a, b, unit) for a in other for b in found) for other in others):
-        raise Unreadable(f"is {quoted(typed)}, which is more than one number. Give one.")
-    if not unit.is_change:
-        return found
-    falls, rises = _ways(" ".join(" ".join(result) for result in said.results), unit)
-    for text in texts:
-        if text[0] in "+-" or _FACTOR.match(text):
-            value = _readings(text, typed, unit)[0].value
-            falls, rises = falls or value < 0, rises or value > 0
-    if not (falls or rises):
-        # A longer remark may speak of anything, but `21% (lower)` gives the direction.
-        falls, rises = _ways(" ".join(r for r in said.remarks if len(r.split()) <= 2), unit)
-    if falls and rises:
-        raise Unreadable(f"is {quoted(typed)}, which goes both ways. Give {unit.form}.")
-    return [replace(number, value=-abs(number.value)) for number in found] if falls else found
-
-
-def may_name_a_direction(typed: str, unit: Unit) -> bool:
-    """Whether a change has no sign, and words beside it that are not known to give one."""
-    is_known = any(_ways(typed, unit)) or re.search(r"(?<!\w)[-+] ?\d", typed)
-    return not is_known and bool(re.search(r"[^\W\d]{3}", typed.replace("percent", "")))
-
-
-def _ways(words: str, unit: Unit) -> list[bool]:
-    """Whether they speak of a fall, and of a rise."""
-    words = _CAUSE.sub("", words)
-    return [bool(re.search(rf"\b({way})", words, re.IGNORECASE)) for way in _WAYS[unit]]
-
-
-def _readings(text: str, typed: str, unit: Unit) -> list[Number]:
-    if unit is Unit.SHARE and (fraction := FRACTION.fullmatch(text)):
-        part, whole = (_numbers(side, typed, Unit.NUMBER)[0].value for side in fraction.groups())
-        if not whole:
-            raise Unreadable(f"is {quoted(typed)}, which divides by zero. Give {unit.form}.")
-        return [Number(part / whole, 0, text)]
-    found = _numbers(re.sub(r"^([-+]) +", r"\1", text), typed, unit)
-    if unit.is_change and _FACTOR.match(text):
-        return [replace(number, value=number.value - 1) for number in found]
-    if unit.kind is Kind.RATIO and not re.search("%|percent", found[0].text, re.IGNORECASE):
-        found += [number.scaled(0.01) for number in found]
-    return found
-
-
-def _numbers(text: str, typed: str, unit: Unit) -> list[Number]:
-    found, refusal = [], ""
-    for spelling in (text, text.translate(_OTHER_DECIMAL_MARK)):
-        try:
-            found.append(parse_number(spelling, unit.kind, "."))
-        except NotANumber:
-            refusal = refusal or f"is {quoted(typed)}."
-        except NumberError as error:
-            refusal = refusal or str(error)
-    if not found:
-        raise Unreadable(f"{refusal} Give {unit.form}.")
-    return found
-
-
-def _agree(earlier: Number, answer: Number, unit: Unit) -> bool:
-    """Whether they are one result: before and after rounding, or as a ratio and as a change."""
-    if unit is Unit.COUNT:
-        return abs(earlier.value - answer.value) < 1
-    sizes = [earlier.value, *[earlier.value - 1] * unit.is_change]
-    rounding = min(max(earlier.rounding, answer.rounding), _MOST_ROUNDING * abs(answer.value))
-    size = replace(answer, value=abs(answer.value), rounding=rounding)
-    return any(size.near(abs(one), _SAME_RESULT) for one in sizes)
-
-
 _SIGNS = str.maketrans(
     {"\u2013": "-", "\u2212": "-", "\u2192": "->", "\u21d2": "->"}
     | {"\u2191": " up ", "\u2193": " down ", "[": "(", "]": ")"}
@@ -135,7 +59,7 @@ _SPELLED = "zero one two three four five six seven eight nine ten eleven twelve"
 _NUMERALS = {word: str(n) for n, word in enumerate(_SPELLED.split())} | {"twenty": "20"}
 _NUMERAL = re.compile(rf"\b(?:{'|'.join(_NUMERALS)})\b", re.IGNORECASE)
 
-_DIGITS = r"(?:\d{1,3}(?:[ '_\u2019]\d{3})+|\d+|(?=\.\d))(?:[.,]\d+)*(?:e[-+]?\d+)?"
+_DIGITS = rf"{DIGITS}(?:e[-+]?\d+)?"
 _N = rf"(?<![\w.])(?>{_DIGITS})"
 
 
@@ -144,7 +68,7 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 
 _NUMBER = _pattern(rf"(?:^[-+] +|(?<![\w-])[-+])?{_N}")
-FRACTION = _pattern(rf"({_N}) *(?:[a-z]+ *)?(?:/|\bin\b|\bof\b) *({_N})(?: *[a-z ]*)")
+_FRACTION = _pattern(rf"({_N}) *(?:[a-z]+ *)?(?:/|\bin\b|\bof\b) *({_N})(?: *[a-z ]*)")
 # Numbers that say where a figure was taken, and are not the figure.
 _SETTING = _pattern(
     rf"\b(?:run|step) \d+\b(?![.,]\d| *%)|\bat {_N} *(?:req|rps|clients)[a-z/]*"
@@ -153,7 +77,8 @@ _SETTING = _pattern(
 )
 # As in `39% of 600 W`.
 _QUALIFIER = _pattern(
-    r"\b(?:at|of|for|with|per|from|in|over|on|after|not|than|relative to|(?:vs|against) the) "
+    r"\b(?:at|of|for|with|per(?! ~?\d)|from|in|over|on|after|not|than|relative to"
+    r"|(?:vs|against) the) "
     rf"(?:[a-z]+ ){{0,3}}~?{_N}(?! *%)"
 )
 # As in `574 -> 798 ms` and `+224 ms`, which stand beside a change and are not it.
@@ -182,6 +107,27 @@ _BARE = _pattern(
     rf"([-+]?{_N} ?%?)\W*"
 )
 
+_WHICH = "(?:(?:prompt|input|output|decode) )?"
+# What follows a number, as `ms` and `token` do in `0.045 ms a prompt token`.
+_UNIT = _pattern(
+    rf"(?P<number>[-+]? *{_N}) *{_WHICH}(?P<name>%|(?!per\b)[^\W\d]+|)"
+    rf"(?: *(?:/|\b(?:per|an?|each|every)\b) *{_WHICH}(?P<per>\w+))?"
+)
+_NO_UNIT = _pattern(
+    r"\b(?:about|around|approx\w*|roughly|exactly|each|average|mean|median"
+    r"|and|or|at|in|on|of|out|for|with|from|over|is|are)\b"
+)
+_COUNTED = r"(?:tok|step|iter|req|seq|slot|client|stream|row|expert|batch|run)\w*"
+# Spellings of the unit that was asked for, beside those that `parse_number` converts.
+_OWN_UNITS = {
+    Kind.PLAIN: _COUNTED,
+    Kind.RATIO: rf"x|times|(?:{_FALL}|{_RISE}|faster|slower)\w*",
+    Kind.PER_SECOND: r"(?:t|tok\w*)?(?:/(?:s|sec\w*))?|tps",
+    Kind.MILLISECONDS: r"msecs|millis\w*",
+    Kind.GB_PER_SECOND: r"(?:gb|gigabytes?)(?:/(?:s|sec\w*))?",
+    Kind.TFLOPS: "tf|tflop|teraflops?(?:/s)?",
+}
+
 
 class Result(NamedTuple):
     label: str
@@ -203,18 +149,18 @@ class Statement(NamedTuple):
         return [match[1] for remark in remarks if (match := _BARE.fullmatch(remark))]
 
 
-def statement_in(typed: str, *, is_change: bool, is_share: bool) -> Statement:
+def _statement_in(typed: str, unit: Unit) -> Statement:
     text = _tidied(typed)
     if _NUMBER.search(rest := _SETTING.sub(" ", text)):
         text = rest
     claim, remarks = _without_remarks(text)
-    if is_change:
+    if unit.is_change:
         claim = _ABSOLUTE_CHANGE.sub(" ", _BEFORE_AND_AFTER.sub(" ", claim))
     if remarks and not _NUMBER.search(claim):
         claim = f"{claim} {remarks.pop(0)}"
-    results, reason = _results(claim, is_share)
+    results, reason = _results(claim, unit is Unit.SHARE)
     if results is None or _RIVAL.search(text):
-        raise Unreadable(f"is {quoted(typed)}, which is more than one number. Give one.")
+        raise Unreadable(f"is {quoted(typed)}, which is more than one number. Give one result.")
     if any(_DENIAL.search(result.label) for result in results):
         return Statement([], [])
     return Statement(results, [*remarks, reason])
@@ -250,7 +196,7 @@ def _results(claim: str, is_share: bool) -> tuple[list[Result] | None, str]:
         before_equals = bool(joint and joint["equals"])
         if first := _NUMBER.search(part):
             label, text = f"{label} {part[: first.start()]}", part[first.start() :]
-            is_fraction = is_share and FRACTION.fullmatch(text) and "(" not in label
+            is_fraction = is_share and _FRACTION.fullmatch(text) and "(" not in label
             if not (is_fraction or before_equals):
                 text = _QUALIFIER.sub("", text)
             is_sum = len(_NUMBER.findall(text)) > 1 or (before_equals and "(" in label)
@@ -269,3 +215,121 @@ def _results(claim: str, is_share: bool) -> tuple[list[Result] | None, str]:
             return results, claim[joint.end() :]
         start, after_equals = joint.end() if joint else 0, before_equals
     return results, label
+
+
+def readings_of(typed: str, unit: Unit) -> list[Number]:
+    """What the text may mean. A bare `0.4` is 40% or 0.4%, of which one at most can be near."""
+    refuse_doubt(typed)
+    said = _statement_in(typed, unit)
+    is_bound = unit is Unit.COUNT and any(_BOUND.search(one.label) for one in said.results)
+    if not said.results or is_bound or _RANGE.search(typed):
+        raise Unreadable(f"is {quoted(typed)}. Give {unit.form}.")
+    texts = [result.text for result in said.results]
+    *others, found = (_readings(text, typed, unit) for text in texts)
+    for remark in said.bare_remarks:
+        with suppress(Unreadable):
+            others.append(_readings(remark, typed, unit))
+    if not all(any(_agree(a, b, unit) for a in other for b in found) for other in others):
+        raise Unreadable(f"is {quoted(typed)}, which is more than one number. Give one result.")
+    if not unit.is_change:
+        return found
+    falls, rises = _ways(" ".join(" ".join(result) for result in said.results), unit)
+    for text in texts:
+        if text[0] in "+-" or _FACTOR.match(text):
+            value = _readings(text, typed, unit)[0].value
+            falls, rises = falls or value < 0, rises or value > 0
+    if not (falls or rises):
+        # A longer remark may speak of anything, but `21% (lower)` gives the direction.
+        falls, rises = _ways(" ".join(r for r in said.remarks if len(r.split()) <= 2), unit)
+    if falls and rises:
+        raise Unreadable(f"is {quoted(typed)}, which goes both ways. Give {unit.form}.")
+    return [replace(number, value=-abs(number.value)) for number in found] if falls else found
+
+
+def with_other_decimal_mark(typed: str) -> str:
+    """`1,500` as it reads where the comma is the decimal mark, and `1.500` likewise."""
+    return re.sub(DIGITS, lambda digits: digits[0].translate(str.maketrans(".,", ",.")), typed)
+
+
+def may_be_in_another_unit(typed: str, unit: Unit) -> bool:
+    """Whether words that we did not use may say what the number measures, as in `2400 blocks`."""
+    said = _statement_in(typed, unit)
+    label, text = said.results[-1]
+    if unit is Unit.SHARE and _FRACTION.fullmatch(text):
+        return False
+    _, name, is_known = _unit_in(text, unit)
+    if not unit.is_physical:
+        return not is_known
+    # As in `45 (microseconds)`, and in `45 ms for 1000 tokens`.
+    beside = re.findall(r"[^\W\d]+(?:/\w+)?", " ".join([label, *said.remarks]))
+    is_named_elsewhere = not name and any(map(_is_converted, beside))
+    return is_named_elsewhere or bool(_QUALIFIER.search(_SETTING.sub(" ", typed)))
+
+
+def may_name_a_direction(typed: str, unit: Unit) -> bool:
+    """Whether a change has no sign, and words beside it that are not known to give one."""
+    is_known = any(_ways(typed, unit)) or re.search(r"(?<!\w)[-+] ?\d", typed)
+    return not is_known and bool(re.search(r"[^\W\d]{3}", typed.replace("percent", "")))
+
+
+def _ways(words: str, unit: Unit) -> list[bool]:
+    """Whether they speak of a fall, and of a rise."""
+    words = _CAUSE.sub("", words)
+    return [bool(re.search(rf"\b({way})", words, re.IGNORECASE)) for way in _WAYS[unit]]
+
+
+def _readings(text: str, typed: str, unit: Unit) -> list[Number]:
+    if unit is Unit.SHARE and (fraction := _FRACTION.fullmatch(text)):
+        part, whole = (_number(side, typed, Unit.NUMBER).value for side in fraction.groups())
+        if not whole:
+            raise Unreadable(f"is {quoted(typed)}, which divides by zero. Give {unit.form}.")
+        return [Number(part / whole, 0, text)]
+    number = _number(text, typed, unit)
+    if unit.is_change and _FACTOR.match(text):
+        return [replace(number, value=number.value - 1)]
+    is_bare = unit.kind is Kind.RATIO and not re.search("%|percent", number.text, re.IGNORECASE)
+    return [number, number.scaled(0.01)] if is_bare else [number]
+
+
+def _number(text: str, typed: str, unit: Unit) -> Number:
+    if unit.is_physical:
+        digits, name, is_known = _unit_in(text, unit)
+        if not is_known:
+            cause = f"is {quoted(typed)}, and the grader does not know the unit {quoted(name)}."
+            raise Unreadable(f"{cause} Give {unit.form}.")
+        text = f"{digits} {name}"
+    try:
+        return parse_number(re.sub(r"^([-+]) +", r"\1", text), unit.kind, ".")
+    except NumberError as error:
+        raise Unreadable(f"{error} Give {unit.form}.") from None
+
+
+def _unit_in(text: str, unit: Unit) -> tuple[str, str, bool]:
+    """The number, its unit if it has one, and whether we know what that unit does to it."""
+    found = _UNIT.match(text)
+    assert found
+    name, per = found["name"], found["per"]
+    if _NO_UNIT.fullmatch(name):
+        name = ""
+    elif per and (unit.kind is Kind.PER_SECOND or not re.fullmatch(_COUNTED, per.lower())):
+        name = f"{name}/{per}"
+    is_own = not name or re.fullmatch(_OWN_UNITS.get(unit.kind, ""), name.lower())
+    return found["number"], name, bool(is_own) or _is_converted(name)
+
+
+def _is_converted(name: str) -> bool:
+    """`parse_number` passes over a word that it does not know. A unit, it scales or refuses."""
+    try:
+        return parse_number(f"1 {name}", Kind.PLAIN).value != 1
+    except NumberError:
+        return True
+
+
+def _agree(earlier: Number, answer: Number, unit: Unit) -> bool:
+    """Whether they are one result: before and after rounding, or as a ratio and as a change."""
+    if unit is Unit.COUNT:
+        return abs(earlier.value - answer.value) < 1
+    sizes = [earlier.value, *[earlier.value - 1] * unit.is_change]
+    rounding = min(max(earlier.rounding, answer.rounding), _MOST_ROUNDING * abs(answer.value))
+    size = replace(answer, value=abs(answer.value), rounding=rounding)
+    return any(size.near(abs(one), _SAME_RESULT) for one in sizes)

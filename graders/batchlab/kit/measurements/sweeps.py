@@ -4,7 +4,7 @@ import json
 import posixpath
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -23,9 +23,10 @@ from batchlab_reference.formats.recognition import read_source
 from batchlab_reference.formats.results import Benchmark, BenchmarkRun
 from batchlab_reference.formats.simulated_results import read_point
 from batchlab_reference.formats.source import Source
+from batchlab_reference.simulator.cost import StepCost
 from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.simulator.sweep import Point, run_point
-from batchlab_reference.solutions.comparison import CLOCK_TOLERANCE, clock_moved
+from batchlab_reference.solutions.comparison import CLOCK_TOLERANCE, FEWEST_SEEDS, clock_moved
 
 K = TypeVar("K", bound=Hashable)
 
@@ -122,32 +123,37 @@ class Grid(NamedTuple):
     """The simulated sweep that a handout suggests."""
 
     folder: str
-    base: Point
-    """Its seed is the first."""
-    seeds: int
-    vary: tuple[str, Sequence[int]] | None = None
+    seed: int
+    cost: Mapping[str, Any]
+    """As in a profile of the simulator."""
+    requests: int
+    prompt_tokens: tuple[int, int]
+    output_tokens: tuple[int, int]
     rates: Sequence[float] = ()
     concurrencies: Sequence[int] = ()
+    settings: Mapping[str, Any] = {}
+    vary: tuple[str, Sequence[int]] | None = None
+    seeds: int = FEWEST_SEEDS
 
     @property
-    def _shown_base(self) -> Point:
-        """The command shows its seed, and an exam's whole seed would give the right letters."""
-        return self.base._replace(seed=self.base.seed % 10**9)
+    def _base(self) -> Point:
+        server = Settings(**self.settings), StepCost(**self.cost)
+        # The command shows its seed, and an exam's whole seed would give the right letters.
+        seed = self.seed % 10**9
+        return Point(*server, self.requests, self.prompt_tokens, self.output_tokens, seed)
 
     def command(self) -> str:
-        base, usual = self._shown_base, Settings()._asdict()
-        place = {"out": self.folder, "profile": _PROFILE}
+        place: dict[str, object] = {"out": self.folder, "profile": _PROFILE}
         grid: dict[str, object] = {}
         if self.vary:
             grid["vary"] = f"{self.vary[0].replace('_', '-')}={_listed(self.vary[1])}"
         grid["rates" if self.rates else "concurrency"] = _listed(self.rates or self.concurrencies)
-        runs = {"seeds": self.seeds, "first_seed": base.seed, "requests": base.requests}
-        lengths = {"prompt_tokens": base.prompt_tokens, "output_tokens": base.output_tokens}
-        engine = {k: value for k, value in base.settings._asdict().items() if value != usual[k]}
+        runs = {"seeds": self.seeds, "first_seed": self._base.seed, "requests": self.requests}
+        lengths = {"prompt_tokens": self.prompt_tokens, "output_tokens": self.output_tokens}
         lines = [
             shlex.join(w for k, v in options.items() for w in (f"--{k.replace('_', '-')}", str(v)))
             for options in (
-                place | engine,
+                place | dict(self.settings),
                 grid,
                 runs | {k: f"{a}:{b}" for k, (a, b) in lengths.items()},
             )
@@ -156,7 +162,7 @@ class Grid(NamedTuple):
 
     def files(self) -> Files:
         """What the command writes."""
-        base, (name, values) = self._shown_base, self.vary or ("", ())
+        base, (name, values) = self._base, self.vary or ("", ())
         loads: list[dict[str, Any]] = [{"rate": float(rate)} for rate in self.rates]
         loads += [{"concurrency": clients} for clients in self.concurrencies]
         changes: list[dict[str, Any]] = [{name: value} for value in values] or [{}]
@@ -170,7 +176,7 @@ class Grid(NamedTuple):
 
     def profile(self) -> Files:
         """The file that the command reads."""
-        costs = [f"{key}: {value:g}\n" for key, value in self.base.cost._asdict().items() if value]
+        costs = [f"{key}: {value:g}\n" for key, value in self.cost.items()]
         head = "# What a step costs the simulator, in ms. These are made up for this lab.\n"
         return {_PROFILE: "".join([head, "format: 1\n", *costs]).encode()}
 

@@ -1,15 +1,46 @@
 """Answers that say, for each of several comparisons, what a candidate's own runs confirm."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from batchlab.kit.questions import ADDITION, REASON, Miss, Unreadable, quoted
+from batchlab.readers.numbers import DIGITS, Kind, NumberError, parse_number
 from batchlab_reference.solutions.comparison import FEWEST_SEEDS, Verdict, verdict
 
 # Ranges this close touch in a printed table.
 _PRINTED_PRECISION = 0.005
+
+_Said = tuple[float | None, str]
+"""The load, if it was typed, and the verdict. A bare "confirmed" names no direction."""
+
+_LONGEST = 2000
+_OPEN = (
+    r"(?:not|none|nothing|no (?:difference|change)(?: is)?)[ _-]?(?:confirmed|significant)"
+    r"|no (?:confirmed|significant) (?:difference|change)"
+    r"|unconfirmed|inconclusive|tie|overlaps?|n/?c"
+)
+_UP, _DOWN = r"higher|up|increases?|rises?", r"lower|down|decreases?|falls?"
+_VERDICT = re.compile(
+    rf"\b(?:(?:(?:{_UP}|{_DOWN}),? but )?(?P<open>{_OPEN})"
+    rf"|(?:confirmed[ _-])?(?:(?P<up>{_UP})|(?P<down>{_DOWN}))(?: confirmed)?|confirmed)(?!\w)"
+)
+_BRACKET = re.compile(r" *\(([^()]*)\)")
+_TIMES = re.compile(r"[x\u00d7*] ?(\d\d?)\b|\b(\d\d?) ?(?:[x\u00d7*]|times)(?![a-z])")
+_EVERYWHERE = re.compile(
+    r"\b(?:all(?: (\d\d?|two|three|four|five))?|any|every|each|(?:every|any)where|throughout|always"
+    r"|across the board)\b"
+)
+_COUNTS = {"two": 2, "three": 3, "four": 4, "five": 5}
+_CHANGE = re.compile(rf"(?:by )?[-+\u2212~]?{DIGITS} ?%")
+_LOWER_END = re.compile(rf"{DIGITS} ?(?:->|\u2192|-|to) ?(?=\d)")
+_LOAD = re.compile(rf"{DIGITS}|\binf\b")
+_FILLER = re.compile(
+    r"\b(?:and|then|at|in|for|from|of|the|a|are|is|(?:rate|load|case|client|request)s?|concurrency"
+    r"|reqs?|rps|qps|per|s|sec|second)\b|[\W_]"
+)
 
 
 class Comparison(NamedTuple):
@@ -99,36 +130,6 @@ class Verdicts:
         raise Unreadable(f"needs one verdict for each of your {len(loads)} comparisons: {places}.")
 
 
-_Said = tuple[float | None, str]
-"""The load, if it was typed, and the verdict. A bare "confirmed" names no direction."""
-
-_LONGEST = 2000
-_OPEN = (
-    r"(?:not|none|nothing|no (?:difference|change)(?: is)?)[ _-]?(?:confirmed|significant)"
-    r"|no (?:confirmed|significant) (?:difference|change)"
-    r"|unconfirmed|inconclusive|tie|overlaps?|n/?c"
-)
-_UP, _DOWN = r"higher|up|increases?|rises?", r"lower|down|decreases?|falls?"
-_VERDICT = re.compile(
-    rf"\b(?:(?:(?:{_UP}|{_DOWN}),? but )?(?P<open>{_OPEN})"
-    rf"|(?:confirmed[ _-])?(?:(?P<up>{_UP})|(?P<down>{_DOWN}))(?: confirmed)?|confirmed)(?!\w)"
-)
-_BRACKET = re.compile(r" *\(([^()]*)\)")
-_TIMES = re.compile(r"[x\u00d7*] ?(\d\d?)\b|\b(\d\d?) ?(?:[x\u00d7*]|times)(?![a-z])")
-_EVERYWHERE = re.compile(
-    r"\b(?:all(?: (\d\d?|two|three|four|five))?|any|every|each|(?:every|any)where|throughout|always"
-    r"|across the board)\b"
-)
-_COUNTS = {"two": 2, "three": 3, "four": 4, "five": 5}
-_CHANGE = re.compile(r"(?:by )?[-+\u2212~]?\d+(?:\.\d+)? ?%")
-_LOWER_END = re.compile(r"\d+ ?(?:->|\u2192|-|to) ?(?=\d)")
-_LOAD = re.compile(r"\d+(?:[.,]\d+)?|\.\d+|\binf\b")
-_FILLER = re.compile(
-    r"\b(?:and|then|at|in|for|from|of|the|a|are|is|(?:rate|load|case|client|request)s?|concurrency"
-    r"|reqs?|rps|qps|per|s|sec|second)\b|[\W_]"
-)
-
-
 def _claims_in(typed: str, count: int) -> list[_Said] | None:
     """None if the text says more than verdicts and loads. `count` is what `all` stands for."""
     if len(typed) > _LONGEST:
@@ -185,6 +186,15 @@ def _labels(gap: str) -> list[float | None] | None:
         gap = _TIMES.sub("", gap, count=1)
     else:
         gap = _LOWER_END.sub("", gap)
-        labels = [float(load.replace(",", ".")) for load in _LOAD.findall(gap)]
+        labels = [load for text in _LOAD.findall(gap) for load in _loads(text)]
         gap = _LOAD.sub("", gap)
     return None if _FILLER.sub("", gap) or (times and not labels) else labels
+
+
+def _loads(text: str) -> list[float]:
+    """`0,5` is one number, and `0.5,1` can only be two. What is neither fits no comparison."""
+    try:
+        return [math.inf if text == "inf" else parse_number(text, Kind.PLAIN, ".").value]
+    except NumberError:
+        parts = text.split(",")
+        return [load for part in parts for load in _loads(part)] if parts[1:] else [math.nan]

@@ -22,9 +22,6 @@ from batchlab.kit import (
     sweeps,
 )
 from batchlab_reference.probes.curves import eager_over_graph
-from batchlab_reference.simulator.cost import StepCost
-from batchlab_reference.simulator.settings import Settings
-from batchlab_reference.simulator.sweep import Point
 from batchlab_reference.solutions.comparison import FEWEST_SEEDS
 from batchlab_reference.solutions.concurrency.model import (
     PLATEAU_SHARE,
@@ -41,21 +38,43 @@ _SECTION = "launch"
 # The ratio of two figures of three digits.
 _PRINTED_PRECISION = 0.01
 
+# Answers that a table of three digits cannot tell apart.
+_NEARLY_AS_STEEP, _NEARLY_THERE = 0.1, 0.005
+
+FAULTS = [
+    AuditCase(
+        "a missing eager run", "missing-row", [10], change=sweeps.relisted(STEPS, lambda r: r[1:])
+    ),
+    AuditCase(
+        "gains confirmed by one seed",
+        "too-few-seeds",
+        [11],
+        change=sweeps.relisted(SWEEP, lambda r: r[::FEWEST_SEEDS]),
+    ),
+    AuditCase("missing rows", "missing-row", [11], change=sweeps.relisted(SWEEP, lambda r: r[:9])),
+    *sweeps.faults(SWEEP, [11]),
+]
+
 
 class Ratios(NamedTuple):
     eager_over_graph: dict[int, float]
     provenance: Finding
 
 
-def step_cost(case: ConcurrencyCase) -> StepCost:
+def _cost(case: ConcurrencyCase) -> dict[str, float]:
     draw = Draw("profile", case.seed)
-    return StepCost(draw.whole(80, 140) / 10, 0.01, 0.1, eager_ms=draw.whole(40, 90) / 10)
+    return {
+        "step_ms": draw.whole(80, 140) / 10,
+        "prefill_ms_per_token": 0.01,
+        "decode_ms_per_request": 0.1,
+        "eager_ms": draw.whole(40, 90) / 10,
+    }
 
 
 def steps_grid(case: ConcurrencyCase) -> sweeps.Grid:
     limit = case.graph_limit
-    base = Point(Settings(), step_cost(case), limit, (1, 1), (64, 64), case.seed)
-    return sweeps.Grid(STEPS, base, 1, (_SETTING, (0, 512)), concurrencies=(1, limit // 2, limit))
+    grid = sweeps.Grid(STEPS, case.seed, _cost(case), limit, (1, 1), (64, 64), seeds=1)
+    return grid._replace(vary=(_SETTING, (0, 512)), concurrencies=(1, limit // 2, limit))
 
 
 def ratios(work: Submission[ConcurrencyCase]) -> Ratios:
@@ -116,17 +135,13 @@ def _eager_cost(size: str, which: Callable[[Iterable[int]], int]) -> Claim:
 EAGER_SMALLEST, EAGER_LARGEST = _eager_cost("smallest", min), _eager_cost("largest", max)
 
 
-# Answers that a table of three digits cannot tell apart.
-_NEARLY_AS_STEEP, _NEARLY_THERE = 0.1, 0.005
-
-
 def sweep_grid(case: ConcurrencyCase) -> sweeps.Grid:
     """A small server with the case's graph limit, so that both the cliff and the plateau show."""
     limit = case.graph_limit
-    settings = Settings(max_num_seqs=2 * limit, graph_max_tokens=limit)
-    base = Point(settings, step_cost(case), 6 * limit, (1, 4), (48, 96), case.seed)
+    settings = {"max_num_seqs": 2 * limit, _SETTING: limit}
     clients = (limit // 2, limit, limit + limit // 4, 2 * limit, 3 * limit)
-    return sweeps.Grid(SWEEP, base, FEWEST_SEEDS, concurrencies=clients)
+    grid = sweeps.Grid(SWEEP, case.seed, _cost(case), 6 * limit, (1, 4), (48, 96))
+    return grid._replace(settings=settings, concurrencies=clients)
 
 
 def charts(work: Submission[ConcurrencyCase]) -> list[Chart]:
@@ -223,17 +238,3 @@ VERDICTS = Claim(
     Verdicts.form,
     _verdicts,
 )
-
-FAULTS = [
-    AuditCase(
-        "a missing eager run", "missing-row", [10], change=sweeps.relisted(STEPS, lambda r: r[1:])
-    ),
-    AuditCase(
-        "gains confirmed by one seed",
-        "too-few-seeds",
-        [11],
-        change=sweeps.relisted(SWEEP, lambda r: r[::FEWEST_SEEDS]),
-    ),
-    AuditCase("missing rows", "missing-row", [11], change=sweeps.relisted(SWEEP, lambda r: r[:9])),
-    *sweeps.faults(SWEEP, [11]),
-]

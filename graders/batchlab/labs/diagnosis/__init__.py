@@ -1,12 +1,16 @@
 """The lab behind checks/test_diagnosis.py, and the case that a candidate reads."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from batchlab.kit import Files, InterviewLab, Work, markdown
+from batchlab.kit import Files, InterviewLab, Question, Rule, Work, markdown
 from batchlab.labs.diagnosis import questions, variants
 from batchlab_reference.solutions.diagnosis import model
 from batchlab_reference.solutions.diagnosis.model import JOB_REQUESTS, DiagnosisCase
+
+RESULTS = "results/"
 
 
 def _evidence(case: DiagnosisCase) -> str:
@@ -34,9 +38,6 @@ def _files(case: DiagnosisCase) -> Files:
     }
 
 
-RESULTS = "results/"
-
-
 class Diagnosis(InterviewLab[DiagnosisCase]):
     name = "diagnosis"
     title = "A slow server, and no launch script"
@@ -47,7 +48,22 @@ class Diagnosis(InterviewLab[DiagnosisCase]):
     draw = staticmethod(variants.draw)
     attachments = staticmethod(_files)
     evidence = staticmethod(_evidence)
-    questions = staticmethod(questions.questions)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._thresholds: dict[str, dict[str, float]] = {}
+
+    def asks(self, *names: str, **thresholds: float) -> list[Rule[Any]]:
+        """`thresholds` set the fields of these questions' keys: see `Measured` and `Deployment`."""
+        self._thresholds |= dict.fromkeys(names, thresholds)
+        return super().asks(*names)
+
+    def questions(self, case: DiagnosisCase) -> list[Question]:
+        def with_thresholds(question: Question) -> Question:
+            key: Any = question.key
+            return question._replace(key=replace(key, **self._thresholds[question.name]))
+
+        return [with_thresholds(question) for question in questions.questions(case)]
 
     def workload_warnings(self, workload: bytes, /) -> list[str]:
         return list(variants.flaws(self.parse(workload)))

@@ -1,6 +1,5 @@
 """The figures to find, each with its true value and the slips that lead elsewhere."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import fmean
@@ -18,12 +17,12 @@ from batchlab_reference.solutions.diagnosis.model import (
     run_job,
 )
 
-USUAL_TOLERANCE = 0.1
-SHARE_OF_BEST = 0.9
-
-_PER_TOKEN = re.compile(r" ?(?:/ ?|\bper |\ban? )(?:prompt )?(?:tok|step)\w*", re.IGNORECASE)
+_USUAL_TOLERANCE = 0.1
 _LEAST_BUDGET = 32
-SETTINGS = {"max_num_seqs": ("seqs", "slots"), "max_num_batched_tokens": ("tokens", "budget")}
+_SETTINGS = {"max_num_seqs": ("seqs", "slots"), "max_num_batched_tokens": ("tokens", "budget")}
+_OWN_POOL = Trap(
+    CONNECTION_POOL, "client-pool", "That is how many connections many HTTP clients open at most."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,10 +30,13 @@ class Measured(Figure):
     hint: str
     """For a wrong answer that no known slip explains."""
     tolerance_share: float = 1
+    client_ms: int = 0
+    """What a client and a network may add."""
 
     def judge(self, typed: str, tolerance: float) -> Miss | None:
         tolerance *= self.tolerance_share
-        miss = super().judge(_PER_TOKEN.sub("", typed[:400]), tolerance)
+        slower = tuple(self.value + ms for ms in range(1, self.client_ms + 1))
+        miss = Figure(self.value, self.unit, self.traps, slower).judge(typed, tolerance)
         if not miss or miss.mistake:
             return miss
         within = f", within {tolerance * 100:g}%" * bool(tolerance)
@@ -43,13 +45,14 @@ class Measured(Figure):
     def wrong_answers(self) -> Iterator[str]:
         """Those that are named alike at the usual tolerance and at none."""
         for typed in super().wrong_answers():
-            if (miss := self.judge(typed, USUAL_TOLERANCE)) and miss == self.judge(typed, 0):
+            if (miss := self.judge(typed, _USUAL_TOLERANCE)) and miss == self.judge(typed, 0):
                 yield typed
 
 
 @dataclass(frozen=True)
 class Deployment(Labelled):
     case: DiagnosisCase
+    share_of_best: float = 1
 
     @property
     def answer(self) -> str:
@@ -66,8 +69,10 @@ class Deployment(Labelled):
         if not run.meets(self.case.job):
             why = "The p99 ITL is over the target. Every running stream waits for a full step."
             return Miss(why, "steps-too-long")
-        if run.output_tps < SHARE_OF_BEST * best_run(self.case).output_tps:
-            why = f"The target is met, but at under {SHARE_OF_BEST:.0%} of the best throughput."
+        if run.output_tps < self.share_of_best * best_run(self.case).output_tps:
+            why = (
+                f"The target is met, but at under {self.share_of_best:.0%} of the best throughput."
+            )
             return Miss(why, "too-cautious")
         return None
 
@@ -79,14 +84,6 @@ class Deployment(Labelled):
 
 def _typed(slots: int, budget: int) -> str:
     return f"max_num_seqs={slots}, max_num_batched_tokens={budget}"
-
-
-CLIENT_MS = 5
-"""What a client and a network may add to a TTFT."""
-
-_OWN_POOL = Trap(
-    CONNECTION_POOL, "client-pool", "That is how many connections many HTTP clients open at most."
-)
 
 
 def questions(case: DiagnosisCase) -> list[Question]:
@@ -106,7 +103,6 @@ def _costs(server: Server) -> Iterator[Question]:
             Unit.MILLISECONDS,
             (rate,),
             hint="Time the gaps of one long reply, and leave out its first token.",
-            tolerance_share=0.5,
         ),
         "Each step gives a running stream one token, so the gaps of a lone stream are the steps.",
     )
@@ -140,7 +136,6 @@ def _limits(server: Server) -> Iterator[Question]:
             Unit.COUNT,
             (*[_OWN_POOL] * (slots > CONNECTION_POOL), waiter),
             hint="Count those that get a token before any ends, and keep the prompts short.",
-            tolerance_share=0,
         ),
         "With short prompts and long replies, only the slots keep a request waiting.",
     )
@@ -208,7 +203,6 @@ def _cache(case: DiagnosisCase) -> Iterator[Question]:
                 Unit.MILLISECONDS,
                 tuple(traps),
                 hint="Send one at a time on an open connection, and take the fastest of a few.",
-                also=tuple(value + ms for ms in range(1, CLIENT_MS + 1)),
             ),
             "A cache saves the system prompt's tokens, and the steps that they would fill.",
         )
@@ -263,6 +257,6 @@ def _loads(case: DiagnosisCase) -> Iterator[Question]:
         Level.STAFF,
         "You will restart this server for the job, with the same costs and the same pool. Which "
         "limit on running requests, and which token budget, do you give it?",
-        Deployment(SETTINGS, case),
+        Deployment(_SETTINGS, case),
         "The pool bounds the requests at their full length, and the ITL target bounds the budget.",
     )

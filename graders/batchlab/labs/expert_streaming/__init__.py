@@ -14,6 +14,9 @@ _VOCABULARY = 150_000
 # How many tokens a run shares with the healthy ones, as in the real logs.
 _SHARED_IF_HEALTHY, _SHARED_IF_BROKEN = 10, 2
 
+_LANES = ("off", "off", "on", "off", "off", "on", "on, no stealing", "on, no stealing")
+_TOKENS = 64
+
 
 def _evidence(case: StreamingCase) -> str:
     cards = [
@@ -54,10 +57,6 @@ def _ids(case: StreamingCase, number: int) -> list[int]:
         for position in range(max(case.tokens - repeats - 3, period), case.tokens):
             ids[position] = ids[position - period]
     return ids
-
-
-_LANES = ("off", "off", "on", "off", "off", "on", "on, no stealing", "on, no stealing")
-_TOKENS = 64
 
 
 def _draw(chance: Draw) -> dict[str, Any]:

@@ -13,7 +13,6 @@ from batchlab.kit import (
     Unit,
     probes,
 )
-from batchlab_reference.probes.checks import NOISY_SPREAD
 from batchlab_reference.probes.curves import KNEE_SHARE, Curve, matmul_curve
 from batchlab_reference.solutions.moe_decode.model import DecodeCase
 
@@ -42,13 +41,13 @@ def missing_row(found: Curve, rows: int) -> Failed:
     return Failed(f"{probes.NAME}: {cause} Run the probe again.", "missing-row")
 
 
-def steadiness(work: Submission[DecodeCase]) -> Finding:
+def steadiness(work: Submission[DecodeCase], most_spread: float) -> Finding:
     """A row counts if an answer is read from it, or if noise may have kept it under the knee."""
     found = curve(work)
     noisy = [
         f"{one.work.size:,}"
         for one in probes.believable(work, SECTION).select(SECTION, found.dtype)
-        if one.time.spread > NOISY_SPREAD
+        if one.time.spread > most_spread
         and (
             one.work.size == EXPERT_ROWS
             or one.work.rate_in(one.time.p25_ms) >= KNEE_SHARE * found.plateau
@@ -57,7 +56,7 @@ def steadiness(work: Submission[DecodeCase]) -> Finding:
     if not noisy:
         return Finding(Evidence.RECOMPUTED)
     note = (
-        f"Your answers follow from your table, but its spread is above {NOISY_SPREAD:.0%} at "
+        f"Your answers follow from your table, but its spread is above {most_spread:.0%} at "
         f"{', '.join(noisy)} rows, so another run could give other answers. To earn the points "
         "now, run the probe again on a quiet machine."
     )

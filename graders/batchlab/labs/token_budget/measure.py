@@ -13,9 +13,6 @@ from batchlab.kit import (
     Verdicts,
     sweeps,
 )
-from batchlab_reference.simulator.cost import StepCost
-from batchlab_reference.simulator.settings import Settings
-from batchlab_reference.simulator.sweep import Point
 from batchlab_reference.solutions.comparison import FEWEST_SEEDS
 from batchlab_reference.solutions.token_budget.model import BudgetCase
 
@@ -31,9 +28,16 @@ Pairs = dict[float, tuple[list[sweeps.Trial], list[sweeps.Trial]]]
 
 
 def grid(case: BudgetCase) -> sweeps.Grid:
-    base = Point(Settings(), _cost(case), 60, case.prompt_tokens, case.output_tokens, case.seed)
+    """Under half the time goes on prefill, and over 1% of the steps, so that a p99 sees them."""
+    rates, lengths = [row.rate for row in case.rows], (case.prompt_tokens, case.output_tokens)
+    prefill_ms = 450 / rates[-1] / (sum(case.prompt_tokens) / 2)
+    cost = {
+        "step_ms": float(f"{25 / rates[0]:.2g}"),
+        "prefill_ms_per_token": float(f"{prefill_ms:.2g}"),
+        "decode_ms_per_request": 0.8,
+    }
     vary = ("max_num_batched_tokens", case.budgets)
-    return sweeps.Grid(FOLDER, base, FEWEST_SEEDS, vary, [row.rate for row in case.rows])
+    return sweeps.Grid(FOLDER, case.seed, cost, 60, *lengths, rates, vary=vary)
 
 
 def charts(work: Submission[BudgetCase]) -> list[Chart]:
@@ -50,12 +54,6 @@ def charts(work: Submission[BudgetCase]) -> list[Chart]:
         )
         for metric in (sweeps.TTFT, sweeps.ITL)
     ]
-
-
-def _cost(case: BudgetCase) -> StepCost:
-    """Under half the time goes on prefill, and over 1% of the steps, so that a p99 sees them."""
-    prefill_ms = 450 / case.rows[-1].rate / (sum(case.prompt_tokens) / 2)
-    return StepCost(float(f"{25 / case.rows[0].rate:.2g}"), float(f"{prefill_ms:.2g}"), 0.8)
 
 
 def sweep(work: Submission[BudgetCase]) -> sweeps.Sweep:
