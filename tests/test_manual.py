@@ -144,7 +144,7 @@ def test_a_new_lab_changes_no_existing_file(tmp_path, name, words):
 
     before = sources()
     said = run_page(manual_page(name), lay_out(tmp_path, lab_in_the_manual(name)))
-    for expected in (*words, "test_outside_labs.py", "Score: 100/100"):
+    for expected in (*words, "Score: 100/100"):
         assert expected in said
     assert sources() == before
 

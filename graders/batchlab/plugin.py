@@ -6,7 +6,7 @@ PYTEST_DONT_REWRITE
 import gc
 import os
 import pickle
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,8 +19,7 @@ from batchlab.core.grading import Grading
 from batchlab.core.result import Result, Status, StepResult
 from batchlab.core.rules import Step
 from batchlab.core.storage import CHECKS, SEALED
-from batchlab.core.task import RubricName
-from batchlab.course.self_check import Options, resolve
+from batchlab.course.self_check import Options, add_options, resolve
 from batchlab.reports import terminal
 from batchlab_reference.errors import InputError
 
@@ -82,19 +81,6 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add_options(parser.getgroup("batchlab", "checking a lab").addoption)
 
 
-def add_options(add: Callable[..., object]) -> None:
-    add("--submission", type=Path, metavar="DIR", help="Check this folder. pytest needs the '='.")
-    add("--lab", metavar="NAME", help="Check this lab, whatever the folder shows.")
-    add("--rubric", choices=list(map(str, RubricName)), help="Use this rubric.")
-    add("--student", metavar="ID", help="Use this student's variant.")
-    add("--workload", type=Path, metavar="FILE", help="Use this workload.")
-    add("--course", type=Path, metavar="DIR", help="Use this course's workload and rubric.")
-    add("--report", type=Path, metavar="FILE", help="Write the report, as JSON.")
-    add("--show-expected", action="store_true", help="Add the reference's numbers to failures.")
-    add("--sandbox", metavar="MODE", help="Choose auto, bubblewrap or redirect.")
-    add("--script-timeout", type=float, metavar="SECONDS", help="Give each script this long.")
-
-
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     if sent := getattr(config, "workerinput", {}).get("batchlab"):
@@ -122,7 +108,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
             from batchlab.marks.report import check_replaceable
 
             check_replaceable(given.report)
-        options = Options(*(getattr(given, name) for name in Options._fields))
+        options = Options.of(given)
         if (folder := _checks_folder(config)) and folder != CHECKS and not options.submission:
             options = options._replace(submission=folder.parent)
         grading = config.stash[_GRADING] = Grading(*resolve(options))

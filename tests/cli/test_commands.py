@@ -1,6 +1,7 @@
 """The commands around a check: a student's start, and an instructor's course."""
 
 import json
+import re
 import shutil
 from importlib.metadata import version
 
@@ -13,6 +14,7 @@ from batchlab_reference.errors import InputError
 from support import (
     BATCHING,
     EXAMPLE,
+    ROOT,
     SUBMISSIONS,
     batchlab,
     conforms,
@@ -42,8 +44,9 @@ def test_version():
 
 
 def test_help_cuts_no_sentence_short():
-    commands = batchlab("--help", COLUMNS="80").stdout.partition("Commands:")[2]
-    assert "regenerate" in commands
+    commands = batchlab("--help", COLUMNS="80").stdout.partition("Do a lab:")[2]
+    modules = (ROOT / "graders/batchlab/cli").glob("[a-z]*.py")
+    assert {path.stem for path in modules} == set(re.findall(r"(?m)^  (\w+)", commands))
     assert "..." not in commands
 
 

@@ -3,9 +3,32 @@
 import ast
 import importlib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
+
+_COMMANDS = {
+    "Do a lab": "labs start run check solve interview",
+    "Run a course": "init handout grade review export gradebook",
+    "Read an exam": "scorecard",
+    "Write a lab": "audit regenerate",
+    "Simulate and measure": "simulate sweep calibrate serve probe inspect",
+}
+_NAMES = " ".join(_COMMANDS.values()).split()
+
+
+class _ByReader(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for heading, names in _COMMANDS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(f"{name:10}", _summary(name)) for name in names.split()])
+
+
+def _summary(name: str) -> str:
+    """The first sentence of its help, read without importing it."""
+    source = ast.parse(Path(__file__).with_name(f"{name}.py").read_bytes())
+    return str(ast.get_docstring(source)).partition(". ")[0].removesuffix(".") + "."
 
 
 def _print_version(asked: bool) -> None:
@@ -27,6 +50,7 @@ def _root(
 def build(*arguments: str) -> typer.Typer:
     """Only the command that the arguments call is imported. The others are only listed."""
     app = typer.Typer(
+        cls=_ByReader,
         callback=_root,
         no_args_is_help=True,
         add_completion=False,
@@ -34,10 +58,9 @@ def build(*arguments: str) -> typer.Typer:
         rich_markup_mode=None,
     )
     called = next((word for word in arguments if not word.startswith("-")), None)
-    modules = {path.stem: path for path in sorted(Path(__file__).parent.glob("[a-z]*.py"))}
-    if called not in modules:
-        for name, path in modules.items():
-            app.command(name, help=ast.get_docstring(ast.parse(path.read_bytes())))(_root)
+    if called not in _NAMES:
+        for name in _NAMES:
+            app.command(name)(_root)
         return app
     module = importlib.import_module(f"{__package__}.{called}")
     if isinstance(module.command, typer.Typer):

@@ -42,7 +42,7 @@ def command(
         cause = "only some labs go by Canvas's numbers, so the course needs a roster.csv."
         raise InputError(taught.folder, cause)
     everyone, warnings = totals(labs, roster, term.drop_lowest, provisional=provisional)
-    warnings[:0] = _cautions(labs, term)
+    warnings[:0] = [*(roster.warnings if roster else ()), *_cautions(labs, term)]
     page = out.with_suffix(".html")
     files = [
         (out, views.plain(labs, everyone)),

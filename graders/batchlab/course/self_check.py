@@ -1,6 +1,7 @@
 """From a student's options to the folder, lab and workload that are checked."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,6 +37,24 @@ class Options(NamedTuple):
     sandbox: str | None = None
     script_timeout: float | None = None
     show_expected: bool = False
+
+    @classmethod
+    def of(cls, parsed: object) -> "Options":
+        return cls(*(getattr(parsed, name) for name in cls._fields))
+
+
+def add_options(add: Callable[..., object]) -> None:
+    """Those that `batchlab check` and `pytest checks/` share."""
+    add("--submission", type=Path, metavar="DIR", help="Check this folder. pytest needs the '='.")
+    add("--lab", metavar="NAME", help="Check this lab, whatever the folder shows.")
+    add("--rubric", choices=list(map(str, RubricName)), help="Use this rubric.")
+    add("--student", metavar="ID", help="Use this student's variant.")
+    add("--workload", type=Path, metavar="FILE", help="Use this workload.")
+    add("--course", type=Path, metavar="DIR", help="Use this course's workload and rubric.")
+    add("--report", type=Path, metavar="FILE", help="Write the report, as JSON.")
+    add("--show-expected", action="store_true", help="Add the reference's numbers to failures.")
+    add("--sandbox", metavar="MODE", help="Choose auto, bubblewrap or redirect.")
+    add("--script-timeout", type=float, metavar="SECONDS", help="Give each script this long.")
 
 
 def resolve(options: Options) -> tuple[Lab[Any], Task]:

@@ -1,5 +1,8 @@
 """The table of steps and points, and the reason for each step that did not pass."""
 
+import os
+import shutil
+import sys
 import textwrap
 from collections.abc import Iterator
 
@@ -22,6 +25,13 @@ _COLOURS = {
     Status.BLOCKED: "yellow",
     Status.ERROR: "purple",
 }
+_CODES = {"bold": 1, "red": 31, "green": 32, "yellow": 33, "purple": 35}
+
+
+def show(result: Result) -> None:
+    is_coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    for text, colour in summary(result, shutil.get_terminal_size().columns):
+        print(f"\x1b[{_CODES[colour]}m{text}\x1b[0m" if colour and is_coloured else text)
 
 
 def summary(result: Result, width: int) -> Iterator[Line]:

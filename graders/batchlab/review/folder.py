@@ -7,7 +7,7 @@ from pathlib import Path
 from batchlab.cohort import journal, outputs, snapshot
 from batchlab.core.result import Points
 from batchlab.core.storage import digest
-from batchlab.marks import overrides, queue, recording
+from batchlab.marks import overrides, queue
 from batchlab.marks.mark import SCORE, Mark
 from batchlab.marks.overrides import Decision
 from batchlab.marks.queue import Doubt, Item
@@ -56,7 +56,7 @@ class MarksFolder:
         # Points for work that was started on another workload are the whole score.
         is_score = item.doubt is Doubt.VARIANT and (points is not None or item.marks[0].is_set)
         with self._current():
-            recording.record(
+            overrides.record(
                 self.out, self.snapshot.ids, SCORE if is_score else item.key, decisions
             )
 
