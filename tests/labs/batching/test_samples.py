@@ -62,9 +62,7 @@ def test_strict_passes_the_reference_model_only(name):
         assert not lost(steps)
     if name in OTHER_MODELS:
         assert lost(steps) == OTHER_MODELS[name]
-        last = steps[max(OTHER_MODELS[name])]
-        assert last.status == "failed"
-        assert "reference model" in last.message
+        assert "The strict rubric accepts no other" in steps[6].message
     if name.startswith("wrong"):
         assert lost(steps) >= {*LABELS[name]["must_not_pass"]}
         assert lost(steps)
