@@ -296,6 +296,10 @@ def test_a_long_run_needs_until(tmp_path):
     assert "poor" not in run("calibrate", "r.csv", "--until=5", "--out=p.yaml")
 
 
+# The real runs are of vLLM 0.19.
+ITS_BLOCKS = "--block-size=16"
+
+
 @needs_real_files
 @pytest.mark.parametrize(
     ("gpu", "option", "limit"),
@@ -308,12 +312,12 @@ def test_half_of_a_real_run_predicts_the_whole(tmp_path, gpu, option, limit):
     keys = ("queued_ts", "first_token_ts", "last_token_ts", "input_toks", "output_toks")
     arrival, first, last, prompts, outputs = (np.array([row[k] for row in rows]) for k in keys)
     half = (last.max() - arrival.min()) / 2
-    printed = run("calibrate", path, option, "--until", half, "--out=p.yaml")
+    printed = run("calibrate", path, option, ITS_BLOCKS, "--until", half, "--out=p.yaml")
     assert ("give --prefixes" in printed) == ("kv-tokens" in option)
 
     table = np.column_stack([arrival - arrival.min(), prompts, outputs])
     np.savetxt("t.csv", table, "%f,%d,%d", header="arrived_at,num_prefill_tokens,num_decode_tokens")
-    run("simulate", "t.csv", option, "--profile=p.yaml", "--out=out.csv")
+    run("simulate", "t.csv", option, ITS_BLOCKS, "--profile=p.yaml", "--out=out.csv")
     ttft, e2e = (np.array(column(name)) / 1000 for name in ("ttft_ms", "e2e_ms"))
     errors = abs(fifteen(0, ttft, e2e, outputs) / fifteen(arrival, first, last, outputs) - 1)
     assert errors[:, 0].max() <= 0.02
@@ -343,7 +347,7 @@ def test_with_its_prefixes_the_run_that_preempts_is_within_two_percent(tmp_path)
         prompts.append(row | {"input_tok_ids": ids})
     (tmp_path / "ids.jsonl").write_text("".join(json.dumps(row) + "\n" for row in prompts))
     options = ["--kv-tokens=41408", "--until=91.78", "--prefixes=ids.jsonl", "--out=p.yaml"]
-    assert largest_error(run("calibrate", path, *options)) <= 2
+    assert largest_error(run("calibrate", path, ITS_BLOCKS, *options)) <= 2
 
 
 TWO_RANKS = REAL / "vllm_runs" / "RTXPRO6000_Qwen3-30B-A3B-Instruct-2507" / "requests.jsonl"

@@ -26,6 +26,10 @@ class GapCounts:
 
     def add(self, first_ms: float, growth_ms: float, steps: int, decodes: int) -> None:
         counts, done = self.counts, 0
+        if steps == 1:  # The usual case, for speed.
+            gap = round(1000 * first_ms)
+            counts[gap] = counts.get(gap, 0) + decodes
+            return
         while done < steps:
             gap_ms, alike = first_ms + growth_ms * done, steps - done
             if growth_ms * alike > gap_ms / 1000:
