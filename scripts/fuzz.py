@@ -28,7 +28,8 @@ from batchlab.cohort.grading import expected_files
 from batchlab.core.folder import Folder
 from batchlab.intake import archives, downloads, uploads
 from batchlab.labs.batching.results import RESULTS
-from batchlab.readers import answers, documents, manifest, numbers, pairs, record
+from batchlab.readers import answers, documents, manifest, numbers, record
+from batchlab.readers.results import labelled_numbers
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats import recognition, workload
 from batchlab_reference.formats.source import Source
@@ -88,7 +89,7 @@ def results(data):
     numbers.numbers_in(text)
     for result in RESULTS:
         attempt(result.read, text)
-        pairs.labelled_numbers(text, result.fields)
+        labelled_numbers(text, result.fields)
     given = answers.Answers(data, keys := re.findall(r"(?m)^\w+(?=:)", text)[:30])
     for key in keys:
         given.absence(key)

@@ -14,10 +14,9 @@ from typing import Any
 import pytest
 
 from batchlab import catalog
-from batchlab.core.errors import describe
 from batchlab.core.grading import Grading
 from batchlab.core.result import Result, Status, StepResult
-from batchlab.core.rules import Step
+from batchlab.core.rules import Step, describe
 from batchlab.core.storage import CHECKS, SEALED
 from batchlab.course.self_check import Options, add_options, resolve
 from batchlab.reports import terminal

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from batchlab.core.errors import GraderError
 from batchlab.core.grading import grade, ungraded
-from batchlab.core.rules import Blocked, Evidence, Failed, Finding, Rule
+from batchlab.core.rules import Blocked, Evidence, Failed, Finding, GraderError, Rule
 from batchlab.labs.batching import Batching
 from batchlab_reference.errors import InputError
 from staged import task

@@ -160,7 +160,7 @@ def test_gradescopes_past_results_may_hold_any_yaml(tmp_path):
         "  :submitters: *1\n  :created_at: '2026-01-01T10:00:00Z'\n"
     )
     _, uploads = found(tmp_path, {"submission_metadata.yml": metadata})
-    assert {id: upload.receipt.time.hour for id, upload in uploads.items()} == {"7": 10}
+    assert {id: upload.details.time.hour for id, upload in uploads.items()} == {"7": 10}
 
 
 @pytest.mark.parametrize(

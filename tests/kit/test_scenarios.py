@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from batchlab.core.errors import GraderError
+from batchlab.core.rules import GraderError
 from batchlab.core.script_run import ScriptRun
 from batchlab.kit.scenarios import (
     Scenarios,

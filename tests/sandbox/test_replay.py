@@ -11,8 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from batchlab.core.job import Job
-from batchlab.core.script_run import Limits
+from batchlab.core.script_run import Job, Limits
 from batchlab.core.storage import FIXTURES
 from batchlab.core.task import Sandbox
 from batchlab.sandbox import bubblewrap
@@ -183,7 +182,7 @@ def test_a_python_under_tmp_stays_in_sight_and_read_only(isolated):
         venv.create(prefix := f"{folder}/env", symlinks=True)
         program = f"""
 import sys; sys.path += {sys.path!r}
-from batchlab.core.job import Job
+from batchlab.core.script_run import Job
 from batchlab.core.script_run import Limits
 from batchlab.core.task import Sandbox
 from batchlab.sandbox.replay import replay

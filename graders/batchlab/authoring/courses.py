@@ -9,14 +9,13 @@ from typing import Any
 
 from batchlab.core.lab import Lab
 from batchlab.core.storage import write_atomically, write_folder
-from batchlab.course.roster import ROSTER
 from batchlab.course.settings import EXAMPLE, EXPECTED, RUBRIC, SECRET, SETTINGS
 from batchlab.exam.plan import plan_of
 from batchlab.readers.documents import read_document
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, decode, read_bytes
 
-_PRIVATE = (SECRET, ROSTER, f"/*/{EXAMPLE}/", f"/*/{EXPECTED}")
+_PRIVATE = (SECRET, "*[Rr][Oo][Ss][Tt][Ee][Rr]*", f"/*/{EXAMPLE}/", f"/*/{EXPECTED}")
 _POINTS = re.compile(r"^points:.*\n(?: .*\n)*", re.MULTILINE)
 
 

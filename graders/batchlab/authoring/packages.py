@@ -21,9 +21,7 @@ from batchlab_reference.errors import InputError
 
 _TEMPLATES = FIXTURES / "platforms"
 # Students' scripts may import NumPy and pytest. The command line, cohorts and probes need the rest.
-_FOR_GRADING = re.compile(
-    r"(chardet|charset-normalizer|jsonschema|msgspec|numpy|pytest(?!-)|pyyaml|threadpoolctl)\b"
-)
+_FOR_GRADING = re.compile(r"(chardet|jsonschema|msgspec|numpy|pytest(?!-)|pyyaml|threadpoolctl)\b")
 _OURS = re.compile(r"batchlab(?![\w.-])|.*extra ==")
 
 

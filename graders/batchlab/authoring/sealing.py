@@ -9,11 +9,10 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from batchlab.authoring import handouts, materials
-from batchlab.core.lab import Example, Lab
+from batchlab.core.lab import Example, Files, Lab
 from batchlab.core.rules import Step
 from batchlab.core.storage import SEALED, digest
 from batchlab.core.task import Rubric
-from batchlab.core.work import Files
 from batchlab.course.settings import Course
 from batchlab.course.term import Deadline
 from batchlab.exam import sealed

@@ -3,7 +3,7 @@
 import io
 import sys
 
-from batchlab.core.errors import describe
+from batchlab.core.rules import describe
 from batchlab_reference.errors import InputError
 
 WRONG_CALL = 2

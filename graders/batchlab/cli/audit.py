@@ -6,7 +6,7 @@ from batchlab import catalog
 from batchlab.authoring.audit import audit, cases_of
 from batchlab.cli._options import CourseFolder, LabFilter, SandboxMode, Student, WorkloadFile
 from batchlab.course.settings import load_course
-from batchlab.sandbox.choice import choose_sandbox
+from batchlab.sandbox.bubblewrap import choose_sandbox
 
 
 def command(

@@ -20,7 +20,7 @@ from batchlab.core.task import Sandbox
 from batchlab.core.text import printable
 from batchlab.course.assignment import Assignment
 from batchlab.course.settings import load_course
-from batchlab.sandbox.choice import choose_sandbox
+from batchlab.sandbox.bubblewrap import choose_sandbox
 
 _JOBS = "Grade this many at once on this machine. The default is one a core, or 0 with --tx."
 

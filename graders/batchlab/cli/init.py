@@ -13,7 +13,7 @@ from batchlab.core.lab import Lab
 from batchlab.core.storage import write_folder
 from batchlab.course.settings import RUBRIC, SECRET, SETTINGS, load_course
 from batchlab.exam import plan
-from batchlab.sandbox.choice import choose_sandbox
+from batchlab.sandbox.bubblewrap import choose_sandbox
 from batchlab_reference.errors import InputError
 
 

@@ -9,7 +9,7 @@ from batchlab.authoring.regenerate import plan
 from batchlab.cli._options import CourseFolder, Force, LabFilter, SandboxMode, flag
 from batchlab.core.storage import IS_CHECKOUT
 from batchlab.course.settings import load_course
-from batchlab.sandbox.choice import choose_sandbox
+from batchlab.sandbox.bubblewrap import choose_sandbox
 from batchlab_reference.errors import InputError
 
 

@@ -16,8 +16,8 @@ from batchlab.course.roster_file import load_roster, read_roster
 from batchlab.course.settings import Course
 from batchlab.course.term import Deadline, Term, load_term
 from batchlab.intake import owners
+from batchlab.intake.details import COMMIT, TIME
 from batchlab.intake.downloads import Download, with_distinct_ids
-from batchlab.intake.receipt import COMMIT, TIME
 from batchlab.intake.uploads import Upload
 from batchlab.marks.late import lateness
 from batchlab.marks.mark import Mark
@@ -47,7 +47,7 @@ class Collection:
         found = with_distinct_ids([*owners.placed(download.found, self.roster, self.worksheet)])
         times = self._times(found)
         found = [
-            replace(one, receipt=replace(one.receipt, time=times.get(one.id, one.receipt.time)))
+            replace(one, details=replace(one.details, time=times.get(one.id, one.details.time)))
             for one in found
         ]
         if download.layout != "git":
@@ -64,20 +64,20 @@ class Collection:
 
     def stamped(self, mark: Mark, upload: Upload) -> Mark:
         """The graded mark, with whose it is, when it came, and how late that was."""
-        receipt, deadline = upload.receipt, self._deadline(upload)
-        time, policy = receipt.time, deadline and deadline.policy
-        if policy and not (time or policy.platform_deducts or receipt.is_late is False):
-            cause = "Canvas marks it late, but gives" if receipt.is_late else "It came with"
+        details, deadline = upload.details, self._deadline(upload)
+        time, policy = details.time, deadline and deadline.policy
+        if policy and not (time or policy.platform_deducts or details.is_late is False):
+            cause = "Canvas marks it late, but gives" if details.is_late else "It came with"
             remedy = "Give its time to `batchlab grade` with --times."
-            receipt = receipt.doubting(TIME, f"{cause} no time that can be read. {remedy}")
-        if receipt.later_work and mark.score < mark.max_score:
-            receipt = receipt.doubting(COMMIT, receipt.later_work)
+            details = details.with_doubt(TIME, f"{cause} no time that can be read. {remedy}")
+        if details.later_work and mark.score < mark.max_score:
+            details = details.with_doubt(COMMIT, details.later_work)
         return replace(
             mark,
-            ids=receipt.ids or None,
-            doubts=(mark.doubts or {}) | receipt.doubts or None,
+            ids=details.ids or None,
+            doubts=(mark.doubts or {}) | details.doubts or None,
             handed_in=time.astimezone(self.term.zone or time.tzinfo).isoformat() if time else None,
-            commit=receipt.commit,
+            commit=details.commit,
             late=lateness(time, deadline) if time and deadline else None,
         )
 
@@ -90,26 +90,26 @@ class Collection:
             yield f"These ids have an extension, but no upload: {', '.join(sorted(unused))}"
         if self.lab.name not in self.term.deadlines:
             return
-        if any(upload.receipt.commit for upload in uploads):
+        if any(upload.details.commit for upload in uploads):
             yield "Students can set a commit's date. To go by other times, pass --times."
         if self.worksheet and self.term.zone:
             yield f"The worksheet's times are read as {self.term.zone}, the course's time zone."
 
     def _deadline(self, upload: Upload) -> Deadline | None:
-        ids = upload.receipt.ids
+        ids = upload.details.ids
         return self.term.deadline(self.lab.name, [ids[ID]] if ID in ids else _ids(upload))
 
     def _times(self, uploads: Sequence[Upload]) -> dict[str, datetime]:
         """The instructor's, or else the worksheet's. One that Moodle translated is not known."""
         found = {}
         for upload in uploads:
-            number = upload.receipt.ids.get(MOODLE, "")
+            number = upload.details.ids.get(MOODLE, "")
             for row in self.worksheet.find(number, MOODLE) if self.worksheet else ():
                 with suppress(ValueError):
                     found[upload.id] = parse_time(row.time, self.term.zone)
         if not self.times:
             return found
-        senders = [Student(one.id, {ID: one.id} | one.receipt.ids) for one in uploads]
+        senders = [Student(one.id, {ID: one.id} | one.details.ids) for one in uploads]
         everyone = Roster(self.times.path, senders)
         given: dict[str, datetime] = {}
         lines: dict[str, int] = {}
@@ -135,5 +135,5 @@ class Collection:
 
 
 def _ids(upload: Upload) -> list[str]:
-    given = upload.receipt.ids
+    given = upload.details.ids
     return [upload.id, *(given[kind] for kind in (*KNOWN_TO_STUDENTS, CANVAS) if kind in given)]

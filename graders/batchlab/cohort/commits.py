@@ -12,7 +12,7 @@ from batchlab.core.lab import Lab
 from batchlab.course.assignment import Assignment
 from batchlab.course.term import Deadline
 from batchlab.intake import repositories
-from batchlab.intake.receipt import COMMIT
+from batchlab.intake.details import COMMIT
 from batchlab.intake.repositories import Blob, Commit, Repository, blob_hash
 from batchlab.intake.uploads import Upload
 from batchlab.marks.late import is_accepted, lateness
@@ -36,21 +36,21 @@ def checked_out(
         with repositories.opened(name, folder) as repository:
             commits = repository.commits()
             commit, files, doubt = _chosen(
-                repository, commits, work_in, deadline, upload.receipt.time
+                repository, commits, work_in, deadline, upload.details.time
             )
             later = _later_work(repository, commits, commit, work_in, deadline)
             head = files if commit == commits[0] else repository.files(commits[0])
             left_out = repository.write(files, work := scratch / name)
     except InputError as error:
         cause = f"{error} The folder was graded as it stands."
-        return replace(upload, receipt=upload.receipt.doubting(COMMIT, cause))
+        return replace(upload, details=upload.details.with_doubt(COMMIT, cause))
     if folder != path and (changed := _uncommitted(path, head, lab)):
         doubt = f"{changed[:80]} has changes that are in no commit, and they were not graded."
     notes = [f"Left out as too large, or for its name: {one[:80]}" for one in left_out[:5]]
-    receipt = replace(upload.receipt, time=upload.receipt.time or commit.time, commit=commit.hash)
-    receipt = receipt if upload.receipt.time else replace(receipt, later_work=later)
-    receipt = receipt.doubting(COMMIT, doubt) if doubt else receipt
-    return replace(upload, parts=((name, work),), notes=(*upload.notes, *notes), receipt=receipt)
+    details = replace(upload.details, time=upload.details.time or commit.time, commit=commit.hash)
+    details = details if upload.details.time else replace(details, later_work=later)
+    details = details.with_doubt(COMMIT, doubt) if doubt else details
+    return replace(upload, parts=((name, work),), notes=(*upload.notes, *notes), details=details)
 
 
 def _chosen(

@@ -11,21 +11,19 @@ from pathlib import Path
 import batchlab_reference
 from batchlab import catalog
 from batchlab.cohort import similarity, variants
-from batchlab.core.errors import GraderError
 from batchlab.core.grading import Grading, ungraded
-from batchlab.core.job import Job
 from batchlab.core.lab import Chart
 from batchlab.core.result import Points
-from batchlab.core.rules import Failed
-from batchlab.core.script_run import ScriptRun
+from batchlab.core.rules import Failed, GraderError
+from batchlab.core.script_run import Job, ScriptRun
 from batchlab.core.storage import CHECKS, FIXTURES, PACKAGE, digest, source_digest
 from batchlab.core.task import Task
 from batchlab.course.assignment import Assignment
 from batchlab.course.roster import Student
 from batchlab.course.settings import EXPECTED
 from batchlab.exam import sealed
+from batchlab.intake.details import VARIANT
 from batchlab.intake.loose_files import ExpectedFiles
-from batchlab.intake.receipt import VARIANT
 from batchlab.intake.uploads import Upload, opened
 from batchlab.marks import queue
 from batchlab.marks.mark import UNREADABLE_ANSWER, Mark

@@ -1,13 +1,15 @@
-"""Grading one submission inside a course platform's container. The exported scripts call this."""
+"""Grading one submission on a course platform. The exported scripts call this."""
 
 import json
 import os
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from batchlab import catalog
 from batchlab.cohort.grading import grade_upload
+from batchlab.cohort.variants import record_in
 from batchlab.core.storage import write_atomically
 from batchlab.core.task import RubricName, Sandbox
 from batchlab.course.assignment import Assignment
@@ -15,7 +17,30 @@ from batchlab.course.settings import load_course
 from batchlab.intake.downloads import gradescope_id, gradescope_ids
 from batchlab.intake.uploads import Upload
 from batchlab.reports import platforms
-from batchlab.sandbox.choice import choose_sandbox
+from batchlab.sandbox.bubblewrap import choose_sandbox
+
+
+def _on_github(package: Path, work: Path) -> int:
+    """Feedback on a repository, in GitHub Actions or Classroom 50."""
+    # Nothing here is secret and no grade rests on it, so it goes on without bubblewrap.
+    assignment = exported(package, Sandbox.REDIRECT)
+    record = record_in(work)
+    owner = os.environ.get("OWNER") or os.environ.get("GITHUB_ACTOR") or "test"
+    student = (record and record.student) or owner
+    mark = grade_upload(assignment, Upload(student, ((work.name, work),), student)).entry
+    summary = platforms.github_summary(mark).encode()
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with open(path, "ab") as file:
+            file.write(summary)
+    print(f"Score: {mark.score}/{mark.max_score}" if not mark.error else platforms.NO_GRADE)
+    if mark.error:
+        # Classroom 50 records this as its own failure, and not as a score.
+        return 3
+    if "CLASSROOM" in os.environ:
+        result = platforms.classroom50(mark, os.environ, datetime.now(UTC))
+        write_atomically(work / "result.json", json.dumps(result).encode())
+        write_atomically(work / "release-body.md", summary)
+    return 0
 
 
 def exported(package: Path, fallback: Sandbox | None, *private: Path) -> Assignment:
@@ -58,4 +83,6 @@ def _ids(platform: str, root: Path) -> list[str]:
 
 
 if __name__ == "__main__":
+    if sys.argv[1] == "github":
+        sys.exit(_on_github(Path(sys.argv[2]), Path.cwd()))
     main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from batchlab.cohort.grading import expected_files
-from batchlab.core.errors import GraderError
 from batchlab.core.folder import Folder
 from batchlab.core.lab import Lab
+from batchlab.core.rules import GraderError
 from batchlab.core.storage import files_in, write_atomically
 from batchlab.intake.uploads import Upload, opened
 from batchlab.marks import queue

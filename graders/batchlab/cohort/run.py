@@ -51,7 +51,7 @@ def grade_cohort(
         if any(scratch.iterdir()):
             obstacles(workers.remotes, scratch)
         missing = {one.id: absent(assignment, one) for one in collection.missing(uploads)}
-        known = {id: upload.receipt.ids for id, upload in uploads.items()}
+        known = {id: upload.details.ids for id, upload in uploads.items()}
         known |= {id: one.entry.ids or {} for id, one in missing.items()}
         own_marks = overrides.read(out, known, assignment.rubric.points)
         if unknown := set(redo) - uploads.keys():

@@ -87,7 +87,7 @@ def _unrecorded(upload: Upload, student: str | None, result: Result, score_as: _
         ids = [upload.variant] if _seems_another_variants(result) else []
         return _scores_more(f"{cause} without --variants.", ids, result, score_as)
     cause += f" on that of {student}."
-    if ID not in (kinds := upload.receipt.ids.keys()) and kinds & {CANVAS, MOODLE}:
+    if ID not in (kinds := upload.details.ids.keys()) and kinds & {CANVAS, MOODLE}:
         return f"{cause} Students never see that number, so give the course a roster."
     return _scores_more(cause, [id for id in upload.other_ids if id != student], result, score_as)
 

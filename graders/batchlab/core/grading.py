@@ -4,12 +4,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from batchlab.core.errors import describe
 from batchlab.core.folder import left_out_notes
 from batchlab.core.lab import Chart, Lab
 from batchlab.core.result import BROKEN_UPLOAD, UNREADABLE_FILE, Result, Status, StepResult
-from batchlab.core.rules import Blocked, Evidence, Failed, Finding, Step
+from batchlab.core.rules import Blocked, Evidence, Failed, Finding, Step, describe
 from batchlab.core.task import Task
+from batchlab.core.work import Work
 from batchlab_reference.errors import InputError, NothingToRead
 
 _IN_AN_EXAM = {
@@ -23,7 +23,7 @@ _IN_AN_EXAM = {
 class Grading:
     def __init__(self, lab: Lab[Any], task: Task) -> None:
         self.lab, self.task = lab, task
-        self.work = lab.work_class(lab, task)
+        self.work = (lab.work_class or Work)(lab, task)
         self.steps = _steps_set(lab, task)
         self._judged: dict[int, StepResult] = {}
 

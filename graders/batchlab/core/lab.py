@@ -10,14 +10,14 @@ from types import MappingProxyType
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from batchlab.core.draw import Draw
-from batchlab.core.errors import GraderError
-from batchlab.core.job import Job, Replayer
-from batchlab.core.rules import Rule, Step, rules_in
-from batchlab.core.script_run import Limits
+from batchlab.core.rules import GraderError, Rule, Step, rules_in
+from batchlab.core.script_run import Job, Limits, Replayer
 from batchlab.core.storage import FIXTURES, files_in
-from batchlab.core.work import Files, W, Work
 from batchlab_reference.formats.text import MIB, parse_json, read_bytes
 
+W = TypeVar("W")
+"""A workload, as the lab's `parse` gives it."""
+Files = dict[str, bytes]
 Tests = TypeVar("Tests", bound=type)
 
 _REFERENCE_LIMITS = Limits(seconds=600, memory_mb=4096, output_mb=16, disk_mb=64, processes=64)
@@ -87,7 +87,8 @@ class Lab(Generic[W]):
     independent_steps = False
     """Whether no step asks how an earlier one went. Then `-k` judges only those that it selects."""
     work_dir = "/root/lb2"
-    work_class: type[Work[Any]] = Work
+    work_class: type[Any] | None = None
+    """A subclass of `Work`, for helpers that the lab's tests share."""
     steps: tuple[Step, ...] = ()
     layouts: Mapping[str, tuple[Mapping[str, Any], Sequence[int]]] = MappingProxyType({})
     """Each result file's fields, and a table's rows, so that an exam's self-check can read it."""

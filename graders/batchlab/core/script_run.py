@@ -1,7 +1,8 @@
-"""How one script's run ended, and how to say so to its author."""
+"""What a replay is asked to do, how each script ended, and how to say so to its author."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from batchlab.core.rules import Evidence, Failed
@@ -123,3 +124,29 @@ class ScriptRun(NamedTuple):
         else:
             cause = f"exited with status {self.code}" + (f": {last.rstrip('.')}." if last else ".")
         return f"{printable(self.script)} {cause}"
+
+
+class Job(NamedTuple):
+    """What a replay is asked to do."""
+
+    files: Mapping[str, bytes]
+    """The submission, without its result files."""
+    work_dir: str
+    input_path: str
+    input: bytes
+    limits: Limits
+    first: Sequence[str] = ()
+    """The scripts that run before the other top-level ones."""
+    results: Mapping[str, Sequence[str]] = {}
+    """Each result file, and the labels that mark it in standard output."""
+    own_results: Mapping[str, bytes] = {}
+    """The student's own result files, for scripts that cannot run without them."""
+    skip: Sequence[str] = ()
+    origin: Path | None = None
+    """Where the submission really is. A script that names this folder gets the copy."""
+    fork: bool = True
+    repeat: int = 0
+    """Tells a deliberate second run from the first, which may have been kept."""
+
+
+Replayer = Callable[[Job], list[ScriptRun]]

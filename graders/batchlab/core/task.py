@@ -6,8 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from batchlab.core.job import Replayer
-from batchlab.core.script_run import Limits
+from batchlab.core.script_run import Limits, Replayer
 
 Points = int | float
 """Whole points stay integers, also in what is stored."""

@@ -5,27 +5,19 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from batchlab.core.folder import Folder, saved_as
-from batchlab.core.job import Job
+from batchlab.core.lab import Lab, W
 from batchlab.core.result import Status
 from batchlab.core.rules import Evidence, Failed
-from batchlab.core.script_run import SHELL_SCRIPT, ScriptRun
+from batchlab.core.script_run import SHELL_SCRIPT, Job, ScriptRun
 from batchlab.core.task import RubricName, Task
 from batchlab.core.text import printable
 from batchlab_reference.errors import InputError, NothingToRead
 from batchlab_reference.formats.text import decode
 
-if TYPE_CHECKING:
-    from batchlab.core.lab import Lab
-
 T = TypeVar("T")
-W = TypeVar("W")
-"""A workload, as the lab's `parse` gives it."""
-
-Files = dict[str, bytes]
-
 _MOST_RESPELLINGS = 3
 
 
@@ -69,7 +61,7 @@ class Submission(Generic[W]):
 class Work(Submission[W]):
     """A submission that is being graded. Its scripts are replayed when a rule asks."""
 
-    def __init__(self, lab: "Lab[W]", task: Task) -> None:
+    def __init__(self, lab: Lab[W], task: Task) -> None:
         self.lab, self.task, self.folder = lab, task, Folder(task.folder)
         super().__init__(lab.parse(task.workload.data), self.folder.contents)
         self.strict = task.rubric.name is RubricName.STRICT

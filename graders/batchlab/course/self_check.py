@@ -14,7 +14,7 @@ from batchlab.core.task import RubricName, Task, Workload
 from batchlab.course.assignment import Assignment
 from batchlab.course.settings import SECRET, load_course
 from batchlab.readers import record
-from batchlab.sandbox.choice import choose_sandbox
+from batchlab.sandbox.bubblewrap import choose_sandbox
 from batchlab_reference.errors import InputError
 
 DEFAULT_FOLDERS = ("submission", "/root/lb2")

@@ -19,8 +19,7 @@ from batchlab.kit.questions import Unreadable
 from batchlab.kit.scenarios import RESULTS, difference, malformed, results_of
 from batchlab.readers import answers
 from batchlab.readers.numbers import numbers_in
-from batchlab.readers.pairs import Values, labelled_numbers, read_pairs
-from batchlab.readers.table import read_table
+from batchlab.readers.results import Values, labelled_numbers, read_pairs, read_table
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import decode
 

@@ -15,8 +15,8 @@ import yaml
 from batchlab.core.folder import is_junk
 from batchlab.course.roster import CANVAS, EMAIL, MOODLE, SIS
 from batchlab.intake import archives
+from batchlab.intake.details import ANONYMOUS, ATTACHED_AS, ATTACHMENT, OWNER, UploadDetails
 from batchlab.intake.loose_files import numbered
-from batchlab.intake.receipt import ANONYMOUS, ATTACHED_AS, ATTACHMENT, OWNER, Receipt
 from batchlab.intake.repositories import git_folder
 from batchlab.intake.uploads import Upload
 from batchlab.readers.times import parse_time
@@ -138,9 +138,9 @@ def _moodle(entries: list[Path]) -> list[Upload]:
             parts[match[2], _clean(match[1])].append((match[3] or entry.name, entry))
     # The default group, of all who are in no other, has no number.
     return [
-        Upload(id, tuple(found), id, name, receipt=Receipt({MOODLE: id}))
+        Upload(id, tuple(found), id, name, details=UploadDetails({MOODLE: id}))
         if id
-        else Upload(name, tuple(found), name, receipt=Receipt(doubts={OWNER: _NO_GROUP}))
+        else Upload(name, tuple(found), name, details=UploadDetails(doubts={OWNER: _NO_GROUP}))
         for (id, name), found in parts.items()
     ]
 
@@ -166,12 +166,12 @@ def _canvas_upload(id: str, files: list[tuple[re.Match[str], Path]]) -> Upload:
     ids = {CANVAS if last[1] else ANONYMOUS: id}
     if last[4]:
         ids |= {ATTACHMENT: last[4], ATTACHED_AS: _clean(last[5].rpartition(".")[2].lower())}
-    receipt, name = Receipt(ids, is_late=is_late), last[1] and _clean(last[1])
+    details, name = UploadDetails(ids, is_late=is_late), last[1] and _clean(last[1])
     if not name:
-        id, receipt = f"anon_{id}", receipt.doubting(OWNER, _HIDDEN)
+        id, details = f"anon_{id}", details.with_doubt(OWNER, _HIDDEN)
     parts = _newest([(match[5] or match[6], entry) for match, entry in files])
     notes = ("Canvas marks it late.",) * is_late
-    return Upload(id, parts, id, name, notes, dated=True, receipt=receipt)
+    return Upload(id, parts, id, name, notes, dated=True, details=details)
 
 
 def _newest(files: list[tuple[str, Path]]) -> tuple[tuple[str, Path], ...]:
@@ -199,8 +199,8 @@ def _gradescope(entries: list[Path]) -> list[Upload]:
         notes, first = (f"A group's upload: {', '.join(sorted(ids))}.",) * (len(ids) > 1), min(ids)
         for student, person in zip(ids, people, strict=True):
             upload = Upload(student, parts, first, _clean(person.get("name") or student), notes)
-            receipt = Receipt(_known_by(person), time)
-            uploads.append(replace(upload, other_ids=gradescope_ids(people), receipt=receipt))
+            details = UploadDetails(_known_by(person), time)
+            uploads.append(replace(upload, other_ids=gradescope_ids(people), details=details))
     if not uploads:
         raise InputError(path, "the file lists no submission.")
     return uploads
@@ -274,7 +274,9 @@ def with_distinct_ids(uploads: list[Upload]) -> list[Upload]:
             source = _clean(upload.parts[0][0]) if upload.parts else "an empty upload"
             note = f"{upload.id} has {total[upload.id]} uploads. This one is {source}."
             id = upload.id if seen[upload.id] == 1 else f"{upload.id} #{seen[upload.id]}"
-            receipt = upload.receipt.doubting(OWNER, f"{note} Remove all but one, and grade again.")
-            upload = replace(upload, id=id, notes=(*upload.notes, note), receipt=receipt)
+            details = upload.details.with_doubt(
+                OWNER, f"{note} Remove all but one, and grade again."
+            )
+            upload = replace(upload, id=id, notes=(*upload.notes, note), details=details)
         distinct.append(upload)
     return sorted(distinct, key=lambda upload: upload.id)

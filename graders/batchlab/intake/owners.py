@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from batchlab.course.roster import CANVAS, ID, MOODLE, ROSTER, Roster, Student, letters
-from batchlab.intake.receipt import OWNER
+from batchlab.intake.details import OWNER
 from batchlab.intake.uploads import Upload
 
 # As Blackboard, Brightspace and others name what is handed in.
@@ -48,11 +48,11 @@ def placed(
     if not roster:
         yield from map(_without_a_roster, uploads)
         return
-    prefix = _prefix([upload.id for upload in uploads if not upload.receipt.ids], roster)
+    prefix = _prefix([upload.id for upload in uploads if not upload.details.ids], roster)
     for upload in uploads:
         members, group, cause = _owners(upload, roster, worksheet, prefix)
         if not members:
-            yield replace(upload, receipt=upload.receipt.doubting(OWNER, cause))
+            yield replace(upload, details=upload.details.with_doubt(OWNER, cause))
             continue
         ids = sorted(student.id for student in members)
         # On Gradescope each member comes with an upload, and with the ids of the others.
@@ -63,7 +63,7 @@ def placed(
         variant = min(student.id for student in (*members, *partners))
         for student in members:
             # A group's upload has the number of the group, or of one member.
-            given = upload.receipt.ids
+            given = upload.details.ids
             if group and given.get(CANVAS, "") != student.ids.get(CANVAS):
                 given = {}
             yield replace(
@@ -73,7 +73,7 @@ def placed(
                 variant=variant,
                 other_ids=others,
                 notes=notes,
-                receipt=replace(upload.receipt, ids=student.ids | given),
+                details=replace(upload.details, ids=student.ids | given),
             )
 
 
@@ -81,8 +81,8 @@ def _owners(
     upload: Upload, roster: Roster, worksheet: Roster | None, prefix: str
 ) -> tuple[list[Student], str, str]:
     """The students, their group if it is a group's upload, and the cause if there are none."""
-    ids, name = upload.receipt.ids, upload.name
-    if OWNER in upload.receipt.doubts:
+    ids, name = upload.details.ids, upload.name
+    if OWNER in upload.details.doubts:
         return [], "", ""
     if not ids:
         name = upload.id if roster.find(upload.id) else upload.id.removeprefix(prefix)
@@ -129,10 +129,10 @@ def _prefix(names: Sequence[str], roster: Roster) -> str:
 
 
 def _without_a_roster(upload: Upload) -> Upload:
-    if upload.receipt.ids or not _FROM_A_PLATFORM.search(upload.id):
+    if upload.details.ids or not _FROM_A_PLATFORM.search(upload.id):
         return upload
     cause = (
         "This is named as a platform names files, in a layout that batchlab does not know, so it "
         "may be only a part of someone's work. Put each student's files in a folder named by id."
     )
-    return replace(upload, receipt=upload.receipt.doubting(OWNER, cause))
+    return replace(upload, details=upload.details.with_doubt(OWNER, cause))

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from batchlab.core.errors import GraderError
 from batchlab.core.folder import Folder, is_junk, left_out_notes, notebook_advice
+from batchlab.core.rules import GraderError
 from batchlab.core.storage import digest
 from batchlab.intake import archives
+from batchlab.intake.details import UploadDetails
 from batchlab.intake.loose_files import (
     ExpectedFiles,
     Files,
@@ -22,7 +23,6 @@ from batchlab.intake.loose_files import (
     restored,
     under,
 )
-from batchlab.intake.receipt import Receipt
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, read_bytes
 
@@ -47,7 +47,7 @@ class Upload:
     """Whether the platform tells which of its loose files came later."""
     other_ids: tuple[str, ...] = ()
     """Those of the student, or of their group, that they may have started with."""
-    receipt: Receipt = field(default_factory=Receipt, repr=False)
+    details: UploadDetails = field(default_factory=UploadDetails, repr=False)
     """It is left out of the repr, by which results are reused."""
 
     def digest(self) -> str:

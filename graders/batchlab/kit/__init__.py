@@ -4,18 +4,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from batchlab.core.draw import Draw
-from batchlab.core.errors import GraderError
-from batchlab.core.lab import AuditCase, Chart, Edit, Example, Lab
+from batchlab.core.lab import AuditCase, Chart, Edit, Example, Files, Lab
 from batchlab.core.result import Status
-from batchlab.core.rules import RECOMPUTED, REPLAYED, Blocked, Evidence, Failed, Finding, Rule
+from batchlab.core.rules import (
+    RECOMPUTED,
+    REPLAYED,
+    Blocked,
+    Evidence,
+    Failed,
+    Finding,
+    GraderError,
+    Rule,
+)
 from batchlab.core.script_run import SHELL_SCRIPT, ScriptRun
 from batchlab.core.text import printable
-from batchlab.core.work import Files, Submission, Work
+from batchlab.core.work import Submission, Work
 from batchlab.kit import markdown
 from batchlab.kit.programming_lab import call, marked_by_a_person
 from batchlab.readers.numbers import Kind, Number, numbers_in
-from batchlab.readers.pairs import Values, labelled_numbers, read_pairs
-from batchlab.readers.table import read_table
+from batchlab.readers.results import Values, labelled_numbers, read_pairs, read_table
 
 if TYPE_CHECKING:
     from batchlab.kit.choices import Choice, Option, Selection, Word

@@ -8,23 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from batchlab.core.draw import Draw
-from batchlab.core.job import Replayer
-from batchlab.core.lab import AuditCase, Edit, Example, Lab
+from batchlab.core.lab import AuditCase, Edit, Example, Files, W
 from batchlab.core.rules import Rule
-from batchlab.core.work import Files, W, Work
+from batchlab.core.script_run import Replayer
+from batchlab.core.work import Work
 from batchlab.kit.answer_rules import OTHER_VARIANT, claim_rule, question_rule, read_answers
-from batchlab.kit.questions import Claim, Question
+from batchlab.kit.questions import Claim
 from batchlab.kit.scenarios import (
     RESULTS,
     SCENARIOS,
-    ExamRule,
     Scenarios,
     Variation,
     dump_scenarios,
     solver,
 )
 from batchlab.kit.script_rules import INPUT_PATH, script_rules
-from batchlab.kit.variant import Variant, dump_case, load_case, variant_of
+from batchlab.kit.variant import CaseLab, Variant, dump_case, load_case, variant_of
 from batchlab.readers import answers
 from batchlab.readers.documents import read_document
 from batchlab_reference.errors import InputError
@@ -32,47 +31,15 @@ from batchlab_reference.errors import InputError
 _LONGEST_NOTES = 4000
 
 
-class InterviewLab(Lab[W]):
+class InterviewLab(CaseLab[W]):
     """Subclass it, and write `parse_case`, `draw` and `evidence`."""
 
     input_name = "case.yaml"
-    script: Path
-    """The reference's script, alone in its folder. Its `solve` takes a scenario."""
-    data_faults: Sequence[AuditCase] = ()
-    """For `batchlab audit`: ways to spoil the reference's data."""
     needs_a_server = False
     """Its answers must be measured, so `batchlab interview` asks for them only under `--lab`."""
 
     def __init__(self) -> None:
         self.files, self.solution = (self.script.name, answers.NAME), self.script.parent
-
-    def parse_case(self, values: Mapping[str, Any]) -> W:
-        """From the values in case.yaml. Raises ValueError if they make no sense."""
-        raise NotImplementedError
-
-    def evidence(self, case: W) -> str:
-        """The case in Markdown, for case.md and for an interview."""
-        raise NotImplementedError
-
-    def questions(self, case: W) -> Sequence[Question]:
-        """Those whose key is worked out from the case. The others may be in questions.yaml."""
-        return ()
-
-    def attachments(self, case: W) -> Files:
-        """Files that a candidate gets beside case.md."""
-        return {}
-
-    def commands(self, case: W) -> Sequence[str]:
-        """Those that make the data to hand in."""
-        return ()
-
-    def measure(self, case: W) -> Files:
-        """The data that the reference hands in."""
-        return {}
-
-    def draw_rules(self, draw: Draw) -> Sequence[ExamRule]:
-        """Rules for one candidate's script, so that the public one fails in an exam."""
-        return ()
 
     def asks(self, *names: str) -> list[Rule[Any]]:
         """A rule for each question: its answer is right."""

@@ -6,19 +6,17 @@ import textwrap
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from batchlab.core.draw import Draw
+from batchlab.core.lab import AuditCase, Files, Lab, W
 from batchlab.core.rules import Step
-from batchlab.core.work import Files, Submission, Work
+from batchlab.core.work import Submission, Work
 from batchlab.kit.choices import Choice, Option, shuffle_options
 from batchlab.kit.questions import Claim, Key, Level, Question
-from batchlab.kit.scenarios import SCENARIOS, Scenario, Scenarios, Script, dump_scenarios
+from batchlab.kit.scenarios import SCENARIOS, ExamRule, Scenario, Scenarios, Script, dump_scenarios
 from batchlab.readers import answers
 from batchlab.readers.documents import read_document
-
-if TYPE_CHECKING:
-    from batchlab.kit.interview_lab import InterviewLab
 
 CASE_PAGE = "case.md"
 
@@ -47,8 +45,45 @@ def load_case(workload: bytes) -> dict[str, Any]:
     return values
 
 
+class CaseLab(Lab[W]):
+    """What the author of an interview lab writes about a case. `InterviewLab` adds the rules."""
+
+    script: Path
+    """The reference's script, alone in its folder. Its `solve` takes a scenario."""
+    data_faults: Sequence[AuditCase] = ()
+    """For `batchlab audit`: ways to spoil the reference's data."""
+
+    def parse_case(self, values: Mapping[str, Any]) -> W:
+        """From the values in case.yaml. Raises ValueError if they make no sense."""
+        raise NotImplementedError
+
+    def evidence(self, case: W) -> str:
+        """The case in Markdown, for case.md and for an interview."""
+        raise NotImplementedError
+
+    def questions(self, case: W) -> Sequence[Question]:
+        """Those whose key is worked out from the case. The others may be in questions.yaml."""
+        return ()
+
+    def attachments(self, case: W) -> Files:
+        """Files that a candidate gets beside case.md."""
+        return {}
+
+    def commands(self, case: W) -> Sequence[str]:
+        """Those that make the data to hand in."""
+        return ()
+
+    def measure(self, case: W) -> Files:
+        """The data that the reference hands in."""
+        return {}
+
+    def draw_rules(self, draw: Draw) -> Sequence[ExamRule]:
+        """Rules for one candidate's script, so that the public one fails in an exam."""
+        return ()
+
+
 class Variant:
-    def __init__(self, lab: "InterviewLab[Any]", workload: bytes) -> None:
+    def __init__(self, lab: CaseLab[Any], workload: bytes) -> None:
         values = load_case(workload)
         self.lab, self.case = lab, lab.parse_case(values)
         self.seed: int = values["seed"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from batchlab.core.result import BROKEN_UPLOAD, Points, Result, Status, StepResult, tidy
-from batchlab.intake.receipt import LATE, TIME, VARIANT
+from batchlab.intake.details import LATE, TIME, VARIANT
 from batchlab.marks.late import Late, after_penalty
 
 AWAITS_REVIEW = "awaits review"

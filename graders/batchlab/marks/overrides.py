@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from batchlab.core.result import Points, tidy
 from batchlab.core.storage import write_atomically
 from batchlab.course.roster import folded
-from batchlab.intake.receipt import COMMIT, LATE, NOT_IDS
+from batchlab.intake.details import COMMIT, LATE, NOT_IDS
 from batchlab.marks.mark import ADJUST, SCORE, Adjustment, Mark, Outdated, StepMark
 from batchlab.marks.report import REPORT, Absent, Report, read_report
 from batchlab.readers.documents import parse_document

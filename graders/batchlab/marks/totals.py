@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from batchlab.core.result import Points, tidy
 from batchlab.course.roster import ID, MOODLE, Roster, folded
-from batchlab.intake.receipt import OWNER
+from batchlab.intake.details import OWNER
 from batchlab.marks import final
 from batchlab.marks.mark import Mark
 from batchlab.marks.report import Report

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from batchlab.core.result import Points, tidy
 from batchlab.course.roster import CANVAS, EMAIL, ID, LOGIN, SIS, folded
-from batchlab.intake.receipt import ANONYMOUS
+from batchlab.intake.details import ANONYMOUS
 from batchlab.marks.mark import Mark
 from batchlab.marks.report import Report
 from batchlab.reports.gradebooks import table

@@ -7,7 +7,7 @@ from html import escape
 
 from batchlab.core.result import Points
 from batchlab.core.text import printable
-from batchlab.intake.receipt import LATE
+from batchlab.intake.details import LATE
 from batchlab.marks.final import awaited
 from batchlab.marks.mark import ADJUST, AWAITS_REVIEW, SCORE, Mark
 from batchlab.marks.report import Report

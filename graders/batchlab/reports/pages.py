@@ -17,8 +17,8 @@ from batchlab.core.result import Status
 from batchlab.core.rules import Evidence
 from batchlab.core.storage import digest
 from batchlab.core.text import printable
+from batchlab.intake.details import VARIANT
 from batchlab.intake.downloads import LAYOUTS
-from batchlab.intake.receipt import VARIANT
 from batchlab.marks import queue
 from batchlab.marks.mark import Mark, StepMark
 from batchlab.marks.report import Report

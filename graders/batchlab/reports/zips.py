@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from batchlab.course.roster import CANVAS
-from batchlab.intake.receipt import ATTACHED_AS, ATTACHMENT
+from batchlab.intake.details import ATTACHED_AS, ATTACHMENT
 from batchlab.marks.mark import Mark
 from batchlab.reports.pages import feedback_path
 from batchlab_reference.formats.text import MIB, read_bytes

@@ -1,4 +1,4 @@
-"""The command line of a sandbox: no network, a private process table, and little to see."""
+"""Whether bubblewrap is used, and its command line: no network, and little to see."""
 
 import os
 import shutil
@@ -11,6 +11,8 @@ from pathlib import Path
 
 import batchlab_reference
 from batchlab.core.storage import CHECKS, FIXTURES
+from batchlab.core.task import Sandbox
+from batchlab_reference.errors import InputError
 
 INSIDE = Path(__file__).resolve().parent / "inside"
 """The driver's code, which a sandbox sees at `DRIVER`."""
@@ -19,6 +21,40 @@ DRIVER = "/run/batchlab-driver"
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 _SETTINGS = ("/etc/ld.so.cache", "/etc/alternatives", "/etc/fonts", "/etc/localtime")
 _OURS = (INSIDE.parents[1], Path(batchlab_reference.__file__).parent, CHECKS, FIXTURES)
+
+
+def choose_sandbox(
+    wanted: str | None = None,
+    fallback: Sandbox | None = Sandbox.REDIRECT,
+    remote: Mapping[str, str | None] | None = None,
+    *,
+    local: bool = True,
+) -> Sandbox:
+    """Bubblewrap if every machine has it, so that all students are treated alike.
+
+    `remote` gives what stands in its way on each other machine. With no `fallback`, it is required.
+    """
+    wanted = wanted or os.environ.get("BATCHLAB_SANDBOX") or "auto"
+    if wanted not in ("auto", Sandbox.BUBBLEWRAP, Sandbox.REDIRECT):
+        raise InputError(f"sandbox {wanted!r}", "choose auto, bubblewrap or redirect.")
+    obstacles = dict(remote or {})
+    if wanted == Sandbox.REDIRECT:
+        obstacles["--sandbox"] = "redirected paths are no sandbox"
+    elif local:
+        obstacles["This machine"] = obstacle()
+    for place, cause in obstacles.items():
+        if not cause:
+            continue
+        if wanted == Sandbox.BUBBLEWRAP:
+            raise InputError(place, f"{cause}, and --sandbox asks for it.")
+        if not fallback:
+            raise InputError(
+                place,
+                f"{cause}, so students' code would run with all your rights. Set up "
+                "bubblewrap, or pass --allow-unisolated if you trust every upload.",
+            )
+        return fallback
+    return Sandbox.BUBBLEWRAP
 
 
 def command(

@@ -16,9 +16,8 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
-from batchlab.core.errors import GraderError
-from batchlab.core.job import Job
-from batchlab.core.script_run import SHELL_SCRIPT, ScriptRun
+from batchlab.core.rules import GraderError
+from batchlab.core.script_run import SHELL_SCRIPT, Job, ScriptRun
 from batchlab.core.storage import digest, source_digest, write_atomically
 from batchlab.core.task import Sandbox
 from batchlab.sandbox.bubblewrap import INSIDE

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from batchlab.core.job import Job
+from batchlab.core.script_run import Job
 from batchlab.core.task import Sandbox
 from batchlab.sandbox import bubblewrap
 from batchlab.sandbox.bubblewrap import INSIDE

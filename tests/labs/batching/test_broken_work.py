@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from batchlab.core.errors import GraderError
 from batchlab.core.grading import grade
+from batchlab.core.rules import GraderError
 from batchlab.course.self_check import Options, resolve
 from batchlab_reference.errors import InputError
 from support import WORKLOAD, contents, copy_of, edit, graded, lay_out, lost, prepend

@@ -4,10 +4,10 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from batchlab.core.lab import AuditCase
+from batchlab.core.lab import AuditCase, Files
 from batchlab.core.rules import Evidence, Failed, Finding
 from batchlab.core.storage import FIXTURES
-from batchlab.core.work import Files, Submission
+from batchlab.core.work import Submission
 from batchlab.kit.measurements.soundness import IMPOSSIBLE
 from batchlab_reference.formats.gpu_probe import VARIANTS, Probe, parse_probe
 from batchlab_reference.probes import checks

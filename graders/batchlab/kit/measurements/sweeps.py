@@ -10,9 +10,9 @@ from functools import partial
 from itertools import product
 from typing import Any, NamedTuple, TypeVar
 
-from batchlab.core.lab import AuditCase
+from batchlab.core.lab import AuditCase, Files
 from batchlab.core.rules import Failed
-from batchlab.core.work import Files, Submission
+from batchlab.core.work import Submission
 from batchlab.kit.measurements.sweep_files import entry, file_name, result_json
 from batchlab.kit.measurements.verdicts import Comparison
 from batchlab.kit.questions import Miss

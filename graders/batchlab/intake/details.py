@@ -13,7 +13,7 @@ ATTACHMENT, ATTACHED_AS = NOT_IDS = "canvas_attachment", "canvas_attachment_type
 
 
 @dataclass(frozen=True)
-class Receipt:
+class UploadDetails:
     ids: dict[str, str] = field(default_factory=dict)
     """By kind, as in the roster."""
     time: datetime | None = None
@@ -24,6 +24,6 @@ class Receipt:
     """Says that a later commit could be graded too, which matters only if points were lost."""
     doubts: dict[str, str] = field(default_factory=dict)
 
-    def doubting(self, kind: str, cause: str) -> Self:
+    def with_doubt(self, kind: str, cause: str) -> Self:
         """The first cause stays."""
         return replace(self, doubts={kind: cause} | self.doubts)
