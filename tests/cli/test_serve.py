@@ -87,7 +87,7 @@ def test_rosters(tmp_path, data):
 @pytest.mark.parametrize(
     ("data", "words"),
     [
-        ("id\n", "lists 0 ids"),
+        ("id\n", "no student under"),
         ("name,age\nAda,36\n", "no column is headed id"),
         ("name,id\nAda,ada\nBo\n", "line 3: Bo has no id"),
         ("a\n" * 2001, "from 1 to 2,000"),

@@ -138,7 +138,7 @@ def test_graders_run_in_replicas_of_the_platforms(container, tmp_path):
     shutil.copy(root / "source" / "run_autograder", root)
     assert results(root / "run_autograder", root)["score"] == 100
 
-    reach = ["source/course/secret.txt", "source/lib/batchlab/kit.py", "results/results.json"]
+    reach = ["source/course/secret.txt", "source/lib/batchlab/plugin.py", "results/results.json"]
     prepend(
         root / "submission" / "lab" / "cost.py",
         f"import os\nraise SystemExit(str([os.access(f'{root}/' + p, os.R_OK) for p in {reach}]))",

@@ -252,4 +252,4 @@ def test_falls_back_where_bubblewrap_does_not_launch(tmp_path, work):
     (tmp_path / "bwrap").chmod(0o755)
     assert "no isolation" in batchlab("check", work, PATH=str(tmp_path)).stdout
     refused = batchlab("check", work, "--sandbox=bubblewrap", PATH=str(tmp_path))
-    assert (refused.returncode, "no user namespaces" in refused.stderr) == (4, True)
+    assert (refused.returncode, "no user namespaces" in refused.stderr) == (2, True)

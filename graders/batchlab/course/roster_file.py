@@ -169,8 +169,8 @@ def _people(header: Row, rows: Sequence[Row], columns: _Columns, path: Path) -> 
     """The rows that are students. No name is held against one, but for Canvas's own dummy."""
     cells = [_cells(row, columns) for row in rows]
     ids = [next((own[kind] for kind in _IDS if own.get(kind)), "") for own in cells]
-    # GitHub Classroom's identifiers may be names.
-    ids_are_words = 2 * sum(" " in id for id in ids) <= len(ids)
+    # GitHub Classroom's identifiers may be names, and in a lone column a remark looks like an id.
+    ids_are_words = len(columns) > 1 and 2 * sum(" " in id for id in ids) <= len(ids)
     for row, own, id in zip(rows, cells, ids, strict=True):
         if (
             header_rating(row.cells) // 1000 >= len(columns)
@@ -283,8 +283,8 @@ def _warnings(table: Table, people: Sequence[Row], students: Sequence[Student]) 
         yield f"these are unlike the rows above, but are taken as students: {_listed(apart)}."
 
 
-def _form(id: str) -> tuple[bool, bool]:
-    return bool(re.search(r"\d", id)), "@" in id
+def _form(id: str) -> tuple[bool, ...]:
+    return bool(re.search(r"\d", id)), "@" in id, " " in id
 
 
 def _listed(lines: Mapping[int, str]) -> str:
