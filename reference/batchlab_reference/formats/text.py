@@ -5,6 +5,7 @@ import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -45,9 +46,8 @@ def decode(data: bytes, name: str) -> str:
 
 def decode_guessing(data: bytes, name: str) -> tuple[str, str]:
     """With the encoding, if it is not Unicode. Then it is a guess, and names may come out wrong."""
-    era = chardet.EncodingEra.MODERN_WEB
-    found = chardet.detect(data, encoding_era=era, max_bytes=len(data) + 1)
-    encoding = found["encoding"] or "utf-8"
+    # A check reads each small file several times.
+    encoding = (_encoding if len(data) < MIB else _encoding.__wrapped__)(data)
     text = data.decode(encoding, errors="replace")
     # Most files need neither pass, and a large one would take seconds.
     if "\x1b" in text:
@@ -60,6 +60,12 @@ def decode_guessing(data: bytes, name: str) -> tuple[str, str]:
         raise NothingToRead(name, "the file is empty.")
     is_certain = encoding.lower().startswith(("utf", "ascii"))
     return text.replace("\r\n", "\n").replace("\r", "\n"), "" if is_certain else encoding
+
+
+@lru_cache(maxsize=32)
+def _encoding(data: bytes) -> str:
+    era = chardet.EncodingEra.MODERN_WEB
+    return chardet.detect(data, encoding_era=era, max_bytes=len(data) + 1)["encoding"] or "utf-8"
 
 
 def unpasted(text: str) -> str:

@@ -40,13 +40,14 @@ class StepCost(NamedTuple):
         eager: bool,
         queue_checks: float,
     ) -> float:
-        experts = self.experts
+        # This runs for every step, and unpacking is quicker than seven lookups.
+        step_ms, prefill_ms, decode_ms, context_ms, eager_ms, admission_ms, experts = self
         return (
-            self.step_ms
-            + self.prefill_ms_per_token * prefill_tokens
-            + self.decode_ms_per_request * decodes
-            + self.context_ms_per_token * context_tokens
-            + self.eager_ms * eager
-            + self.admission_ms * queue_checks
+            step_ms
+            + prefill_ms * prefill_tokens
+            + decode_ms * decodes
+            + context_ms * context_tokens
+            + eager_ms * eager
+            + admission_ms * queue_checks
             + (experts.ms_per_expert * experts.touched(prefill_tokens + decodes) if experts else 0)
         )
