@@ -15,7 +15,6 @@ from support import (
     BATCHING,
     EXAMPLE,
     ROOT,
-    SUBMISSIONS,
     batchlab,
     conforms,
     contents,
@@ -175,11 +174,17 @@ def rubric_course(folder, text):
     return folder
 
 
-def test_rubric_sets_points_and_withholds_unverified_ones(tmp_path):
-    course = rubric_course(tmp_path, "unverified: withhold\npoints:\n\t1: 40\n")
-    steps = graded(SUBMISSIONS / "wrong-invented-queue", course=course)
-    assert (steps[1].points, steps[2].points) == (40, 10)
-    assert (steps[6].status, steps[6].points) == ("passed", 0)
+@pytest.mark.parametrize(
+    ("text", "awarded"),
+    [
+        ("unverified: award\nno_script: award", False),
+        ("unverified: withhold\nno_script: review\naward_unverified: true", True),
+        ("award_unverified: false", False),
+    ],
+)
+def test_rubric_sets_points_and_only_one_key_awards_unverified_ones(tmp_path, text, awarded):
+    rubric = load_course(rubric_course(tmp_path, f"{text}\npoints:\n\t1: 40\n")).rubric(BATCHING)
+    assert (rubric.points[1], rubric.points[2], rubric.award_unverified) == (40, 10, awarded)
 
 
 @pytest.mark.parametrize(

@@ -103,16 +103,21 @@ def test_a_step_that_would_mislead_is_refused(number, tests, words):
 
 
 @pytest.mark.parametrize(
-    ("evidence", "withhold", "points"),
-    [(None, False, 10), (None, True, 0), (Evidence.RECOMPUTED, True, 10)],
+    ("finding", "award", "points", "awarded"),
+    [
+        (None, False, 10, False),
+        (None, True, 10, True),
+        (Finding(Evidence.RECOMPUTED), True, 10, False),
+        (Finding(Evidence.UNVERIFIED, withhold=True), True, 0, False),
+    ],
 )
-def test_points_are_withheld_from_unverified_passes_only(evidence, withhold, points):
+def test_only_an_unverified_pass_is_awarded_by_the_rubric(finding, award, points, awarded):
     lab = Batching()
-    lab.add_step(1, "One rule", [Rule("holds", lambda _: evidence and Finding(evidence))])
-    rubric = task().rubric._replace(withhold_unverified=withhold)
+    lab.add_step(1, "One rule", [Rule("holds", lambda _: finding)])
+    rubric = task().rubric._replace(award_unverified=award)
     [result] = grade(lab, replace(task(), rubric=rubric)).steps
-    assert (result.status, result.evidence) == ("passed", evidence or "unverified")
-    assert (result.points, "withholds" in result.message) == (points, not points)
+    assert (result.status, result.points, result.awarded) == ("passed", points, awarded)
+    assert result.withheld == (not points)
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,6 @@ def lab_files(lab: Lab[Any], exam_steps: Collection[int] | None) -> dict[str, by
     rubric = rubric.replace("\nno_script: award", "\nno_script: review")
     files = {lab.input_name: read_bytes(lab.folder / lab.input_name, 16 * MIB)}
     if exam_steps is not None:
-        rubric = re.sub(r"(?m)^unverified:.*", "unverified: withhold", rubric)
         rubric = _POINTS.sub(lambda _: _exam_points(lab, exam_steps), rubric)
     return {
         f"{lab.name}/{name}": data for name, data in (files | {RUBRIC: rubric.encode()}).items()

@@ -66,10 +66,10 @@ class Grading:
         rubric, message = self.task.rubric, " ".join(filter(None, notes))
         worth = rubric.points[step.number]
         passed = StepResult(*step[:2], Status.PASSED, worth, worth, last.evidence, message)
-        if withhold or (passed.is_unverified and rubric.withhold_unverified):
+        if withhold:
             message += " This rubric withholds the points until a person has looked."
             return replace(passed, points=0, message=message.strip(), withheld=True)
-        return passed
+        return replace(passed, awarded=passed.is_unverified and rubric.award_unverified)
 
     def _discreet(self, judged: StepResult) -> StepResult:
         """Once a script has seen a hidden workload, any message might quote it."""

@@ -37,6 +37,8 @@ class StepResult:
     """In an exam, the message that the candidate must not see."""
     nothing_to_read: bool = False
     """Whether it failed for a missing or empty file, of which a person could make no more."""
+    awarded: bool = False
+    """Whether it is an unverified pass whose points the rubric gives without a person's look."""
 
     @property
     def is_unverified(self) -> bool:

@@ -30,8 +30,9 @@ class Rubric(NamedTuple):
     name: RubricName
     points: Mapping[int, Points]
     tolerances: Mapping[str, float]
-    withhold_unverified: bool
     limits: Limits
+    award_unverified: bool = False
+    """Whether a pass that nothing confirms is final without a person's look."""
     review_no_script: bool = False
     """Whether a result that may be handed in without a script then waits for a person."""
 

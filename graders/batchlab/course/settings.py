@@ -30,7 +30,6 @@ _KEY = "key for the lab"
 # For what an instructor's own lab leaves out of its rubric.
 _USUAL: dict[str, Any] = {
     "rubric": "lab",
-    "unverified": "award",
     "no_script": "award",
     "tolerances": {"answer": 0.02, "script": 0.001},
     "limits": {"seconds": 60, "memory_mb": 1024, "output_mb": 16, "disk_mb": 64, "processes": 64},
@@ -88,7 +87,7 @@ class Course(NamedTuple):
             name=rubric_name or RubricName(settings["rubric"]),
             points={int(step): tidy(points) for step, points in settings["points"].items()},
             tolerances=settings["tolerances"],
-            withhold_unverified=settings["unverified"] == "withhold",
+            award_unverified=is_on(settings, "award_unverified", path),
             limits=Limits(**settings["limits"]),
             review_no_script=settings["no_script"] == "review",
         )

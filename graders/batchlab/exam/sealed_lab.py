@@ -45,7 +45,7 @@ class SealedLab(Lab[bytes]):
     def rubric(self, seconds: float | None) -> Rubric:
         limits = self.sealed.limits._replace(seconds=seconds or self.sealed.limits.seconds)
         points = {step.number: 0 for step in self.steps}
-        return Rubric(RubricName.LAB, points, {}, withhold_unverified=False, limits=limits)
+        return Rubric(RubricName.LAB, points, {}, limits)
 
     def _rules(self, step: SealedStep) -> Iterator[Rule[Work[Any]]]:
         for name in step.files:
