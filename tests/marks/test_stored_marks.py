@@ -24,7 +24,10 @@ def out(tmp_path):
 
 def test_a_report_opens_whole():
     report = read_report(RELEASED / "report.json")
-    assert json.loads(report.dump()) == json.loads((RELEASED / "report.json").read_text())
+    written = json.loads(report.dump())
+    for entry in written["submissions"]:
+        assert entry.pop("final") == (not entry.pop("causes"))
+    assert written == json.loads((RELEASED / "report.json").read_text())
     ada, bo = report.submissions
     assert (ada.grade, bo.grade, bo.steps[7].override.graded_points) == (100, 90, 0)
 

@@ -14,7 +14,7 @@ from batchlab.course.settings import RUBRIC, SETTINGS, Course, load_course
 from batchlab.course.term import load_term
 from batchlab.marks import overrides
 from batchlab.marks.overrides import Decision, Overrides
-from batchlab.marks.report import Absent, Cohort, Report
+from batchlab.marks.report import Absent, Cohort, Report, with_rivals
 from batchlab_reference.errors import InputError, check_format
 
 FORMAT = 1
@@ -45,7 +45,7 @@ class Snapshot:
         absent = {m.id: m for m in marks if m.missing and not decisions.get(m.id)}
         missing = [Absent(m.id, m.name or "", m.ids or {}) for m in absent.values()]
         marks = [mark for mark in marks if mark.id not in absent]
-        return Report(marks, replace(self.cohort, missing=missing))
+        return Report(with_rivals(marks), replace(self.cohort, missing=missing))
 
     @property
     def ids(self) -> overrides.Ids:

@@ -10,8 +10,11 @@ from batchlab.marks.late import Late, after_penalty
 
 AWAITS_REVIEW = "awaits review"
 UNREADABLE_ANSWER = "unreadable-answer"
+COPY = "copy"
+"""The doubt about an upload whose scripts are the public solution's."""
 SCORE, ADJUST = "score", "adjust"
 """An instructor's points in place of the steps' sum, and points that are added to it."""
+_ABOUT_THE_GRADING = (VARIANT, COPY, "broken", "stale")
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,12 @@ class Mark(Result):
     """The instructor's reason for dismissing each doubt that is not about one step."""
     lapsed: tuple[str, ...] = ()
     """The decisions about the whole mark that were made for an earlier upload."""
+    earlier_reasons: dict[str, str] | None = None
+    """The reason that was given for each of those."""
+    rivals: tuple[str, ...] = ()
+    """The ids of the same student's other uploads."""
+    former_ids: tuple[str, ...] = ()
+    """The ids under which decisions were made for this very upload."""
     doubts: dict[str, str] | None = None
     """The cause of each doubt that keeps the whole mark from being final."""
     ids: dict[str, str] | None = None
@@ -126,7 +135,8 @@ class Mark(Result):
 
     def decision(self, key: str) -> str | None:
         """The instructor's reason, if they have settled this matter of the whole mark."""
-        if own := (self.adjustments or {}).get(SCORE if key == VARIANT else key):
+        # A score that was given by hand does not rest on the grader's view of the work.
+        if own := (self.adjustments or {}).get(SCORE if key in _ABOUT_THE_GRADING else key):
             return own.reason
         settled = self.settled or {}
         # With the penalty waived, the time no longer matters.

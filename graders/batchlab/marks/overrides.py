@@ -16,7 +16,7 @@ from batchlab.marks.mark import ADJUST, SCORE, Adjustment, Mark, Outdated, StepM
 from batchlab.marks.report import REPORT, Absent, Report, read_report
 from batchlab.readers.documents import parse_document
 from batchlab.readers.plain_yaml import Place, YamlLimits
-from batchlab.readers.yaml_writer import edited
+from batchlab.readers.yaml_writer import REMOVED, edited
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, decode, read_bytes, unpasted
 
@@ -79,25 +79,42 @@ def read(out: Path, ids: Ids, worth: Mapping[int, Points]) -> Overrides:
 
 
 def record(out: Path, ids: Ids, key: str, decisions: Mapping[str, Decision]) -> None:
-    """Keeps each student's decision under `key`. What is written has first been read back."""
+    record_many(out, ids, {(id, key): decision for id, decision in decisions.items()})
+
+
+def record_many(out: Path, ids: Ids, decisions: Mapping[tuple[str, str], Decision | None]) -> None:
+    """By student and key, all or none. None removes one. What is written was first read back."""
     path = out / NAME
     data, name = read_bytes(path, LIMITS.size), str(path)
     typed = spellings(path, old := parse(data, name), ids)
-    new = {typed.get(id, id): decision for id, decision in decisions.items()}
-    wanted = old | {id: old.get(id, {}) | {key: decision} for id, decision in new.items()}
-    changes: dict[Place, Any] = {
-        ("overrides", id, key): {k: v for k, v in decision._asdict().items() if v is not None}
-        for id, decision in new.items()
-    }
+    wanted = {id: dict(own) for id, own in old.items()}
+    added: dict[Place, Any] = {}
+    removed: dict[Place, Any] = {}
+    for (student, key), decision in decisions.items():
+        id = typed.get(student, student)
+        if decision:
+            wanted.setdefault(id, {})[key] = decision
+            fields = decision._asdict().items()
+            added["overrides", id, key] = {k: v for k, v in fields if v is not None}
+        elif wanted.get(id, {}).pop(key, None):
+            removed["overrides", id, key] = REMOVED
+    for id in [id for id, own in wanted.items() if old.get(id) and not own]:
+        del wanted[id]
+        removed = {place: REMOVED for place in removed if place[1] != id}
+        removed["overrides", id] = REMOVED
     text = unpasted(decode(data, name)) if b"#" in data or not _is_emptied(data) else ""
     text += "\nformat: 1\n" * _is_emptied(data)
-    if not old:
-        # The file may lack the key `overrides`, which must be added only once.
-        text = edited(text, name, LIMITS, dict([changes.popitem()]))
-    if parse(result := edited(text, name, LIMITS, changes).encode(), name) != wanted:
+    # A student who is new to the file must be added only once, and so must the key `overrides`.
+    firsts = {place[1]: place for place in added if place[1] not in old}
+    first = [dict([place]) for place in list(added.items())[: not old]]
+    new = {place: added[place] for place in firsts.values()}
+    rest = {place: value for place, value in added.items() if place not in new}
+    for changes in filter(None, (*first, new, rest, removed)):
+        text = edited(text, name, LIMITS, changes)
+    if parse(text.encode(), name) != wanted:
         cause = "the decision cannot be added, because of the file's layout."
         raise InputError(path, f"{cause} Nothing was changed.")
-    write_atomically(path, result, stat.S_IMODE(path.stat().st_mode))
+    write_atomically(path, text.encode(), stat.S_IMODE(path.stat().st_mode))
 
 
 def applied(mark: Mark, decisions: Mapping[str, Decision]) -> Mark:
@@ -136,13 +153,15 @@ def applied(mark: Mark, decisions: Mapping[str, Decision]) -> Mark:
     if mark.commit and not mark.late and LATE in current:
         cause = "You waived the penalty, but the commit that was graded is on time."
         doubts.setdefault(COMMIT, f"{cause} To grade a later one, give its time with --times.")
+    lapsed = tuple(key for key in decisions if not (key.isdecimal() or key in current))
     return replace(
         mark,
         steps=tuple(map(decided, mark.steps)),
         settled=settled or None,
         adjustments=adjustments or None,
         doubts=doubts or None,
-        lapsed=tuple(key for key in decisions if not (key.isdecimal() or key in current)),
+        lapsed=lapsed,
+        earlier_reasons={key: decisions[key].reason for key in lapsed} or None,
     )
 
 

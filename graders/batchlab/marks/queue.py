@@ -1,36 +1,12 @@
-"""What needs a person. The review page, the overview and the summaries all count this."""
+"""What a person is asked to look at: whatever keeps a mark from being final, and then the notes."""
 
 from collections.abc import Iterator
-from enum import StrEnum
 from typing import NamedTuple
 
-from batchlab.core.result import UNREADABLE_FILE, Status
-from batchlab.core.rules import Evidence
-from batchlab.marks.mark import SCORE, UNREADABLE_ANSWER, Mark, StepMark
+from batchlab.marks import final
+from batchlab.marks.final import Doubt as Doubt
+from batchlab.marks.mark import Mark, StepMark
 from batchlab.marks.report import Report, SimilarGroup
-
-
-class Doubt(StrEnum):
-    """In the order of the queue. Each value is a heading."""
-
-    OWNER = "Owner in doubt"
-    VARIANT = "Started on another workload"
-    TIME = "Time in doubt"
-    COMMIT = "Commit in doubt"
-    LATE = "Earlier waiver not applied"
-    SCORE = "Earlier score not applied"
-    ADJUST = "Earlier adjustment not applied"
-    ERROR = "Not judged"
-    STALE = "Earlier result"
-    BROKEN = "Broken upload"
-    OUTDATED = "Earlier decision not applied"
-    UNCONFIRMED = "Earlier decision to confirm"
-    WITHHELD = "Awaits your mark"
-    UNREADABLE = "Unreadable answer"
-    UNVERIFIED = "Unverified pass"
-    NOTES = "Note to read"
-    SIMILAR = "Similar scripts"
-    OVERRIDDEN = "Set by you"
 
 
 class Item(NamedTuple):
@@ -47,24 +23,38 @@ class Item(NamedTuple):
         return str(self.step.step) if self.step else self.doubt.name.lower() if self.doubt else ""
 
     @property
+    def causes(self) -> list[final.Cause]:
+        """Settled or not. There is none if the item is only worth reading."""
+        step, found = self.step and self.step.step, final.unshown(self.marks[0])
+        return [one for one in found if one.step == step and (step or one.doubt is self.doubt)]
+
+    @property
     def decision(self) -> str | None:
         """The reason that was given, if the item is settled."""
         if self.step:
-            # With the whole score set, no step's points matter.
-            if not (own := self.step.override) and self.marks[0].is_set:
-                return self.marks[0].decision(SCORE)
-            return own.reason if own and not self.step.unconfirmed else None
-        reasons = [mark.decision(self.key) for mark in self.marks]
+            return final.decision(self.marks[0], self.step)
+        if self.doubt is Doubt.SIMILAR and not self.group:
+            return self.note
+        reasons = [one.decision for one in self.causes]
+        reasons = reasons or [mark.decision(self.key) for mark in self.marks]
         return reasons[0] if all(reasons) else None
+
+    @property
+    def note(self) -> str:
+        """What the instructor has written on this matter, also for earlier uploads."""
+        written = ((mark.earlier_reasons or {}) | (mark.settled or {}) for mark in self.marks)
+        return " ".join(dict.fromkeys(own[self.key] for own in written if self.key in own))
 
 
 def items(report: Report) -> list[Item]:
     """Settled or not. Like stands beside like, so that one standard is applied to all."""
     found = [item for mark in report.submissions for item in items_of(mark)]
-    marks = {mark.id: mark for mark in report.submissions}
+    alone = {mark.id: mark for mark in report.submissions}
     for group in report.cohort.similar if report.cohort else ():
-        if members := tuple(marks[id] for id in group.ids if id in marks):
+        if members := tuple(alone.pop(id) for id in group.ids if id in alone):
             found.append(Item(Doubt.SIMILAR, members, group=group))
+    # A note stays in view after a new upload has ended the likeness.
+    found += [item for mark in alone.values() if (item := Item(Doubt.SIMILAR, (mark,))).note]
     places: dict[Doubt | None, int] = {doubt: place for place, doubt in enumerate(Doubt)}
     return sorted(found, key=lambda item: (places[item.doubt], item.step.step if item.step else 0))
 
@@ -74,23 +64,11 @@ def waiting(report: Report) -> list[Item]:
 
 
 def items_of(mark: Mark) -> Iterator[Item]:
-    yield from (Item(Doubt[key.upper()], (mark,)) for key in mark.doubts or ())
-    whole = {Doubt.STALE: mark.stale, Doubt.BROKEN: mark.upload_problem, Doubt.NOTES: mark.to_read}
-    yield from (Item(doubt, (mark,)) for doubt, holds in whole.items() if holds)
-    yield from (Item(doubt, (mark,), step) for step in mark.steps if (doubt := _doubt(step)))
-
-
-def _doubt(step: StepMark) -> Doubt | None:
-    if step.status is Status.ERROR:
-        return Doubt.ERROR
-    if step.outdated:
-        return Doubt.OUTDATED
-    if step.unconfirmed:
-        return Doubt.UNCONFIRMED
-    if step.withheld:
-        return Doubt.WITHHELD
-    if step.status is Status.PASSED and step.evidence is Evidence.UNVERIFIED:
-        return Doubt.UNVERIFIED
-    if step.mistake in (UNREADABLE_ANSWER, UNREADABLE_FILE) and not step.nothing_to_read:
-        return Doubt.UNREADABLE
-    return Doubt.OVERRIDDEN if step.override else None
+    found = dict.fromkeys((cause.doubt, cause.step) for cause in final.unshown(mark))
+    yield from (Item(doubt, (mark,)) for doubt, step in found if not step)
+    if mark.to_read:
+        yield Item(Doubt.NOTES, (mark,))
+    doubts = {step: doubt for doubt, step in found}
+    for step in mark.steps:
+        if step.step in doubts or step.override:
+            yield Item(doubts.get(step.step, Doubt.OVERRIDDEN), (mark,), step)

@@ -1,8 +1,11 @@
 """The JSON report, of which every other output is a view. See report.schema.json."""
 
 import json
+import re
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +14,7 @@ import msgspec
 from batchlab.core.result import Result
 from batchlab.core.storage import check_outputs, write_atomically
 from batchlab.course.roster import CANVAS, MOODLE
+from batchlab.marks import final
 from batchlab.marks.mark import Mark
 from batchlab.readers.documents import validate
 from batchlab_reference.errors import InputError
@@ -22,8 +26,8 @@ REPORT = "report.json"
 
 _LEFT_OUT_IF_UNSET = (
     *("name", "stale", "upload", "to_read", "settled", "lapsed", "doubts", "ids", "missing"),
-    *("handed_in", "commit", "adjustments", "late"),
-    *("override", "outdated", "unconfirmed", "withheld", "detail", "nothing_to_read"),
+    *("handed_in", "commit", "adjustments", "late", "earlier_reasons", "rivals", "former_ids"),
+    *("override", "outdated", "unconfirmed", "withheld", "detail", "nothing_to_read", "awarded"),
 )
 # The schema does not require these, and no export uses them.
 _OPTIONAL = {"rubric": "lab", "workload": "", "sandbox": "redirect"}
@@ -78,8 +82,19 @@ class Report:
             if not cohort.get(key):
                 cohort.pop(key, None)
         head = json.dumps({"format": FORMAT, "cohort": cohort}, indent=2)
-        entries = ",\n".join(f"    {json.dumps(as_json(mark))}" for mark in self.submissions)
+        entries = ",\n".join(f"    {json.dumps(_with_causes(mark))}" for mark in self.submissions)
         return f'{head[:-2]},\n  "submissions": [\n{entries}\n  ]\n}}\n'.encode()
+
+
+def with_rivals(marks: Sequence[Mark]) -> list[Mark]:
+    """A student's second upload has their id, followed by ` #2`."""
+    uploads, students = defaultdict(list), [re.sub(r" #\d+$", "", mark.id) for mark in marks]
+    for mark, student in zip(marks, students, strict=True):
+        uploads[student].append(mark.id)
+    return [
+        replace(mark, rivals=tuple(id for id in uploads[student] if id != mark.id))
+        for mark, student in zip(marks, students, strict=True)
+    ]
 
 
 def as_json(mark: Mark) -> dict[str, Any]:
@@ -97,6 +112,14 @@ def as_json(mark: Mark) -> dict[str, Any]:
     return entry
 
 
+def _with_causes(mark: Mark) -> dict[str, Any]:
+    causes = [
+        {"fact": cause.fact.name.lower(), "step": cause.step, "text": cause.text}
+        for cause in final.causes(mark)
+    ]
+    return as_json(mark) | {"final": not causes, "causes": causes}
+
+
 def read_report(path: Path) -> Report:
     name, data = str(path), read_bytes(path, limits.MAX_BYTES)
     limits.check_json(decode(data, name), name)
@@ -108,7 +131,7 @@ def read_report(path: Path) -> Report:
         if not entry["score"] == mark.score <= mark.max_score == entry["max_score"] < 10**9:
             cause = "the score does not fit the steps' points. Set marks in overrides.yaml."
             raise InputError(path, f"{mark.id[:80]}: {cause}")
-    return report
+    return replace(report, submissions=with_rivals(report.submissions))
 
 
 def check_replaceable(path: Path) -> None:

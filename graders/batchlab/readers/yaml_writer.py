@@ -11,6 +11,8 @@ import yaml
 from batchlab.readers.plain_yaml import Node, Place, YamlLimits, compose, key_of
 
 _WORD = re.compile(r"[A-Za-z][\w.-]*")
+REMOVED = object()
+"""In place of a value, this takes its key out of the mapping."""
 _Edit = tuple[int, int, str]
 
 
@@ -44,6 +46,9 @@ def _edits(text: str, root: Node, place: Place, value: Any) -> Iterator[_Edit]:
     parent, node, depth = root, root, 0
     while depth < len(place) and (child := _child(node, place[:depth], place[depth])):
         parent, node, depth = node, child, depth + 1
+    if value is REMOVED:
+        yield from [_removal(text, parent, node)] if depth == len(place) else ()
+        return
     if depth == len(place):
         margin = "\n" + " " * max(node.column, parent.column + 1)
         yield node.start, node.end, margin.join([*_comments(text, node), _inline(value)])
@@ -61,6 +66,17 @@ def _edits(text: str, root: Node, place: Place, value: Any) -> Iterator[_Edit]:
             yield node.start, node.end, ""
         at = text.index("\n", node.end - 1) + 1
         yield at, at, dump(value, parent.column + 2 if node.is_null else node.column)
+
+
+def _removal(text: str, parent: Node, node: Node) -> _Edit:
+    at = next(n for n, child in enumerate(parent.children) if child is node)
+    start, after = parent.children[at - 1].start, parent.children[at + 1 :]
+    if parent.is_enclosed:
+        return start, after[0].start if after else parent.end - 1, ""
+    end = text.index("\n", node.end - 1) + 1
+    comments = [*_comments(text, node), *re.findall("#.*", text[node.end : end])]
+    margin = text[text.rfind("\n", 0, start) + 1 : start]
+    return start - len(margin), end, "".join(f"{margin}{comment}\n" for comment in comments)
 
 
 def _child(node: Node, place: Place, key: str | int) -> Node | None:

@@ -5,10 +5,10 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 
-from batchlab.core.result import Points
+from batchlab.core.result import Points, tidy
 from batchlab.core.text import printable
 from batchlab.intake.details import LATE
-from batchlab.marks.final import awaited
+from batchlab.marks import final
 from batchlab.marks.mark import ADJUST, AWAITS_REVIEW, SCORE, Mark
 from batchlab.marks.report import Report
 
@@ -34,21 +34,31 @@ def _as_text(cell: object) -> object:
 
 
 def plain(report: Report) -> bytes:
-    """A mark that is in doubt as a whole has no score here, lest it be copied as a low one."""
+    """A mark that is not final has no `score`, so that nobody copies it as one."""
     marks = report.submissions
     steps = [f"step_{step.step}" for step in marks[0].steps]
     header = ["id", "name", "score", "max_score", "unverified_points", *steps, "notes"]
-    rows: list[Sequence[object]] = [[*header, "points_awaiting_review", "before_penalty"]]
-    for mark in marks:
-        points = [None if step.lacks_points else step.points for step in mark.steps]
-        totals = [None if mark.open_doubts else mark.grade, mark.max_score, mark.unverified_points]
-        before = None if mark.grade is None else mark.before_penalty
-        notes = " ".join(remarks(mark))
-        rows.append([mark.id, mark.name, *totals, *points, notes, mark.awaiting_points, before])
+    header += ["points_awaiting_review", "before_penalty", "provisional_score", "not_final_because"]
+    rows = [_row(mark) for mark in marks]
     for one in report.cohort.missing if report.cohort else ():
         blank = [None] * (len(steps) + 1)
-        rows.append([one.id, one.name, None, marks[0].max_score, *blank, _NOTHING, 0, None])
-    return table(rows)
+        rows.append([one.id, one.name, None, marks[0].max_score, *blank, _NOTHING, 0, *[None] * 3])
+    return table([header, *rows])
+
+
+def _row(mark: Mark) -> list[object]:
+    causes = final.causes(mark)
+    score, provisional = (None, mark.grade) if causes else (mark.score, None)
+    waiting = {cause.step for cause in causes if cause.fact is not final.Fact.MACHINE}
+    return [
+        *(mark.id, mark.name, score, mark.max_score, mark.unverified_points),
+        *(None if step.lacks_points else step.points for step in mark.steps),
+        " ".join(remarks(mark)),
+        tidy(sum(step.max_points for step in mark.steps if step.step in waiting)),
+        None if mark.grade is None else mark.before_penalty,
+        provisional,
+        final.explained(mark),
+    ]
 
 
 def remarks(mark: Mark) -> list[str]:
@@ -58,11 +68,11 @@ def remarks(mark: Mark) -> list[str]:
         for step in mark.steps
         if step.override
     ]
-    problems = (*mark.open_doubts.values(), mark.error, mark.upload_problem, awaited(mark))
+    causes = [cause.text for cause in final.causes(mark)]
     changes = [text for text, _ in changes_to(mark)]
     commit = mark.commit and f"Commit {mark.commit}."
-    said = [*problems, _NOTHING * mark.missing, *mark.notes, *overridden, *changes, commit]
-    return [text for text in said if text]
+    said = [*causes, mark.upload_problem, _NOTHING * mark.missing, *mark.notes, *overridden]
+    return list(dict.fromkeys(text for text in (*said, *changes, commit) if text))
 
 
 def changes_to(mark: Mark) -> Iterator[tuple[str, Points]]:
