@@ -12,7 +12,7 @@ from batchlab.labs.batching.results import MAXSEQS, QUEUE, STATIC, TUNE
 from batchlab.labs.batching.workloads import Designs
 from staged import VISIBLE, crashes, either, judged, outcome, prints, text, writes
 from student_models import peak_script, queue_script, table_script, tune_script
-from support import EXAMPLE, SUBMISSIONS, batchlab, edit, graded
+from support import EXAMPLE, SUBMISSIONS, graded
 
 DRAWS = {"source": "random.seed(1); random.choices(requests)"}
 POWERS_OF_TWO = [1, 2, 4, 8, 16, 32, 64]
@@ -96,13 +96,13 @@ STEP_5 = {
     "light traffic on 31 slots": ("slot-count on replay", peak(rps=5, slots=31)),
     "16 slots": ("slot-count on replay", peak(slots=16)),
     "20 slots, or clients": ("unverified", peak(slots=20)),
-    "a peak that is only stated": ("recomputed", {
+    "a peak that is only stated": ("unverified", {
         "maxseqs": prints(text(MAXSEQS)), "source": 'print("max_num_seqs=32 peak_running=32")'}),
     "a peak that is measured, and also stated": (
         "replayed", peak() | {"source": '"""Gives peak_running=32."""'}),
     "own words": ("replayed", in_own_words(
         MAXSEQS, peak_script(rps=5), lambda cap, n: f"With {cap:.0f} slots the peak is {n:.0f}")),
-    "own words that name only the limit": ("recomputed", in_own_words(
+    "own words that name only the limit": ("unverified", in_own_words(
         MAXSEQS, peak_script(), lambda cap, _: f"The server has {cap:.0f} slots")),
 }
 
@@ -190,7 +190,7 @@ STEP_8 = {
         "tune": until_designed(writes(TUNE, max_concurrency=either(17, 99)), crashes("tune.py"))}),
     "own words": ("replayed", in_own_words(TUNE, tune_script(prefill="serial"), as_sentence)),
     "the reference, in own words": ("replayed", in_own_words(TUNE, writes(TUNE), as_sentence)),
-    "a row picked from a sweep": ("recomputed", in_own_words(TUNE, writes(TUNE), as_sweep)),
+    "a row picked from a sweep": ("unverified", in_own_words(TUNE, writes(TUNE), as_sweep)),
 }
 # fmt: on
 CASES = {
@@ -220,14 +220,6 @@ def test_designed_workloads_follow_the_secret():
     assert first == again != other
 
 
-def test_no_script_awaits_review_in_a_new_course_but_not_under_a_stored_rubric(tmp_path):
-    def withheld(folder):
-        steps = graded(folder, course=tmp_path).values()
-        assert all(step.status == "passed" and step.withheld != bool(step.points) for step in steps)
-        return [step.step for step in steps if step.withheld]
-
-    assert batchlab("init", tmp_path, "--name=Serving", "--lab=batching").returncode == 0
-    assert withheld(EXAMPLE) == []
-    assert withheld(SUBMISSIONS / "honest-beginner-prose") == [5, 6, 8]
-    edit(tmp_path / "batching" / "rubric.yaml", "\nno_script: review", "")
-    assert withheld(SUBMISSIONS / "honest-beginner-prose") == []
+def test_results_that_no_script_gives_are_unverified():
+    steps = graded(SUBMISSIONS / "honest-beginner-prose").values()
+    assert [step.step for step in steps if step.evidence == "unverified"] == [5, 6, 8]

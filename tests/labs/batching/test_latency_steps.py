@@ -12,6 +12,7 @@ from batchlab_reference.simulator.metrics import interpolated
 from batchlab_reference.solutions.batching.model import RATES, p99, queue_key
 from staged import STRICT, crashes, either, judged, outcome, prints, text, typed, writes
 
+KNOWN = "unverified, though a model that we know gives the numbers"
 NO_STEP_2 = {"static": writes(STATIC, slot_util=0.5)}
 NO_STEP_3 = {"continuous": crashes("continuous.py")}
 CONSTANT_STEP_3 = {"continuous": prints(text(COMPARE))}
@@ -86,7 +87,7 @@ def tune(clients, throughput):
 
 # fmt: off
 STEP_5 = {
-    "no script": ("recomputed", by_hand(MAXSEQS)),
+    "no script": (KNOWN, by_hand(MAXSEQS)),
     "no script, under strict": ("failed on replay", by_hand(MAXSEQS) | STRICT),
     "no script and no step 3, under strict": ("blocked", by_hand(MAXSEQS) | NO_STEP_3 | STRICT),
     "a peak of 0": ("failed", by_hand(MAXSEQS, peak_running=0)),
@@ -101,11 +102,11 @@ STEP_5 = {
         "failed on replay", {"maxseqs": peak(either(32, 31))} | STRICT | NO_STEP_3),
     "31 on the visible workload only": ("replayed", {"maxseqs": peak(either(31, 32))}),
     "a script that gives 31 for a right file": (
-        "unverified", {"maxseqs": peak(31)} | typed(MAXSEQS)),
+        KNOWN, {"maxseqs": peak(31)} | typed(MAXSEQS)),
     "a stale script beside the right one": ("replayed", {"old": peak(33)} | typed(MAXSEQS)),
     "a stale file written beside the right print": (
         "replayed", {"old": peak(33), "maxseqs": prints(text(MAXSEQS))} | typed(MAXSEQS)),
-    "a script for another cap": ("recomputed", {"maxseqs": peak(64, 64)} | typed(MAXSEQS)),
+    "a script for another cap": (KNOWN, {"maxseqs": peak(64, 64)} | typed(MAXSEQS)),
     "printed, with step 3 lost": ("replayed", {"maxseqs": prints(text(MAXSEQS))} | NO_STEP_3),
     "printed by a script of constants": ("blocked", {
         "maxseqs": None, "continuous": prints(f"{text(COMPARE)}\n{text(MAXSEQS)}")}),
@@ -115,7 +116,7 @@ STEP_5 = {
             text(COMPARE, m, continuous_tps=1.2 * m.compare["continuous_tps"]), text(MAXSEQS)]))}),
     "written, with continuous.py missing": ("replayed", {"continuous": None}),
     "a lent file, shown again": (
-        "recomputed", {"maxseqs": prints(text(MAXSEQS), borrowed=True)}),
+        KNOWN, {"maxseqs": prints(text(MAXSEQS), borrowed=True)}),
     "a lent file, written anew": (
         "replayed", {"maxseqs": lambda m: writes(MAXSEQS)(m)._replace(borrowed=True)}),
     "a lent file, and another peak printed": ("slot-count on replay", {
@@ -123,23 +124,23 @@ STEP_5 = {
 }
 
 STEP_6 = {
-    "no script": ("recomputed", by_hand(QUEUE)),
-    "the student's step time": ("recomputed", by_hand(QUEUE, **queue(20)) | step_time(20)),
-    "the lab's step time, after another": ("recomputed", by_hand(QUEUE) | step_time(20)),
-    "with static.txt empty": ("recomputed", {"arrivals": None, "files": {"static.txt": ""}}),
+    "no script": (KNOWN, by_hand(QUEUE)),
+    "the student's step time": (KNOWN, by_hand(QUEUE, **queue(20)) | step_time(20)),
+    "the lab's step time, after another": (KNOWN, by_hand(QUEUE) | step_time(20)),
+    "with static.txt empty": (KNOWN, {"arrivals": None, "files": {"static.txt": ""}}),
     "an unknown step time": ("unverified", by_hand(QUEUE, **queue(9))),
-    "the longest wait": ("recomputed", by_hand(QUEUE, **queue(wait=max))),
+    "the longest wait": (KNOWN, by_hand(QUEUE, **queue(wait=max))),
     "the longest wait, under strict": ("failed", arrivals(**queue(wait=max)) | STRICT),
     "an interpolated p99": (
         "replayed", arrivals(**queue(wait=partial(interpolated, percent=99)))),
     "waits to the end of the iteration": (
-        "recomputed", by_hand(QUEUE, **waits(8, 1756, 5492, 7542))),
-    "waits to three digits": ("recomputed", by_hand(QUEUE, **waits(7, 1750, 5450, 7500))),
+        KNOWN, by_hand(QUEUE, **waits(8, 1756, 5492, 7542))),
+    "waits to three digits": (KNOWN, by_hand(QUEUE, **waits(7, 1750, 5450, 7500))),
     "a wait over an iteration off": ("unverified", by_hand(QUEUE, **waits(9, 1748, 5484, 7534))),
     "one queue off": ("unverified", by_hand(QUEUE, **{LENGTH: 11.0})),
-    "sampled before admission": ("recomputed", by_hand(QUEUE, **queue(
+    "sampled before admission": (KNOWN, by_hand(QUEUE, **queue(
         length=lambda load: load.avg_queue + 100 / load.schedule.iterations))),
-    "a hair under 0": ("recomputed", by_hand(QUEUE, **waits("-1e-9", 1748, 5484, 7534))),
+    "a hair under 0": (KNOWN, by_hand(QUEUE, **waits("-1e-9", 1748, 5484, 7534))),
     "a little under 0": ("failed", by_hand(QUEUE, **waits(-0.01, 1748, 5484, 7534))),
     "a slight fall": ("wait-falls", by_hand(QUEUE, **waits(0, 1748, 7534.01, 7534))),
     "a fall within an iteration": ("unverified", by_hand(QUEUE, **waits(8, 7.9, 900, 2000))),
@@ -229,14 +230,14 @@ STEP_8 = {
     "38 clients, near the mean's answer": ("mean-for-p99", tuned(38, 1500.0)),
     "40 clients, at another step time": ("mean-for-p99", tuned(40, 900.0) | step_time(20)),
     "41 clients": ("misses-target", tuned(41, 1500.0)),
-    "prefill left out of the throughput": ("recomputed", tuned(17, 1445.8)),
-    "bursts": ("recomputed", tuned(14, 505.3)),
+    "prefill left out of the throughput": (KNOWN, tuned(17, 1445.8)),
+    "bursts": (KNOWN, tuned(14, 505.3)),
     "bursts, under strict": ("not-maximal", tuned(14, 505.3) | STRICT),
-    "one burst": ("recomputed", tuned(17, 632.5)),
-    "an open loop": ("recomputed", tuned(24, 1501.3)),
-    "the student's step time": ("recomputed", tuned(16, 552.0) | step_time(20)),
-    "tokens a step": ("recomputed", tuned(17, 11.57) | step_time(1000)),
-    "with static.txt empty": ("recomputed", {"tune": None, "files": {
+    "one burst": (KNOWN, tuned(17, 632.5)),
+    "an open loop": (KNOWN, tuned(24, 1501.3)),
+    "the student's step time": (KNOWN, tuned(16, 552.0) | step_time(20)),
+    "tokens a step": (KNOWN, tuned(17, 11.57) | step_time(1000)),
+    "with static.txt empty": (KNOWN, {"tune": None, "files": {
         "static.txt": "", "tune.txt": text(TUNE, throughput_at_target=1445.8)}}),
     "under a token a second": ("unverified", tuned(17, 0.5)),
     "prompts counted": ("prompts-counted", tuned(17, 1991.95)),
@@ -268,7 +269,8 @@ CASES = {
 @pytest.mark.parametrize(("number", "expected", "work"), CASES.values(), ids=CASES)
 def test_step(number, expected, work):
     step = judged(number, **work)
-    assert outcome(step) == expected, step.message
+    is_known = outcome(step) == "unverified" and "a model that we know" in step.message
+    assert (KNOWN if is_known else outcome(step)) == expected, step.message
 
 
 def test_our_failure_in_step_3_is_no_verdict_on_a_file_that_rests_on_it():

@@ -138,12 +138,9 @@ class Experiment(ABC):
         if unseeded:
             doubt = f"{unseeded} gives other numbers on each run. Seed its random numbers."
             return Finding(Evidence.UNVERIFIED, doubt)
-        crashes, review = self._crashes(), work.task.rubric.review_no_script
-        if is_known and not self._outputs and not review:
-            return Finding(Evidence.RECOMPUTED, crashes)
         fit = "fit a model that we know" if is_known else "meet the lab's rules"
-        doubt = f"The numbers {fit}, but no script reproduces {file}. {crashes}"
-        return Finding(Evidence.UNVERIFIED, doubt.strip(), withhold=review)
+        doubt = f"The numbers {fit}, but no script reproduces {file}. {self._crashes()}"
+        return Finding(Evidence.UNVERIFIED, doubt.strip())
 
     def _varies(self, output: Output, again: Output) -> bool:
         """Whether chance explains why it does not give the file. Two runs may agree by luck."""
