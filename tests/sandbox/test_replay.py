@@ -105,7 +105,7 @@ def test_run_sh_sees_a_deliberate_exit_code(sandbox):
 def test_scripts_run_without_a_run_sh_that_hangs(sandbox):
     files = {"run.sh": "sleep 600", "a.py": "print('value=1')"}
     found = runs(files, sandbox, limits=JOB.limits._replace(seconds=1))
-    assert (found["run.sh"].limit, found["a.py"].stdout) == ("time", b"value=1\n")
+    assert (found["run.sh"].limit, found["a.py"].stdout) == ("sleep", b"value=1\n")
 
 
 def test_script_may_read_what_a_later_one_prints(sandbox):
@@ -116,7 +116,7 @@ def test_script_may_read_what_a_later_one_prints(sandbox):
 def test_scripts_share_a_total_time(sandbox):
     files = {f"{n}.py": "import time; time.sleep(600)" for n in range(9)}
     found = runs(files, sandbox, limits=JOB.limits._replace(seconds=0.2))
-    assert (found["0.py"].limit, found["8.py"].limit) == ("time", "total")
+    assert (found["0.py"].limit, found["8.py"].limit) == ("sleep", "total")
 
 
 def test_environment_is_not_inherited(sandbox, monkeypatch):

@@ -23,6 +23,7 @@ class Limits(NamedTuple):
     """What one script may use."""
 
     seconds: float
+    """Of CPU time. It may spend as long again asleep."""
     memory_mb: int
     output_mb: int
     disk_mb: int
@@ -33,7 +34,7 @@ class ScriptRun(NamedTuple):
     script: str
     code: int
     limit: str = ""
-    """The limit that stopped it: "time", "total", "output" or "memory"."""
+    """The limit that stopped it: "time", "sleep", "total", "output" or "memory"."""
     stdout: bytes = b""
     stderr: str = ""
     files: Mapping[str, bytes] = {}
@@ -83,10 +84,14 @@ class ScriptRun(NamedTuple):
         if place:
             where = f" at line {place[1]}" + (f" of {place[0]}" if place[0] != self.script else "")
         last = printable(self.stderr.strip().rpartition("\n")[2])[:200]
-        if self.limit == "time":
+        if self.limit in ("time", "sleep"):
             # The line that a loop had reached is a matter of chance, and reports must repeat.
             where = f" in {place[0]}" if place and place[0] != self.script else ""
-            cause = f"was still running{where} after {limits.seconds:g} s. Does every loop end?"
+            cause = f"was still running{where} after {limits.seconds:g} s " + (
+                "of CPU time. Does every loop end?"
+                if self.limit == "time"
+                else "of doing nothing. Does it sleep, or wait for something that never comes?"
+            )
         elif self.limit == "total":
             cause = "did not get to finish, because the scripts together ran out of time."
         elif self.limit == "output" or "File too large" in last:

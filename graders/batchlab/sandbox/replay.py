@@ -11,6 +11,7 @@ import site
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
@@ -30,6 +31,7 @@ MAX_SCRIPTS = 30
 TOTAL_TIME_FACTOR = 5
 """All of a submission's scripts together get this many times the limit of one."""
 
+_WATCHDOG_GRACE_SECONDS = 10
 _MAX_REPLY_BYTES = 64 * MIB
 _NOT_SCRIPTS = {"conftest.py", "setup.py", "__init__.py"}
 _SLOW_IMPORT = re.compile(
@@ -80,13 +82,18 @@ def _runs(reply: bytes) -> list[ScriptRun]:
     return [_run(line) for line in lines[1:-1]]
 
 
+def _patience(job: Job) -> float:
+    """Seconds on the wall. Scripts can use under half of them, so the rest were the machine's."""
+    return 2 * TOTAL_TIME_FACTOR * job.limits.seconds + 30
+
+
 def _drive(job: Job, place: Site, warm: bool) -> bytes:
-    message = marshal.dumps(_message(job, place))
+    message, began = marshal.dumps(_message(job, place)), time.monotonic()
     (source, to_driver), (replies, sink) = _pipe(), _pipe()
     with to_driver, replies, tempfile.TemporaryFile() as errors:
         with source, sink:
             driver = launch(place, (source, sink, errors), warm=warm)
-        watchdog = threading.Timer(TOTAL_TIME_FACTOR * job.limits.seconds + 30, driver.kill)
+        watchdog = threading.Timer(_patience(job) + _WATCHDOG_GRACE_SECONDS, driver.kill)
         watchdog.start()
         code = None
         try:
@@ -103,6 +110,11 @@ def _drive(job: Job, place: Site, warm: bool) -> bytes:
         errors.seek(0)
         said = errors.read(MIB).decode(errors="replace").strip().rpartition("\n")[2][:200]
     if not reply.endswith((b"finished\n", b"finished\r\n")):
+        if time.monotonic() - began > _patience(job):
+            raise GraderError(
+                "the scripts were kept waiting, as the machine was too busy or they were paused. "
+                "Try again when it has less to do."
+            )
         raise GraderError(f"the replay stopped early ({said or f'status {code}'}).")
     return reply
 
@@ -136,6 +148,7 @@ def _message(job: Job, place: Site) -> dict[str, object]:
         "own_results": dict(job.own_results),
         "limits": job.limits._asdict(),
         "total_seconds": TOTAL_TIME_FACTOR * job.limits.seconds,
+        "patience_seconds": _patience(job),
         "isolated": place.isolated,
         "user": place.user,
         "fork": job.fork,

@@ -7,15 +7,14 @@ import os
 import select
 import signal
 import sys
-import time
 
+from .clock import POLL_SECONDS
 from .forked import Forked
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-_POLL_SECONDS = 0.1
 _KEPT_BYTES = 64 * 1024
 
 
@@ -66,7 +65,7 @@ class Capture:
 
 def supervise(process: Forked | Spawned, overrun: Callable[[], str]) -> tuple[int, str]:
     """Wait for the end. Returns the exit code, and the limit that was passed, if one was."""
-    while (code := process.wait(_POLL_SECONDS)) is None:
+    while (code := process.wait(POLL_SECONDS)) is None:
         if limit := overrun():
             # On SIGABRT, Python's fault handler prints the line that the script had reached.
             for stop in (signal.SIGABRT, getattr(signal, "SIGKILL", signal.SIGTERM)):
@@ -75,11 +74,6 @@ def supervise(process: Forked | Spawned, overrun: Callable[[], str]) -> tuple[in
                     break
             return 1, limit
     return code, ""
-
-
-def deadline(seconds: float) -> Callable[[], str]:
-    end = time.monotonic() + seconds
-    return lambda: "time" if time.monotonic() > end else ""
 
 
 def is_abandoned() -> bool:

@@ -11,7 +11,8 @@ import sys
 import time
 
 from . import forked, limits, workspace
-from .process import Capture, Spawned, deadline, end_leftovers, is_abandoned, supervise
+from .clock import Clock
+from .process import Capture, Spawned, end_leftovers, is_abandoned, supervise
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 # The wrapper must be the one to stop a script inside run.sh, so run.sh itself gets a little more.
 _SHELL_GRACE_SECONDS = 1.5
+_HELD_UP_SECONDS = 1
+_GAVE_UP = "the machine did not keep up"
 _MAX_LOG_BYTES = 256 * 1024
 
 
@@ -29,7 +32,8 @@ class Driver:
         self.stdout = Capture(os.path.join(job["scratch"], "stdout"))
         self.stderr = Capture(os.path.join(job["scratch"], "stderr"))
         self.log = Capture(os.path.join(job["scratch"], "log"))
-        self.end = time.monotonic() + job["total_seconds"]
+        self.seconds_left = job["total_seconds"]
+        self.give_up_at = time.monotonic() + job["patience_seconds"]
         self.produced: set[str] = set()
         self.borrowed = False
         self.snapshot: workspace.Snapshot = {}
@@ -52,11 +56,16 @@ class Driver:
 
     def run(self, script: str, shell: list[str] | None = None) -> bool:
         """Returns whether the script failed for want of a file."""
-        if time.monotonic() > self.end:
+        if self.seconds_left < 0:
             self._send(script=script, code=1, limit="total")
             return False
+        began, had = time.monotonic(), self.seconds_left
         code, limit = self._execute(script, shell)
         stdout, stderr = self.stdout.take(), self.stderr.take()[-4000:]
+        held_up = time.monotonic() - began - (had - self.seconds_left)
+        # A timeout that the script set for itself runs on the wall's clock.
+        if held_up > _HELD_UP_SECONDS and b"Timeout" in stderr and b"Traceback" in stderr:
+            sys.exit(_GAVE_UP)
         before, self.snapshot = self.snapshot, workspace.snapshot()
         files = workspace.written(before, self.snapshot, list(self.results))
         self.produced.update(name for name, data in files.items() if data)
@@ -80,21 +89,28 @@ class Driver:
 
     def _execute(self, script: str, shell: list[str] | None) -> tuple[int, str]:
         seconds = self.job["limits"]["seconds"] + (_SHELL_GRACE_SECONDS if shell else 0)
-        late, logged = deadline(seconds), self.log.size()
+        logged, at_once = self.log.size(), 1
 
         def flooded() -> str:
             most = max(self.stdout.size(), self.stderr.size())
             return "output" if most >= self.job["limits"]["output_mb"] * limits.MIB else ""
 
         def overrun() -> str:
-            nonlocal late, logged
+            nonlocal logged, at_once
             if is_abandoned():
                 sys.exit("the grader is gone")
+            if time.monotonic() > self.give_up_at:
+                sys.exit(_GAVE_UP)
+            self.seconds_left -= clock.tick()
             if shell and self.log.size() != logged:
-                late, logged = deadline(seconds), self.log.size()
+                clock.restart()
+                logged, log = self.log.size(), self._log()
+                # Scripts that run side by side each have their own time. Each logs two lines.
+                at_once = max(1, log.count(b"\n") - 2 * log.count(b'"code":'))
             if self.job["own_processes"] and limits.hogs_memory(self.job["limits"]):
                 return "memory"
-            return flooded() or late() or ("total" if time.monotonic() > self.end else "")
+            total = "total" if self.seconds_left < 0 else ""
+            return flooded() or clock.overrun(seconds * at_once) or total
 
         process: forked.Forked | Spawned
         if not shell and self.job["fork"] and forked.available():
@@ -102,6 +118,7 @@ class Driver:
         else:
             command = shell or [sys.executable, os.path.join(".", script)]
             process = Spawned(command, self.stdout.fd, self.stderr.fd)
+        clock = Clock(process.pid)
         try:
             code, limit = supervise(process, overrun)
         finally:
@@ -111,8 +128,7 @@ class Driver:
     def _report_wrapped(self) -> set[str]:
         """Pass on how each script that run.sh called ended: its first failure, if it had one."""
         ended: dict[str, dict[str, Any]] = {}
-        os.lseek(self.log.fd, 0, os.SEEK_SET)
-        for line in os.read(self.log.fd, _MAX_LOG_BYTES).splitlines():
+        for line in self._log().splitlines():
             with contextlib.suppress(ValueError, TypeError, KeyError):
                 event = json.loads(line)
                 if "code" in event and not ended.get(event["script"], {}).get("code"):
@@ -120,6 +136,10 @@ class Driver:
         for event in list(ended.values())[: len(self.job["scripts"]) + 20]:
             self._send(**event)
         return set(ended)
+
+    def _log(self) -> bytes:
+        os.lseek(self.log.fd, 0, os.SEEK_SET)
+        return os.read(self.log.fd, _MAX_LOG_BYTES)
 
     def _send(self, **run: Any) -> None:
         print(json.dumps({"borrowed": self.borrowed, **run}), flush=True)

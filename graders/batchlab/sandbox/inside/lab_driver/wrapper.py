@@ -10,7 +10,8 @@ import os
 import sys
 
 from . import workspace
-from .process import Capture, Spawned, deadline, supervise
+from .clock import Clock
+from .process import Capture, Spawned, supervise
 
 
 def main() -> None:
@@ -32,7 +33,13 @@ def main() -> None:
         record()  # Any line in the log restarts run.sh's own clock.
         capture = Capture(os.path.join(scratch, f"stderr-{os.getpid()}"))
         process = Spawned(command, None, capture.fd, own_session=False)
-        code, limit = supervise(process, deadline(job["limits"]["seconds"]))
+        clock = Clock(process.pid)
+
+        def overrun() -> str:
+            clock.tick()
+            return clock.overrun(job["limits"]["seconds"])
+
+        code, limit = supervise(process, overrun)
         errors = capture.take()
         sys.stderr.buffer.write(errors)
         record(code=code, limit=limit, stderr=errors[-4000:].decode(errors="replace"))
