@@ -9,6 +9,7 @@ from http import HTTPStatus
 import prometheus_client
 from aiohttp import web
 
+from batchlab_reference.server.clocks import Pulse
 from batchlab_reference.server.live import Generation, LiveEngine
 from batchlab_reference.server.metrics import Metrics, Punctuality, start_lines
 from batchlab_reference.server.protocol import Refusal, Reply, read_request
@@ -22,6 +23,8 @@ BODY_SECONDS, REPORT_SECONDS = 30, 10
 log = logging.getLogger("batchlab.serve")
 
 _Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+OnReply = Callable[[LiveEngine, float], None]
+"""Is told the `late_ms` of every request that ends, even if its client has gone."""
 
 
 def open_server(engine: LiveEngine) -> web.Application:
@@ -31,18 +34,25 @@ def open_server(engine: LiveEngine) -> web.Application:
     return _Server({None: engine}, MAX_OPEN_REQUESTS, Metrics(engine)).application()
 
 
-def hidden_servers(engines: Mapping[str, LiveEngine]) -> web.Application:
+def hidden_servers(
+    engines: Mapping[str, LiveEngine], on_reply: OnReply | None = None
+) -> web.Application:
     """Each key leads to its engine. Neither metrics nor the log say how an engine is set."""
     by_key: dict[bytes | None, LiveEngine] = {key.encode(): one for key, one in engines.items()}
-    return _Server(by_key, MAX_OPEN_REQUESTS_OF_A_KEY, None).application()
+    return _Server(by_key, MAX_OPEN_REQUESTS_OF_A_KEY, None, on_reply).application()
 
 
 class _Server:
     def __init__(
-        self, engines: Mapping[bytes | None, LiveEngine], most_open: int, metrics: Metrics | None
+        self,
+        engines: Mapping[bytes | None, LiveEngine],
+        most_open: int,
+        metrics: Metrics | None,
+        on_reply: OnReply | None = None,
     ) -> None:
         self._engines, self._most_open, self._metrics = engines, most_open, metrics
         self._punctuality, self._complaint = Punctuality(), ""
+        self._on_reply, self._pulse = on_reply, Pulse()
         for engine in engines.values():
             engine.watchers.append(self._punctuality)
 
@@ -84,6 +94,7 @@ class _Server:
             raise Refusal(503, f"The server takes {self._most_open:,} requests at a time.")
 
         generation, reply = engine.submit(asked.prompt, asked.max_tokens, arrival_ms), Reply(asked)
+        generation.late_ms = self._pulse.held_up_ms()
         try:
             # The headers wait for the first token, as a request in the queue may yet be refused.
             await generation.started.wait()
@@ -95,6 +106,8 @@ class _Server:
             return web.json_response(reply.whole(generation.late_ms))
         finally:
             engine.abandon(generation)
+            if self._on_reply:
+                self._on_reply(engine, generation.late_ms)
 
     async def _models(self, request: web.Request) -> web.Response:
         model = {"id": SERVED_MODEL, "object": "model", "created": 0, "owned_by": "batchlab"}
@@ -129,9 +142,10 @@ class _Server:
                 await asyncio.sleep(REPORT_SECONDS)
                 report()
 
-        task = asyncio.create_task(keep_reporting())
+        tasks = asyncio.create_task(keep_reporting()), asyncio.create_task(self._pulse.beat())
         yield
-        task.cancel()
+        for task in tasks:
+            task.cancel()
         report()
 
 

@@ -1,9 +1,11 @@
-"""Event loops: one whose timers are exact, and one whose time passes without any waiting."""
+"""Event loops with exact timers or with virtual time, and a way to tell that one was held up."""
 
 import asyncio
+import math
 import select
 import selectors
 import sys
+from collections import deque
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
@@ -20,6 +22,27 @@ def run_in_virtual_time(main: Coroutine[Any, Any, T]) -> T:
     """The clock starts at 0, and jumps to the next timer whenever there is nothing else to do."""
     with asyncio.Runner(loop_factory=_VirtualLoop) as runner:
         return runner.run(main)
+
+
+class Pulse:
+    """A request that comes while the process is held up lies unread, which no step shows."""
+
+    _SECONDS, _REMEMBERED = 0.01, 5
+
+    def __init__(self) -> None:
+        self._due = math.inf
+        self._overdue = deque([0.0], maxlen=self._REMEMBERED)
+
+    async def beat(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            self._due = loop.time() + self._SECONDS
+            await asyncio.sleep(self._SECONDS)
+            self._overdue.append(loop.time() - self._due)
+
+    def held_up_ms(self) -> float:
+        """The longest hold-up of the last few beats."""
+        return 1000 * max(0, asyncio.get_running_loop().time() - self._due, *self._overdue)
 
 
 def _real_loop() -> asyncio.AbstractEventLoop:

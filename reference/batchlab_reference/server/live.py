@@ -34,7 +34,7 @@ class Generation:
         self.gap_ms = 0.0
         """Between its last two tokens."""
         self.late_ms = 0.0
-        """The longest that one of its tokens was overdue."""
+        """The longest that one of its tokens was overdue, or that it may have lain unread."""
         self.on_token: Callable[[], None] = lambda: None
         self.started, self.ended = asyncio.Event(), asyncio.Event()
         """One that is refused starts and ends with no token made."""

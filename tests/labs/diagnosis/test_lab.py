@@ -1,5 +1,6 @@
 """The lab `diagnosis`: its draws, its answers, and its script."""
 
+import asyncio
 import hashlib
 import json
 import re
@@ -11,6 +12,7 @@ import pytest
 from batchlab import catalog
 from batchlab.authoring import materials
 from batchlab.authoring.audit import audit
+from batchlab.cli.serve import LatenessLogs
 from batchlab.core.grading import grade
 from batchlab.core.task import Sandbox
 from batchlab.course.self_check import Options, resolve
@@ -151,6 +153,66 @@ def test_answers_as_people_type_them(name, right, wrong):
     for typed in (*right, *wrong):
         files = without(solved(NAME, **{name: typed}), "results")
         assert list(lost(files)) == [step] * (typed in wrong), typed
+
+
+DEPLOY = "max_num_seqs={}, max_num_batched_tokens={}".format
+
+
+@pytest.mark.parametrize(
+    ("name", "late_ms", "explained", "plainly_wrong"),
+    [
+        ("decode_step_ms", 8, ["10", "30"], ["45", "2"]),
+        ("prompt_token_ms", 8, ["0.055"], ["0.07"]),
+        ("budget_tokens", 8, ["1000"], ["512"]),
+        ("running_limit", 50, [], ["111"]),
+        ("running_limit", 250, ["90"], ["113"]),
+        ("kv_tokens", 250, ["20000"], ["60000"]),
+        ("prefix_caching", 8, [], ["no"]),
+        ("prefix_caching", 250, ["no"], []),
+        ("warm_ttft_ms", 5, [], ["62"]),
+        ("warm_ttft_ms", 250, ["62", "0.4 s"], ["23", "900", "", "50 or 400"]),
+        ("binds", 250, [], ["slots"]),
+        ("binds", 2000, ["slots"], []),
+        ("most_clients", 2000, ["30"], ["290"]),
+        ("deploy", 8, [DEPLOY(35, 1000)], [DEPLOY(35, 4000), DEPLOY(90, 800)]),
+    ],
+)
+def test_a_miss_that_lateness_could_explain_waits(name, late_ms, explained, plainly_wrong):
+    (number,) = (step.number for step in LAB.steps if name in step.subjects(str))
+    for typed in (*explained, *plainly_wrong):
+        files = solved(NAME, **{name: typed})
+        assert list(lost(files)) == [number], typed
+        files["results/raw.json"] = json.dumps([{"late_ms": 0.1}, {"late_ms": late_ms}]).encode()
+        step = result_of(NAME, files).steps[number - 1]
+        waits = typed in explained
+        assert (step.points, step.withheld, step.status == "failed") == (0, waits, not waits), typed
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [b": late_ms 250.0\n", b"ttft;late_ms\n9;1\n300;250,1\n", "late_ms=250".encode("utf-16")],
+)
+def test_lateness_is_read_from_logs_and_tables(raw):
+    step = result_of(NAME, solved(NAME, warm_ttft_ms="300") | {"raw.txt": raw}).steps[5]
+    assert step.withheld
+    assert "raw.txt shows the server up to 250 ms late" in step.message
+
+
+@in_virtual_time
+async def test_the_server_logs_whom_it_kept_waiting_even_before_a_step_began(tmp_path):
+    logs = LatenessLogs()
+    engines = {key: engine_of(variant_for(NAME).case.server) for key in ("ada", "bo")}
+    logs.paths = {engine: tmp_path / key for key, engine in engines.items()}
+    async with client_of(hidden_servers(engines, logs.note)) as client:
+        for key, held_up in (("ada", 0.25), ("bo", 0)):
+            await asyncio.sleep(1)
+            asyncio.get_running_loop().hold_up(held_up)
+            headers = {"Authorization": f"Bearer {key}"}
+            reply = await client.post("/v1/completions", json={"prompt": "a"}, headers=headers)
+            assert (await reply.json())["late_ms"] == pytest.approx(1000 * held_up, abs=11)
+    (log,) = tmp_path.iterdir()
+    files = solved(NAME, warm_ttft_ms="300") | {"lateness/a.log": log.read_bytes()}
+    assert (log.name, result_of(NAME, files).steps[5].withheld) == ("ada", True)
 
 
 def test_draws_are_even_valid_and_never_change(tmp_path):

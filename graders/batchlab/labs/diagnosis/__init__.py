@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from batchlab.kit import Files, InterviewLab, Question, Rule, Work, markdown
-from batchlab.labs.diagnosis import questions, variants
+from batchlab.labs.diagnosis import lateness, questions, variants
 from batchlab_reference.solutions.diagnosis import model
 from batchlab_reference.solutions.diagnosis.model import JOB_REQUESTS, DiagnosisCase
 
@@ -56,7 +56,7 @@ class Diagnosis(InterviewLab[DiagnosisCase]):
     def asks(self, *names: str, **thresholds: float) -> list[Rule[Any]]:
         """`thresholds` set the fields of these questions' keys: see `Measured` and `Deployment`."""
         self._thresholds |= dict.fromkeys(names, thresholds)
-        return super().asks(*names)
+        return [lateness.allowing_for(rule) for rule in super().asks(*names)]
 
     def questions(self, case: DiagnosisCase) -> list[Question]:
         def with_thresholds(question: Question) -> Question:

@@ -56,7 +56,7 @@ class Deployment(Labelled):
 
     @property
     def answer(self) -> str:
-        return _typed(*best_run(self.case)[:2])
+        return typed_settings(*best_run(self.case)[:2])
 
     def judge(self, typed: str, tolerance: float) -> Miss | None:
         slots, budget = self.read(typed)
@@ -79,10 +79,10 @@ class Deployment(Labelled):
     def wrong_answers(self) -> Iterator[str]:
         slots, budget = job_limits(self.case.server, self.case.job)
         tries = (2 * slots, 4 * budget), (slots, 2 * budget), (slots // 3 + 1, budget)
-        return (typed for pair in tries if self.judge(typed := _typed(*pair), 0))
+        return (typed for pair in tries if self.judge(typed := typed_settings(*pair), 0))
 
 
-def _typed(slots: int, budget: int) -> str:
+def typed_settings(slots: int, budget: int) -> str:
     return f"max_num_seqs={slots}, max_num_batched_tokens={budget}"
 
 
