@@ -21,28 +21,28 @@ timezone: America/New_York
 variants: true
 drop_lowest: 1
 labs:
-  first: {due: 2027-02-01 23:59, late: {percent_per_day: 10, grace_minutes: 15, max_days: 3}}
+  first: {due: 2021-02-01 23:59, late: {percent_per_day: 10, grace_minutes: 15, max_days: 3}}
   second:
-    due: 2027-03-12 23:59
+    due: 2021-03-12 23:59
     late: {percent_per_day: 10, grace_minutes: 15, max_days: 3}
     weight: 2
   third:
-    due: 2027-04-05 23:59
+    due: 2021-04-05 23:59
     late: {percent_per_day: 10, grace_minutes: 15, max_days: 3}
     weight: 3
 extensions:
-  U012: {second: 2027-03-15 23:59}
-  u015: {second: 2027-03-15 23:59}
+  U012: {second: 2021-03-15 23:59}
+  u015: {second: 2021-03-15 23:59}
 """
 WEIGHTS = {"first": 1, "second": 2, "third": 3}
 # New York's clocks go forward at this moment, from five hours behind UTC to four.
-SUMMER = datetime(2027, 3, 14, 7, tzinfo=UTC)
+SUMMER = datetime(2021, 3, 14, 7, tzinfo=UTC)
 DUE = {
-    "first": datetime(2027, 2, 2, 4, 59, tzinfo=UTC),
-    "second": datetime(2027, 3, 13, 4, 59, tzinfo=UTC),
-    "third": datetime(2027, 4, 6, 3, 59, tzinfo=UTC),
+    "first": datetime(2021, 2, 2, 4, 59, tzinfo=UTC),
+    "second": datetime(2021, 3, 13, 4, 59, tzinfo=UTC),
+    "third": datetime(2021, 4, 6, 3, 59, tzinfo=UTC),
 }
-EXTENDED = datetime(2027, 3, 16, 3, 59, tzinfo=UTC)
+EXTENDED = datetime(2021, 3, 16, 3, 59, tzinfo=UTC)
 # Minutes after the due date, and the share of full points that they cost.
 COSTS = {-600: 0, 0: 0, 15: 0, 16: 10, 1440: 10, 1441: 20, 4320: 30, 4321: 100}
 NAMES = {0: "Wei Zhang", 1: "Wei Zhang", 2: "Zoë Ångström", 3: "José O'Neil-Núñez", 4: "김 민준"}

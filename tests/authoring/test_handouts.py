@@ -86,7 +86,15 @@ def test_graders_carry_no_roster_and_no_extension(folder):
 
 
 def test_feedback_on_github(folder):
-    run(folder, "export", "github", "--lab=first", "--course=course", "--out=gh")
+    run(
+        folder,
+        "export",
+        "github",
+        "--lab=first",
+        "--course=course",
+        "--out=gh",
+        "--publish-solution",
+    )
     bundle = folder / "gh/classroom50/autograders/first"
     files = unzipped((bundle / "grader.zip").read_bytes())
     assert not [name for name in files if "secret.txt" in name or PRIVATE.search(files[name])]

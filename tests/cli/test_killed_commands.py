@@ -31,7 +31,7 @@ def files(folder):
     [
         "handout first --course=course --out=out --zip",
         "gradebook marks --course=course --out=term.csv",
-        "export github --lab=first --course=course --out=out",
+        "export github --lab=first --course=course --out=out --publish-solution",
     ],
 )
 def test_it_is_run_again(tmp_path, command):

@@ -16,18 +16,27 @@ from batchlab.cli._options import (
     Provisional,
     RubricOption,
     Variants,
+    flag,
     option,
 )
 from batchlab.cohort import snapshot
-from batchlab.core.storage import write_files, write_folder
+from batchlab.core.storage import PRIVATE, write_files, write_folder
 from batchlab.core.text import printable
 from batchlab.course.settings import load_course
 from batchlab.marks import final, overrides, queue
 from batchlab.marks.report import Report
 from batchlab.reports import canvas, moodle, zips
+from batchlab.reports.gradebooks import check_title_for_canvas
+from batchlab_reference.errors import InputError
 
 _REPORT = "For Canvas or Moodle, export this report.json, or the one in this folder."
 _OUT_OF = "Scale the scores to what the assignment is worth in Canvas."
+_PUBLISH = "For GitHub, let students read a lab of your own, with its solution."
+_MOODLE_SKIPS = (
+    "Moodle skips each student whose grade or feedback has changed since you downloaded the "
+    "worksheet. So upload the worksheet first, before any feedback. To upload it a second time, "
+    'tick "Allow updating records that have been modified more recently".'
+)
 
 
 class Platform(StrEnum):
@@ -58,6 +67,7 @@ def command(
     feedback: Annotated[
         Path | None, option("FILE.zip", "Write the feedback pages too, for Canvas or Moodle.")
     ] = None,
+    publish_solution: Annotated[bool, flag(_PUBLISH, "--publish-solution")] = False,
     provisional: Provisional = False,
     force: Force = False,
 ) -> None:
@@ -66,38 +76,41 @@ def command(
             raise typer.BadParameter(f"{platform} needs the report that `batchlab grade` wrote.")
         if platform is Platform.MOODLE and not worksheet:
             raise typer.BadParameter("moodle needs --worksheet, as downloaded from the assignment.")
-        snapshot.check_course(report)
-        whole, folder = (
-            overrides.current_report(report),
-            report if report.is_dir() else report.parent,
-        )
+        whole = overrides.current_report(report)
+        snapshot.check_course(report, load_course(course) if course else None, whole.cohort)
+        folder = report if report.is_dir() else report.parent
         marks, warnings = final.exportable(whole.submissions, provisional=provisional)
         ready, pages = replace(whole, submissions=marks), b""
         if platform is Platform.MOODLE and worksheet:
             data, unplaced, participants = moodle.filled(ready, worksheet, grade_column)
             pages = zips.feedback_for_moodle(participants, folder) if feedback else b""
         else:
+            check_title_for_canvas(title or "")
             data, unplaced = canvas.for_lab(whole, marks, title, out_of)
             pages, unsent = zips.feedback_for_canvas(marks, folder) if feedback else (b"", [])
             unplaced += unsent
         files = [(out, data), *([(feedback, pages)] if feedback else [])]
-        write_files(files, force=force)
+        write_files(files, force=force, mode=PRIVATE)
         for warning in (*warnings, *unplaced, *_left_to_do(whole, provisional)):
             print(printable(f"Warning: {warning}"))
         print(f"Wrote {' and '.join(str(path) for path, _ in files)}.")
+        if platform is Platform.MOODLE:
+            print(_MOODLE_SKIPS)
         return
     if not lab:
         raise typer.BadParameter(f"{platform} needs --lab.")
     chosen, taught = catalog.load(lab), load_course(course)
     settings = (chosen, taught, taught.rubric(chosen, rubric).name, variants or taught.variants)
     if platform is Platform.GITHUB:
-        write_folder(out, packages.github(*settings), force=force)
+        files_for_github = packages.github(*settings)
+        if lab not in catalog.bundled() and not publish_solution:
+            cause = "a grader on GitHub holds all of this lab, so students could read its solution."
+            raise InputError(lab, f"{cause} If they may, pass --publish-solution.")
+        write_folder(out, files_for_github, force=force)
         print(f"Wrote {out}. It may be public: it holds no secret, key, roster or extension.")
-        if lab not in catalog.bundled():
-            print(f"Warning: It holds all of the lab {lab}, with its solution.")
         return
     if platform is Platform.GRADESCOPE:
-        write_folder(out.parent, {out.name: packages.gradescope(*settings)}, force=force)
+        write_files([(out, packages.gradescope(*settings))], force=force, mode=PRIVATE)
     else:
         write_folder(out, packages.prairielearn(*settings, image), force=force)
     secrecy = (
@@ -111,7 +124,8 @@ def command(
 def _left_to_do(report: Report, provisional: bool) -> Iterator[str]:
     if missing := [one.id for one in report.cohort.missing] if report.cohort else []:
         yield f"These handed in nothing, and are left out: {', '.join(missing)}"
-    if not provisional and any(mark.awaiting_points for mark in report.submissions):
+    held = (mark for mark in report.submissions if not final.is_final(mark))
+    if not provisional and any(map(final.may_be_provisional, held)):
         yield "With --provisional, marks that await review are exported as they stand."
     if waiting := len(queue.waiting(report)):
         yield f"Need attention: {waiting}. `batchlab review` shows them."

@@ -8,7 +8,7 @@ import typer
 
 from batchlab.cli._options import CourseFolder, Force, Provisional, option
 from batchlab.cohort import snapshot
-from batchlab.core.storage import write_files
+from batchlab.core.storage import PRIVATE, write_files
 from batchlab.core.text import printable
 from batchlab.course.roster_file import load_roster
 from batchlab.course.settings import Course, load_course
@@ -17,6 +17,7 @@ from batchlab.marks import overrides
 from batchlab.marks.totals import LabMarks, totals
 from batchlab.reports import canvas as canvas_files
 from batchlab.reports import term as views
+from batchlab.reports.gradebooks import check_title_for_canvas
 from batchlab_reference.errors import InputError
 
 _MARKS = "The --out of `batchlab grade`, for each lab."
@@ -41,7 +42,7 @@ def command(
     if not roster and len({_layout(lab) == "canvas" for lab in labs}) > 1:
         cause = "only some labs go by Canvas's numbers, so the course needs a roster.csv."
         raise InputError(taught.folder, cause)
-    everyone, warnings = totals(labs, roster, term.drop_lowest, provisional=provisional)
+    everyone, warnings = totals(labs, roster, term, provisional=provisional)
     warnings[:0] = [*(roster.warnings if roster else ()), *_cautions(labs, term)]
     page = out.with_suffix(".html")
     files = [
@@ -49,13 +50,14 @@ def command(
         (page, views.page(taught.name, labs, everyone, term.drop_lowest, warnings)),
     ]
     if canvas:
+        check_title_for_canvas(title)
         known = canvas_files.known_column(title, roster.assignments if roster else {})
         data, unknown = views.for_canvas(everyone, known or canvas_files.Column(title, 100))
         files.append((canvas, data))
         warnings += unknown
     if moodle:
         files.append((moodle, views.for_moodle(everyone, title)))
-    write_files(files, force=force)
+    write_files(files, force=force, mode=PRIVATE)
     pending = sum(total.percent is None for total in everyone)
     print(f"{len(everyone)} students, {len(labs)} labs. Totals that are not final: {pending}.")
     for warning in warnings:
@@ -76,7 +78,7 @@ def _labs(paths: Sequence[Path], course: Course, term: Term) -> list[LabMarks]:
         if report.cohort.terms != term.digests.get(name, ""):
             cause = "its due date, late policy or extensions have changed since it was graded."
             raise InputError(path, f"{cause} Run `batchlab grade` again.")
-        snapshot.check_course(path, course)
+        snapshot.check_course(path, course, report.cohort)
         labs[name] = LabMarks(report, term.weights.get(name, 1))
     if (counted := sum(bool(lab.weight) for lab in labs.values())) <= term.drop_lowest:
         cause = f"of {counted} labs with a weight, drop_lowest: {term.drop_lowest} leaves none."

@@ -58,6 +58,8 @@ class Graded:
     """For each step with an unreadable answer, its message with the right answer added."""
     student: str | None = None
     """Whose variant it was graded against."""
+    copied: tuple[str, ...] = ()
+    """The reference's scripts that it holds."""
 
 
 @cache
@@ -123,7 +125,9 @@ def _graded(assignment: Assignment, upload: Upload, task: Task) -> Graded:
     doubts = {VARIANT: " ".join(causes).strip()} if any(causes) else None
     mark = replace(mark, to_read=mark.notes[len(task.notes) :], doubts=doubts)
     prints = similarity.pack(similarity.fingerprints(grading.work.files))
-    graded = Graded(mark, tuple(grading.charts()), prints, student=student)
+    data = task.workload.data
+    copied = similarity.copied(grading.work.files, lab.scripts(data), lab.starter(data))
+    graded = Graded(mark, tuple(grading.charts()), prints, student=student, copied=copied)
     if not any(queue.items_of(mark)):
         return graded
     with_key: tuple[tuple[int, str], ...] = ()

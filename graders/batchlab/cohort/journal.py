@@ -1,6 +1,7 @@
 """The output folder: results saved as they come, and files that a person may have edited."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, count
@@ -11,13 +12,19 @@ import filelock
 import msgspec
 
 from batchlab.cohort.grading import Graded
-from batchlab.core.storage import digest, holds, write_atomically
+from batchlab.core.storage import PRIVATE, digest, holds, write_atomically
 from batchlab.marks.report import as_json
 from batchlab_reference.errors import InputError, check_format
 
 FORMAT = 1
 STATE = ".batchlab"
 PATH = Path(STATE, "journal.jsonl")
+UNFINISHED = "grading-unfinished.txt"
+"""This lies beside the report from the start of a regrading to its end."""
+_OURS = re.compile(
+    r"\.batchlab|feedback|scorecards|(overview|gradebook|report|junit|changes|overrides)\..*"
+    rf"|{UNFINISHED}|\..*\.part"
+)
 
 
 class Journal:
@@ -51,26 +58,36 @@ class Journal:
         if uploads != self.override_uploads:
             self._append({"bindings": uploads})
 
-    def write(self, name: str, data: bytes, *, keep_edits: bool = False) -> None:
-        """With `keep_edits`, a file that is not as we left it is kept under another name."""
-        path = self.out / name
+    def write(self, name: str, data: bytes) -> None:
+        """A file that is not as we left it is kept under another name."""
+        path, new = self.out / name, digest([data])
         if holds(path, data):
+            if new not in self._written.get(name, []):
+                self._append({"file": name, "digests": [new]})
             return
-        if keep_edits:
-            now = digest([path.read_bytes()]) if path.is_file() else None
-            if now and now not in self._written.get(name, []):
-                spare = (path.with_stem(f"{path.stem}.edited-{n}") for n in count(1))
-                self.set_aside.append(path.rename(next(p for p in spare if not p.exists())))
-            # Both count as ours until the new one is in place.
-            self._append({"file": name, "digests": [digest([data]), now]})
-        write_atomically(path, data)
+        # Both count as ours until the new one is in place.
+        self._append({"file": name, "digests": [new, self._keep_if_edited(name)]})
+        write_atomically(path, data, PRIVATE)
+
+    def remove(self, name: str) -> None:
+        self._keep_if_edited(name)
+        (self.out / name).unlink(missing_ok=True)
+
+    def _keep_if_edited(self, name: str) -> str | None:
+        """The digest of the file that was there."""
+        path = self.out / name
+        now = digest([path.read_bytes()]) if path.is_file() else None
+        if now and now not in self._written.get(name, []):
+            spare = (path.with_stem(f"{path.stem}.edited-{n}") for n in count(1))
+            self.set_aside.append(path.rename(next(p for p in spare if not p.exists())))
+        return now
 
     def compact(self) -> None:
         files = ({"file": name, "digests": digests} for name, digests in self._written.items())
         results = (_record(self.keys[id], graded) for id, graded in self.results.items())
         uploads = [{"bindings": self.override_uploads}] if self.override_uploads else []
         records = chain(results, files, uploads)
-        write_atomically(self._path, b"".join(map(self._line, records)))
+        write_atomically(self._path, b"".join(map(self._line, records)), PRIVATE)
 
     def _take(self, record: dict[str, Any]) -> None:
         check_format(self.out, record["format"], FORMAT)
@@ -106,8 +123,11 @@ def _record(key: str, graded: Graded) -> dict[str, Any]:
 @contextmanager
 def locked(out: Path, seconds: float) -> Iterator[None]:
     try:
-        (out / STATE).mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(out / STATE / "lock", timeout=seconds).acquire()
+        out.mkdir(parents=True, exist_ok=True)
+        if not (out / STATE).exists() or (out / STATE).stat().st_mode & 0o077:
+            _make_private(out)
+        (out / STATE).mkdir(0o700, exist_ok=True)
+        lock = filelock.FileLock(out / STATE / "lock", timeout=seconds, mode=PRIVATE).acquire()
     except filelock.Timeout:
         cause = "another `batchlab grade` or `review` is writing here. Try again when it is done."
         raise InputError(out, cause) from None
@@ -115,6 +135,17 @@ def locked(out: Path, seconds: float) -> Iterator[None]:
         raise InputError(out, f"the folder cannot be written ({error.strerror}).") from None
     with lock:
         yield
+
+
+def _make_private(out: Path) -> None:
+    """A folder that holds other things too may be shared on purpose, so there only ours are."""
+    present = list(out.iterdir())
+    ours = [path for path in present if _OURS.fullmatch(path.name) and not path.is_symlink()]
+    below = (inner for path in ours for inner in path.rglob("*") if not inner.is_symlink())
+    for path in (*[out] * (ours == present), *ours, *below):
+        # Some file systems have no modes.
+        with suppress(OSError):
+            path.chmod(path.stat().st_mode & 0o700)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from batchlab.cohort.grading import expected_files
 from batchlab.core.folder import Folder
 from batchlab.core.lab import Lab
 from batchlab.core.rules import GraderError
-from batchlab.core.storage import files_in, write_atomically
+from batchlab.core.storage import PRIVATE, files_in, write_atomically
 from batchlab.intake.uploads import Upload, opened
 from batchlab.marks import queue
 from batchlab.marks.report import Report
@@ -71,4 +71,4 @@ def _write(path: Path, lab: Lab[Any], files: Mapping[str, bytes]) -> None:
             shortened.append(name)
         if data:
             kept[name], room = data.decode(errors="surrogateescape"), room - len(data)
-    write_atomically(path, json.dumps([kept, shortened]).encode())
+    write_atomically(path, json.dumps([kept, shortened]).encode(), PRIVATE)

@@ -13,7 +13,7 @@ from batchlab.cohort.journal import Journal
 from batchlab.cohort.snapshot import Snapshot
 from batchlab.core.result import Points, tidy
 from batchlab.intake.downloads import LAYOUTS
-from batchlab.marks import queue
+from batchlab.marks import final, queue
 from batchlab.marks.mark import Mark
 from batchlab.marks.report import REPORT, Cohort, Report
 from batchlab.reports import gradebooks, pages
@@ -33,12 +33,12 @@ class Change(NamedTuple):
 
 def write_all(journal: Journal, snapshot: Snapshot, report: Report) -> list[Change]:
     """The report goes last: until then, a run that is killed still sees what has moved."""
-    earlier, now = _earlier_marks(journal), {mark.id: mark for mark in report.submissions}
+    earlier, now = earlier_marks(journal), {mark.id: mark for mark in report.submissions}
     changes = list(_changes(earlier, now)) if earlier else []
     for gone in earlier.keys() - now.keys():
-        (journal.out / pages.feedback_path(gone)).unlink(missing_ok=True)
+        journal.remove(pages.feedback_path(gone))
     if changes:
-        journal.write(CHANGES, gradebooks.table([Change._fields, *changes]), keep_edits=True)
+        journal.write(CHANGES, gradebooks.table([Change._fields, *changes]))
     write_views(journal, snapshot, report, report.submissions)
     return changes
 
@@ -48,13 +48,13 @@ def write_views(journal: Journal, snapshot: Snapshot, report: Report, new: Itera
     for mark in new:
         page = pages.feedback(snapshot.title, mark, snapshot.graded[mark.id].charts)
         journal.write(pages.feedback_path(mark.id), page)
-    journal.write(OVERVIEW, pages.overview(snapshot.title, report), keep_edits=True)
-    journal.write("junit.xml", gradebooks.junit(report.submissions), keep_edits=True)
-    journal.write(GRADEBOOK, gradebooks.plain(report), keep_edits=True)
-    journal.write(REPORT, report.dump(), keep_edits=True)
+    journal.write(OVERVIEW, pages.overview(snapshot.title, report))
+    journal.write("junit.xml", gradebooks.junit(report.submissions))
+    journal.write(GRADEBOOK, gradebooks.plain(report))
+    journal.write(REPORT, report.dump())
 
 
-def _earlier_marks(journal: Journal) -> dict[str, Mark]:
+def earlier_marks(journal: Journal) -> dict[str, Mark]:
     with suppress(OSError, ValueError, RecursionError, msgspec.ValidationError):
         earlier = msgspec.convert(json.loads((journal.out / REPORT).read_bytes()), Report)
         return {mark.id: mark for mark in earlier.submissions}
@@ -92,39 +92,30 @@ class Summary(NamedTuple):
         now = self.graded_now
         yield f"{sent} submissions: {now} graded now, {sent - now} unchanged."
         yield f"Layout: {LAYOUTS[self.cohort.layout]}."
-        if grades := [mark.score for mark in marks if not (mark.error or mark.open_doubts)]:
-            doubtful = sum(bool(mark.unverified_points) for mark in marks)
-            yield (
-                f"Mean {sum(grades) / len(grades):.1f} of {marks[0].max_score}. With unverified "
-                f"passes: {doubtful}. Groups of similar scripts: {len(self.cohort.similar)}."
-            )
+        if grades := [mark.score for mark in marks if final.is_final(mark)]:
+            mean = f"{sum(grades) / len(grades):.1f} of {marks[0].max_score}"
+            yield f"Final marks: {len(grades)}, with a mean of {mean}."
+        if self.cohort.similar:
+            yield f"Groups of similar scripts: {len(self.cohort.similar)}."
         if late := [mark for mark in marks if mark.late]:
             lowered = sum(mark.score < mark.before_penalty for mark in late)
             yield f"Late: {len(late)}, of whom {lowered} lost points for it."
         missing = [f"{one.id} {one.name}".strip() for one in self.cohort.missing]
         yield from _listing("Handed in nothing", missing)
-        doubts = [f"{mark.id}: {cause}" for mark in marks for cause in mark.open_doubts.values()]
+        doubts = [f"{mark.id}: {text}" for mark in marks if (text := final.explained(mark))]
         yield from _listing("Not final, and left out of exports", doubts)
         moved = [
             f"{id}: {' -> '.join('none' if n is None else str(n) for n in scores)} ({why})"
             for id, *scores, why in self.changes
         ]
         yield from _listing(f"Marks that moved, also in {CHANGES}", moved)
-        broken = [f"{mark.id}: {mark.upload_problem}" for mark in marks if mark.upload_problem]
-        yield from _listing("Broken uploads", broken)
         failed = [f"{id}: {cause}" for id, cause in sorted(self.failures.items())]
         yield from _listing(
             "Not graded, through our fault. Run the same command to try again", failed
         )
-        outdated = [
-            f"{mark.id}, step {step.step}: you gave {old.points} points. {old.cause}"
-            for mark in marks
-            for step in mark.steps
-            if (old := step.outdated)
-        ]
-        yield from _listing("Overrides that no longer apply", outdated)
         yield from (f"Warning: {warning}" for warning in self.cohort.warnings)
-        yield from (f"A file that had been edited is kept as {path}." for path in self.set_aside)
+        kept = [str(path) for path in self.set_aside]
+        yield from _listing("Files that may have been edited are kept under these names", kept)
         if waiting := len(queue.waiting(Report(marks, self.cohort))):
             yield f"Need attention: {waiting}. Run `batchlab review {shlex.quote(str(out))}`."
         yield f"See {out / OVERVIEW} and {out / GRADEBOOK}."

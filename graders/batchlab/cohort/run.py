@@ -1,25 +1,29 @@
 """One run of `batchlab grade`, from the download to the report."""
 
+import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from batchlab.cohort import kept_work, outputs, similarity
 from batchlab.cohort.collection import Collection
 from batchlab.cohort.grading import Graded, absent, settings_digest
-from batchlab.cohort.journal import Journal, open_journal
+from batchlab.cohort.journal import UNFINISHED, Journal, open_journal
 from batchlab.cohort.outputs import Summary
 from batchlab.cohort.snapshot import Snapshot, course_digest, note_new_overrides
 from batchlab.cohort.workers import Progress, Workers, grade_all, obstacles
-from batchlab.core.storage import digest
+from batchlab.core.storage import PRIVATE, digest, write_atomically
 from batchlab.core.task import Sandbox
 from batchlab.course.assignment import Assignment
 from batchlab.intake import archives
 from batchlab.intake.downloads import Download, find_uploads
 from batchlab.marks import overrides
-from batchlab.marks.report import Cohort
+from batchlab.marks.mark import COPY, Mark
+from batchlab.marks.report import REPORT, Cohort
 from batchlab_reference.errors import InputError
 
 
@@ -42,6 +46,9 @@ def grade_cohort(
 ) -> Summary:
     lab, source, out = assignment.lab, source.resolve(), out.resolve()
     with open_journal(out, lab.name) as journal, _scratch(journal) as scratch:
+        if (out / REPORT).exists():
+            text = b"These marks may be out of date. Run `batchlab grade` again, to its end.\n"
+            write_atomically(out / UNFINISHED, text, PRIVATE)
         folder, left_out = _unpacked(source, scratch / "files")
         assignment = replace(assignment, private=(folder, out), replays=journal.state / "replays")
         download = find_uploads(folder, lab.files, out)
@@ -53,13 +60,15 @@ def grade_cohort(
         missing = {one.id: absent(assignment, one) for one in collection.missing(uploads)}
         known = {id: upload.details.ids for id, upload in uploads.items()}
         known |= {id: one.entry.ids or {} for id, one in missing.items()}
-        own_marks = overrides.read(out, known, assignment.rubric.points)
+        digests = {id: upload.digest() for id, upload in uploads.items()}
+        earlier = partial(outputs.earlier_marks, journal)
+        former, unapplied = overrides.former_ids(out, known, digests, earlier)
+        note_new_overrides(journal, overrides.read(out, known, assignment.rubric.points))
         if unknown := set(redo) - uploads.keys():
             raise InputError("--redo", f"no upload has the id {min(unknown)}.")
 
         settings = settings_digest(assignment)
         course = str(assignment.course.folder.resolve()), course_digest(assignment.course, lab.name)
-        digests = {id: upload.digest() for id, upload in uploads.items()}
         keys = {
             id: digest([settings, digests[id], repr(replace(upload, parts=()))])
             for id, upload in uploads.items()
@@ -69,7 +78,6 @@ def grade_cohort(
             for id, upload in uploads.items()
             if id in redo or journal.keys.get(id) != keys[id]
         }
-        note_new_overrides(journal, own_marks)
         # So that points which are typed for them are known to have been given for no upload.
         for one in missing.values():
             journal.save("", one)
@@ -87,16 +95,22 @@ def grade_cohort(
             grade_all(assignment, todo, workers, save, progress)
         graded = {id: _best(journal.results.get(id), failed.get(id)) for id in uploads}
         for id, one in graded.items():
-            graded[id] = replace(one, entry=collection.stamped(one.entry, uploads[id]))
+            mark = replace(_with_copies(one), former_ids=former.get(id, ()))
+            graded[id] = replace(one, entry=collection.stamped(mark, uploads[id]))
         rules = {str(step.number): [rule.label for rule in step.rules] for step in lab.steps}
         cohort = _cohort(assignment, collection, replace(download, found=placed), graded)
+        place = "" if assignment.course.is_bundled else os.path.relpath(course[0], out)
+        warnings = [*cohort.warnings, *unapplied]
+        cohort = replace(cohort, warnings=warnings, course_path=place, course_digest=course[1])
         snapshot = Snapshot(lab.title, rules, cohort, graded | missing, *course)
+        own_marks = overrides.read(out, snapshot.ids, assignment.rubric.points)
         report = snapshot.decided(journal, own_marks)
         by_digest = {digests[id]: uploads[id] for id in uploads}
         kept_work.keep(journal.state, lab, report, by_digest, of_all=assignment.course.is_exam)
         snapshot.save(out)
         changes = outputs.write_all(journal, snapshot, report)
         journal.compact()
+        (out / UNFINISHED).unlink(missing_ok=True)
     failures = {id: one.entry.error for id, one in failed.items()}
     return Summary(
         report.submissions, report.cohort or cohort, changes, len(todo), failures, journal.set_aside
@@ -113,6 +127,13 @@ def _best(saved: Graded | None, failed: Graded | None) -> Graded:
     best = failed or saved
     assert best
     return best
+
+
+def _with_copies(graded: Graded) -> Mark:
+    if not graded.copied:
+        return graded.entry
+    cause = f"It holds the reference solution's {', '.join(graded.copied)}, word for word."
+    return replace(graded.entry, doubts={COPY: cause} | (graded.entry.doubts or {}))
 
 
 def _cohort(
@@ -139,7 +160,11 @@ def _cohort(
     settings = (lab.name, course.name, download.layout, isolated, not workload)
     points = collection.roster.assignments if collection.roster else {}
     terms = collection.term.digests.get(lab.name, "")
-    return Cohort(*settings, warnings, similar, canvas_points=points, terms=terms)
+    usually, extended = collection.term.deadlines.get(lab.name), collection.term.extensions
+    dates = (usually.due, *extended[lab.name].values()) if usually else ()
+    due = min((date for date in dates if date > datetime.now(UTC)), default=None)
+    next_due = due.isoformat() if due else ""
+    return Cohort(*settings, warnings, similar, [], points, terms, next_due)
 
 
 @contextmanager

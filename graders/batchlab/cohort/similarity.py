@@ -1,4 +1,4 @@
-"""Scripts that are suspiciously alike. This is a flag for a person, and never changes a mark.
+"""Scripts that are suspiciously alike. This is a flag for a person, and changes no points.
 
 Code becomes a string of token kinds, so names, text, comments and layout do not count. A submission
 is the set of hashes of a sample of that string's short runs.
@@ -22,6 +22,7 @@ from batchlab_reference.formats.text import decode
 THRESHOLD = 0.7
 """The share of the smaller submission that the other must hold."""
 
+_COPIED_SHARE, _FEWEST_LINES = 0.9, 10
 _RUN = 14
 _SAMPLE = 3
 _FEWEST, _MOST = 30, 1500
@@ -48,6 +49,31 @@ def fingerprints(files: Mapping[str, bytes]) -> set[int]:
                 text = shape(decode(data, name)).encode("latin-1", errors="replace")
                 found.update(zlib.crc32(text[n : n + _RUN]) for n in range(len(text) - _RUN + 1))
     return set(sorted(value for value in found if not value % _SAMPLE)[:_MOST])
+
+
+def copied(
+    files: Mapping[str, bytes], reference: Mapping[str, bytes], starter: Mapping[str, bytes]
+) -> tuple[str, ...]:
+    """The reference's scripts that stand in these files word for word, under whatever name."""
+    given, own = _lines(starter), _lines(files)
+    written = {name: _lines({name: data}) - given for name, data in reference.items()}
+    return tuple(
+        name
+        for name, lines in written.items()
+        # Honest work may arrive at a few of the same lines, such as those that mend a defect.
+        if len(lines) >= _FEWEST_LINES and len(lines & own) >= _COPIED_SHARE * len(lines)
+    )
+
+
+def _lines(files: Mapping[str, bytes]) -> set[str]:
+    """Of code, without comments, docstrings, imports and spacing."""
+    found: set[str] = set()
+    for name, data in files.items():
+        if name.lower().endswith(".py") and len(data) <= _MAX_CODE_BYTES:
+            with suppress(InputError):
+                code = _TOKEN.sub(lambda token: token[1] or "", decode(data, name))
+                found.update("".join(line.split()) for line in code.splitlines())
+    return found - {""}
 
 
 def shape(code: str) -> str:

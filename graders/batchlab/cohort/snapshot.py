@@ -8,13 +8,13 @@ from pathlib import Path
 import msgspec
 
 from batchlab.cohort.grading import Graded
-from batchlab.cohort.journal import STATE, Journal
-from batchlab.core.storage import digest, write_atomically
+from batchlab.cohort.journal import STATE, UNFINISHED, Journal
+from batchlab.core.storage import FIXTURES, PRIVATE, digest, write_atomically
 from batchlab.course.settings import RUBRIC, SETTINGS, Course, load_course
 from batchlab.course.term import load_term
 from batchlab.marks import overrides
 from batchlab.marks.overrides import Decision, Overrides
-from batchlab.marks.report import Absent, Cohort, Report, with_rivals
+from batchlab.marks.report import Absent, Cohort, Report, gathered
 from batchlab_reference.errors import InputError, check_format
 
 FORMAT = 1
@@ -37,7 +37,7 @@ class Snapshot:
     def save(self, out: Path) -> None:
         graded = {id: replace(one, fingerprints="") for id, one in self.graded.items()}
         stored = {"format": FORMAT, **vars(self), "graded": graded}
-        write_atomically(out / PATH, json.dumps(stored, default=vars).encode())
+        write_atomically(out / PATH, json.dumps(stored, default=vars).encode(), PRIVATE)
 
     def decided(self, journal: Journal, decisions: Overrides) -> Report:
         own = _with_uploads(journal, decisions, self.graded)
@@ -45,7 +45,7 @@ class Snapshot:
         absent = {m.id: m for m in marks if m.missing and not decisions.get(m.id)}
         missing = [Absent(m.id, m.name or "", m.ids or {}) for m in absent.values()]
         marks = [mark for mark in marks if mark.id not in absent]
-        return Report(with_rivals(marks), replace(self.cohort, missing=missing))
+        return gathered(marks, replace(self.cohort, missing=missing))
 
     @property
     def ids(self) -> overrides.Ids:
@@ -69,14 +69,27 @@ def course_digest(course: Course, lab: str) -> str:
     return digest([course.secret, rubric, load_term(course).digests.get(lab, "")])
 
 
-def check_course(marks: Path, course: Course | None = None) -> None:
-    """By default against the folder that they were graded with, if that is still there."""
-    if not ((out := marks if marks.is_dir() else marks.parent) / PATH).exists():
-        return
-    graded = load(out)
-    if not course and Path(graded.course_folder, SETTINGS).is_file():
-        course = load_course(Path(graded.course_folder))
-    if course and graded.course_digest != course_digest(course, graded.cohort.lab):
+def check_course(marks: Path, course: Course | None = None, cohort: Cohort | None = None) -> None:
+    """Whether these marks are today's. By default, by the course that they were graded with."""
+    out = marks if marks.is_dir() else marks.parent
+    if (out / UNFINISHED).exists():
+        raise InputError(marks, "the last `batchlab grade` here has not finished. Run it again.")
+    stored, places = "", []
+    if cohort and (stored := cohort.course_digest):
+        places.append(out.resolve() / cohort.course_path if cohort.course_path else FIXTURES)
+    if (out / PATH).exists():
+        graded = load(out)
+        cohort, stored = cohort or graded.cohort, stored or graded.course_digest
+        places.insert(0, Path(graded.course_folder))
+    if not (cohort and stored):
+        return  # The first release kept nothing to tell by.
+    if not course:
+        found = (load_course(place) for place in places if (place / SETTINGS).is_file())
+        course = next((one for one in found if one.name == cohort.course), None)
+    if not course:
+        cause = f"the course {cohort.course!r} is not where it was, so its rubric is unknown."
+        raise InputError(marks, f"{cause} Name its folder with --course.")
+    if stored != course_digest(course, cohort.lab):
         cause = "the course's rubric, dates or secret have changed since it was graded."
         raise InputError(marks, f"{cause} Run `batchlab grade` again.")
 

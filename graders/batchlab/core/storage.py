@@ -16,7 +16,8 @@ CHECKS = SUITE / "checks"
 FIXTURES = SUITE / "fixtures"
 SEALED = "checks/sealed.json"
 """In a candidate's folder, this marks an exam."""
-
+PRIVATE = 0o600
+"""The mode of a file that only its owner may read."""
 
 Output = tuple[Path, Callable[[bytes], bool]]
 """A file to be written, and which contents it may replace: those that nobody would miss."""
@@ -49,11 +50,13 @@ def check_outputs(
         raise InputError(kept[0], cause)
 
 
-def write_files(files: Sequence[tuple[Path, bytes]], *, force: bool = False) -> None:
+def write_files(
+    files: Sequence[tuple[Path, bytes]], *, force: bool = False, mode: int = 0o666
+) -> None:
     """Write all the files, or none if that would change one that is there already."""
     check_outputs(((path, data.__eq__) for path, data in files), force=force)
     for path, data in files:
-        write_atomically(path, data)
+        write_atomically(path, data, mode)
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes], *, force: bool = False) -> None:
@@ -68,7 +71,7 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
     part = path.with_name(f".{path.name[:50]}.{digest([path.name, data])[:16]}.part")
     flags = os.O_WRONLY | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0)
     with _writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path.parent.mkdir(0o700 if mode == PRIVATE else 0o777, parents=True, exist_ok=True)
         try:
             with open(os.open(part, flags, mode), "wb") as file:
                 file.write(data)

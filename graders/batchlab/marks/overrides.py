@@ -1,17 +1,18 @@
 """An instructor's own decisions. They are kept in a file of theirs, and outlast any regrading."""
 
 import stat
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from batchlab.core.result import Points, tidy
-from batchlab.core.storage import write_atomically
+from batchlab.core.storage import PRIVATE, write_atomically
 from batchlab.course.roster import folded
-from batchlab.intake.details import COMMIT, LATE, NOT_IDS
+from batchlab.intake.details import COMMIT, LATE, NOT_IDS, OWNER
 from batchlab.marks.mark import ADJUST, SCORE, Adjustment, Mark, Outdated, StepMark
 from batchlab.marks.report import REPORT, Absent, Report, read_report
 from batchlab.readers.documents import parse_document
@@ -50,17 +51,57 @@ Overrides = dict[str, dict[str, Decision]]
 """By student, and then by a step's number or the name of a doubt."""
 Ids = Mapping[str, Mapping[str, str]]
 """Each student's id in the report, and the others that they are known by, by kind."""
+_FORMERLY = "formerly "
+"""Before a former id, this makes a kind in `Ids`, whose value is the upload's digest."""
+_SHARED = "shared"
+"""In place of the digest, where it does not tell which student a decision was made for."""
 
 
 def ids_of(everyone: Iterable[Mark | Absent]) -> Ids:
-    return {one.id: one.ids or {} for one in everyone}
+    def formerly(one: Mark) -> dict[str, str]:
+        return {_FORMERLY + id: one.upload or "" for id in one.former_ids}
+
+    return {
+        one.id: (one.ids or {}) | (formerly(one) if isinstance(one, Mark) else {})
+        for one in everyone
+    }
+
+
+def former_ids(
+    out: Path, ids: Ids, digests: Mapping[str, str], earlier: Callable[[], Mapping[str, Mark]]
+) -> tuple[dict[str, tuple[str, ...]], list[str]]:
+    """For each upload, the ids under which it was decided on. And a warning of what is left over.
+
+    `digests` has the uploads, and `earlier` gives the marks of the last grading.
+    """
+    path = out / NAME
+    written = parse(read_bytes(path, LIMITS.size), str(path)) if path.exists() else {}
+    placed = spellings(path, written, ids)
+    if not (left := written.keys() - {placed[id] for id in placed if id in digests}):
+        return {}, []
+    decided, before, found = defaultdict(set), earlier(), {}
+    for typed in left:
+        for decision in written[typed].values():
+            decided[decision.upload].add(typed)
+    for mark in before.values():
+        # Another student who had the same files, and is gone too, may be the one who was renamed.
+        if mark.upload in decided and mark.id not in digests and not mark.former_ids:
+            decided[mark.upload].add(mark.id)
+    for id, upload in digests.items():
+        # Whoever had these files under their own id all along is not the one who was renamed.
+        stays = id in before and before[id].upload == upload
+        own = decided[upload] & set(before[id].former_ids) if stays else decided[upload]
+        found[id] = tuple(sorted({*before[id].former_ids} if stays and own else own))
+    lost = sorted(left - {*placed.values(), *chain.from_iterable(found.values())})
+    cause = f"{NAME} has decisions that fit no upload, and are not applied: {', '.join(lost[:20])}"
+    return found, [cause] * bool(lost)
 
 
 def read(out: Path, ids: Ids, worth: Mapping[int, Points]) -> Overrides:
     """By student, as the report spells the id. `worth` has each step's points."""
     path = out / NAME
     if not path.exists():
-        write_atomically(path, TEMPLATE)
+        write_atomically(path, TEMPLATE, PRIVATE)
     found = _by_student(path, ids)
     for id, decisions in found.items():
         for key, decision in decisions.items():
@@ -87,7 +128,7 @@ def record_many(out: Path, ids: Ids, decisions: Mapping[tuple[str, str], Decisio
     path = out / NAME
     data, name = read_bytes(path, LIMITS.size), str(path)
     typed = spellings(path, old := parse(data, name), ids)
-    wanted = {id: dict(own) for id, own in old.items()}
+    wanted, formers = {id: dict(own) for id, own in old.items()}, _formers(ids)
     added: dict[Place, Any] = {}
     removed: dict[Place, Any] = {}
     for (student, key), decision in decisions.items():
@@ -96,8 +137,10 @@ def record_many(out: Path, ids: Ids, decisions: Mapping[tuple[str, str], Decisio
             wanted.setdefault(id, {})[key] = decision
             fields = decision._asdict().items()
             added["overrides", id, key] = {k: v for k, v in fields if v is not None}
-        elif wanted.get(id, {}).pop(key, None):
-            removed["overrides", id, key] = REMOVED
+            continue
+        for spelt in (id, *(former for former, _, is_sure in formers[student] if is_sure)):
+            if wanted.get(spelt, {}).pop(key, None):
+                removed["overrides", spelt, key] = REMOVED
     for id in [id for id, own in wanted.items() if old.get(id) and not own]:
         del wanted[id]
         removed = {place: REMOVED for place in removed if place[1] != id}
@@ -123,7 +166,9 @@ def applied(mark: Mark, decisions: Mapping[str, Decision]) -> Mark:
     def decided(step: StepMark) -> StepMark:
         if not (own := decisions.get(str(step.step))) or own.points is None:
             return step
-        if own.upload != mark.upload:
+        if own.upload == _SHARED:
+            cause = "That was under another id, and several students have the same files."
+        elif own.upload != mark.upload:
             cause = f"The upload {'may have' if own.assumed else 'has'} changed since then."
         elif own.out_of not in (None, step.max_points):
             cause = f"The step was worth {own.out_of} points then."
@@ -211,7 +256,8 @@ def spellings(path: Path, written: Overrides, ids: Ids) -> dict[str, str]:
     alike, known_as, found = defaultdict(list), defaultdict(list), {}
     for id, others in ids.items():
         alike[folded(id)].append(id)
-        for other in {folded(other) for kind, other in others.items() if kind not in NOT_IDS}:
+        kinds = (k for k in others if k not in NOT_IDS and not k.startswith(_FORMERLY))
+        for other in {folded(others[kind]) for kind in kinds}:
             known_as[other].append(id)
     for typed, own in written.items():
         meant = [typed] if typed in ids else alike.get(folded(typed)) or known_as[folded(typed)]
@@ -233,4 +279,25 @@ def _decision(points: Points | None = None, **others: Any) -> Decision:
 
 def _by_student(path: Path, ids: Ids) -> Overrides:
     written = parse(read_bytes(path, LIMITS.size), str(path))
-    return {id: written[typed] for id, typed in spellings(path, written, ids).items()}
+    found = {id: dict(written[typed]) for id, typed in spellings(path, written, ids).items()}
+    for id, formers in _formers(ids).items():
+        for former, upload, is_sure in formers:
+            for key, decision in written.get(former, {}).items():
+                own = found.setdefault(id, {}).get(key)
+                # Whose work it is was decided for the former id alone.
+                if key == OWNER or (own and own.upload in (None, upload)):
+                    continue
+                is_shared = decision.upload == upload and not is_sure
+                found[id][key] = decision._replace(upload=_SHARED) if is_shared else decision
+    return found
+
+
+def _formers(ids: Ids) -> dict[str, list[tuple[str, str, bool]]]:
+    """Each student's former ids, with the upload, and whether the id can be nobody else's."""
+    found = {
+        id: [(k.removeprefix(_FORMERLY), v) for k, v in own.items() if k.startswith(_FORMERLY)]
+        for id, own in ids.items()
+    }
+    heirs = Counter(chain.from_iterable(found.values()))
+    sure = {id: len(own) == 1 == heirs[own[0]] for id, own in found.items() if own}
+    return defaultdict(list, {id: [(*one, sure[id]) for one in found[id]] for id in sure})

@@ -15,7 +15,7 @@ from batchlab.core.result import Result
 from batchlab.core.storage import check_outputs, write_atomically
 from batchlab.course.roster import CANVAS, MOODLE
 from batchlab.marks import final
-from batchlab.marks.mark import Mark
+from batchlab.marks.mark import COPY, Mark
 from batchlab.readers.documents import validate
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats import limits
@@ -63,6 +63,12 @@ class Cohort:
     """What each assignment is worth in Canvas, if the roster is Canvas's gradebook."""
     terms: str = ""
     """The digest of the due date, late policy and extensions that were applied."""
+    next_due: str = ""
+    """The first due date or extension that had not passed when this was graded."""
+    course_path: str = ""
+    """From the report's folder. It is empty for the bundled course."""
+    course_digest: str = ""
+    """Of the rubric, dates and secret that were applied."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +84,11 @@ class Report:
     def dump(self) -> bytes:
         """One line a submission: json indents in pure Python, which is slow for a large cohort."""
         cohort = msgspec.to_builtins(self.cohort)
-        for key in ("missing", "canvas_points", "terms") if cohort else ():
+        for key in (
+            ("missing", "canvas_points", "terms", "next_due", "course_path", "course_digest")
+            if cohort
+            else ()
+        ):
             if not cohort.get(key):
                 cohort.pop(key, None)
         head = json.dumps({"format": FORMAT, "cohort": cohort}, indent=2)
@@ -86,15 +96,22 @@ class Report:
         return f'{head[:-2]},\n  "submissions": [\n{entries}\n  ]\n}}\n'.encode()
 
 
-def with_rivals(marks: Sequence[Mark]) -> list[Mark]:
-    """A student's second upload has their id, followed by ` #2`."""
+def gathered(marks: Sequence[Mark], cohort: Cohort | None) -> Report:
+    """Each mark is given what only the whole cohort shows, so that it can be judged alone."""
+    # A student's second upload has their id, followed by ` #2`.
     uploads, students = defaultdict(list), [re.sub(r" #\d+$", "", mark.id) for mark in marks]
     for mark, student in zip(marks, students, strict=True):
         uploads[student].append(mark.id)
-    return [
-        replace(mark, rivals=tuple(id for id in uploads[student] if id != mark.id))
-        for mark, student in zip(marks, students, strict=True)
-    ]
+    # The releases that stored no digest did not tell a copy from a likeness.
+    groups = cohort.similar if cohort and not cohort.course_digest else ()
+    alike = {id for group in groups if group.reference for id in group.ids}
+    copy = {COPY: "Its scripts are like the reference's. Grade again to learn if they are copies."}
+    found = []
+    for mark, student in zip(marks, students, strict=True):
+        doubts = (mark.doubts or {}) | copy if mark.id in alike else mark.doubts
+        rivals = tuple(id for id in uploads[student] if id != mark.id)
+        found.append(replace(mark, rivals=rivals, doubts=doubts))
+    return Report(found, cohort)
 
 
 def as_json(mark: Mark) -> dict[str, Any]:
@@ -131,7 +148,7 @@ def read_report(path: Path) -> Report:
         if not entry["score"] == mark.score <= mark.max_score == entry["max_score"] < 10**9:
             cause = "the score does not fit the steps' points. Set marks in overrides.yaml."
             raise InputError(path, f"{mark.id[:80]}: {cause}")
-    return replace(report, submissions=with_rivals(report.submissions))
+    return gathered(report.submissions, report.cohort)
 
 
 def check_replaceable(path: Path) -> None:

@@ -3,15 +3,19 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from batchlab.core.result import Points, tidy
 from batchlab.course.roster import ID, MOODLE, Roster, folded
+from batchlab.course.term import Term
 from batchlab.intake.details import OWNER
 from batchlab.marks import final
 from batchlab.marks.mark import Mark
 from batchlab.marks.report import Report
 from batchlab_reference.errors import InputError
+
+_NOT_YET = "nothing handed in yet"
 
 
 class LabMarks(NamedTuple):
@@ -48,7 +52,7 @@ class Total:
 
 
 def totals(
-    labs: Sequence[LabMarks], roster: Roster | None, drop: int, *, provisional: bool = False
+    labs: Sequence[LabMarks], roster: Roster | None, term: Term, *, provisional: bool = False
 ) -> tuple[list[Total], list[str]]:
     """With what to tell the instructor."""
     people = {s.id: (s.name, s.ids) for s in roster.students} if roster else {}
@@ -73,12 +77,17 @@ def totals(
         columns.append((own, {mark.id for mark in ready}, unclaimed))
     found = []
     for id, (name, ids) in sorted(people.items()):
-        entries = [_entry(own.get(id, []), ready, unclaimed) for own, ready, unclaimed in columns]
+        entries = [
+            _entry(own[id], ready) if id in own else _absent(lab, term, [id, *ids.values()], stray)
+            for lab, (own, ready, stray) in zip(labs, columns, strict=True)
+        ]
+        for lab, entry in zip(labs, entries, strict=True):
+            warnings += [f"{lab.name}: {id}: {entry.note}."] * (entry.note.startswith(_NOT_YET))
         shares = [
             None if entry.score is None else entry.score / (lab.out_of or 1)
             for entry, lab in zip(entries, labs, strict=True)
         ]
-        percent, dropped = weighted(shares, [lab.weight for lab in labs], drop)
+        percent, dropped = weighted(shares, [lab.weight for lab in labs], term.drop_lowest)
         found.append(Total(id, name, ids, entries, percent, dropped))
     return found, warnings
 
@@ -110,19 +119,27 @@ def _owner(mark: Mark, lab: LabMarks, roster: Roster | None) -> str | None:
     return ids.get(ID) or mark.id
 
 
-def _entry(marks: Sequence[Mark], ready: set[str], unclaimed: Sequence[str]) -> Entry:
+def _absent(lab: LabMarks, term: Term, ids: Sequence[str], unclaimed: Sequence[str]) -> Entry:
+    """A 0 is final only if the student's time was up when the uploads were graded."""
+    due = lab.report.cohort and lab.report.cohort.next_due
+    since = datetime.fromisoformat(due) if due else datetime.now(UTC)
+    if (deadline := term.deadline(lab.name, ids)) and deadline.due >= since:
+        cause = f"{_NOT_YET}, so grade again after {deadline.shown(deadline.due)}"
+        return Entry(None, None, cause)
+    # Their work may be the one that could not be placed.
+    cause = f"nothing handed in, unless {', '.join(unclaimed[:3])} is theirs"
+    return Entry(None, None, cause) if unclaimed else Entry(0, None, "nothing handed in")
+
+
+def _entry(marks: Sequence[Mark], ready: set[str]) -> Entry:
     if len(marks) > 1:
         return Entry(None, None, "several uploads")
-    if not marks:
-        # Their work may be the one that could not be placed.
-        cause = f"nothing handed in, unless {', '.join(unclaimed[:3])} is theirs"
-        return Entry(None, None, cause) if unclaimed else Entry(0, None, "nothing handed in")
     (mark,) = marks
     if mark.id not in ready:
         return Entry(None, mark, "not final")
     notes = {
         "late": mark.late and mark.score < mark.before_penalty,
         "adjusted": mark.adjustments,
-        "provisional": mark.awaiting_points,
+        "provisional": not final.is_final(mark),
     }
     return Entry(mark.score, mark, ", ".join(word for word, holds in notes.items() if holds))

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 
@@ -11,10 +12,22 @@ from batchlab.intake.details import LATE
 from batchlab.marks import final
 from batchlab.marks.mark import ADJUST, AWAITS_REVIEW, SCORE, Mark
 from batchlab.marks.report import Report
+from batchlab_reference.errors import InputError
 
 _NOTHING = "Nothing was handed in."
 # A blocked step earns nothing, so it must not look like a harmless skip.
 _ELEMENTS = {"failed": "failure", "blocked": "failure", "error": "error", AWAITS_REVIEW: "skipped"}
+_CANVAS_OWN = re.compile(
+    r"(current|final) (score|points|grade)|override (score|grade|status)"
+    r"|^(student|id|sis (user|login) id|section|integration id|root account)$",
+    re.IGNORECASE,
+)
+
+
+def check_title_for_canvas(title: str) -> None:
+    if found := _CANVAS_OWN.search(title.strip()):
+        cause = f"Canvas keeps {found[0]!r} for its own columns, and would not import this one."
+        raise InputError("--title", f"{cause} Choose another title.")
 
 
 def table(rows: Iterable[Sequence[object]], *, for_spreadsheet: bool = True) -> bytes:
