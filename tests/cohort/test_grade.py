@@ -241,7 +241,8 @@ def test_our_failure_is_no_mark_and_replaces_nothing(tmp_path):
     assert "try again (2):" in run.stdout
     assert (entries["s1"]["steps"], entries["s1"]["stale"]) == (before["s1"]["steps"], True)
     assert {step["status"] for step in entries["late"]["steps"]} == {"error"}
-    assert (gradebook(out)["late"]["score"], gradebook(out)["s1"]["score"]) == ("", "90")
+    assert (gradebook(out)["late"]["score"], gradebook(out)["s1"]["score"]) == ("", "")
+    assert gradebook(out)["s1"]["provisional_score"] == "90"
     broken.unlink()
     assert grade_cohort(uploads, out, *options)[1]["late"]["score"] == 100
 

@@ -1,7 +1,10 @@
 import ast
 import builtins
 
-from batchlab.cohort.similarity import clusters, fingerprints, pack
+import pytest
+
+from batchlab import catalog
+from batchlab.cohort.similarity import clusters, copied, fingerprints, pack
 from batchlab.core.folder import Folder
 from batchlab.core.storage import FIXTURES, files_in
 from support import BATCHING, EXAMPLE, SUBMISSIONS
@@ -64,3 +67,18 @@ def test_many_copies_are_one_cluster():
     works = [sample("honest-package"), sample("honest-prints-only")]
     found = flagged({id: works[n % 2] for n, id in enumerate(ids)})
     assert found == {(*ids[::2], False), (*ids[1::2], False)}
+
+
+@pytest.mark.parametrize("name", catalog.bundled())
+def test_only_the_solution_is_a_copy_of_it(name):
+    lab = catalog.load(name)
+    workload = lab.draw_variant("ada")
+    reference, starter = lab.scripts(workload), lab.starter(workload)
+    respaced = {f"my_{n}": data.replace(b"\n", b" # mine\r\n\r\n") for n, data in reference.items()}
+    assert copied(respaced, reference, starter)
+    honest = {
+        "batching": (Folder(path).contents for path in SUBMISSIONS.glob("honest-*")),
+        # The right repair gives the reference's engine.
+        "repair": [reference | {"test_complaints.py": b""}],
+    }
+    assert not any(copied(files, reference, starter) for files in (starter, *honest.get(name, ())))

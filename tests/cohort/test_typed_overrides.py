@@ -2,10 +2,16 @@
 
 import shutil
 
-from reviewing import grade, hand_in, scores
+from reviewing import grade, hand_in
 from support import edit, lay_out
+from terms import table
 
 FIVE = {"marks/overrides.yaml": "format: 1\noverrides: {ada: {1: {points: 5, reason: Half}}}"}
+
+
+def scores(folder):
+    """None is final, because the essay is never marked."""
+    return {row["id"]: row["provisional_score"] for row in table(folder / "marks/gradebook.csv")}
 
 
 def test_a_typed_override_does_not_follow_a_new_upload(tmp_path):

@@ -1,5 +1,7 @@
 """overrides.yaml, as people leave it."""
 
+import resource
+
 import pytest
 
 from batchlab.marks import overrides
@@ -68,3 +70,31 @@ def test_an_upload_may_be_taken_out_but_a_typed_id_must_exist(tmp_path):
     (tmp_path / overrides.NAME).write_text(HEAD + "  gone: {1: {points: 1, reason: x}}")
     with pytest.raises(InputError, match="no upload has the id gone"):
         read(tmp_path)
+
+
+@pytest.mark.parametrize("data", [b"", *map(str.encode, TYPED)])
+def test_many_decisions_are_made_and_taken_back(tmp_path, data):
+    (path := tmp_path / overrides.NAME).write_bytes(data)
+    before, decision = read(tmp_path), Decision(3, 10, "Fine", "abc")
+    new = [(id, key) for id in IDS for key in "12" if key not in before.get(id, {})]
+    overrides.record_many(tmp_path, IDS, dict.fromkeys(new, decision))
+    assert all(read(tmp_path)[id][key] == decision for id, key in new)
+    for some in (new[::3], new):
+        overrides.record_many(tmp_path, IDS, dict.fromkeys(some))
+        assert not any(key in read(tmp_path).get(id, {}) for id, key in some)
+    assert read(tmp_path) == before
+    overrides.record_many(tmp_path, IDS, {(id, key): None for id in IDS for key in "12"})
+    assert read(tmp_path) == {}
+    assert all(line.partition(b"#")[2] in path.read_bytes() for line in data.splitlines())
+
+
+def test_a_full_disk_is_named_as_the_cause(tmp_path):
+    read(tmp_path)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        with pytest.raises(InputError, match="cannot be written"):
+            record(tmp_path, IDS, "1", {"ada": Decision(1, 10, "x", "abc")})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (tmp_path / overrides.NAME).read_bytes() == overrides.TEMPLATE

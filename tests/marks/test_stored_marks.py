@@ -7,9 +7,12 @@ from pathlib import Path
 import pytest
 
 from batchlab.cohort.journal import open_journal
+from batchlab.marks import final
 from batchlab.marks.report import as_json, read_report
+from batchlab.review.folder import MarksFolder
 from batchlab_reference.errors import InputError
 from support import copy_of, edit, grade_cohort
+from terms import run, set_up, table
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -70,3 +73,20 @@ def test_a_report_that_is_refused(out, old, new, words):
     edit(out / "report.json", old, new)
     with pytest.raises(InputError, match=words):
         read_report(out / "report.json")
+
+
+def test_reviewed_marks_open_and_their_unverified_points_wait(tmp_path):
+    """reviewed/ is from the second release. ada's and bo's essays are marked, and cy's is not."""
+    shutil.copytree(RELEASED.with_name("reviewed"), out := tmp_path / "marks")
+    (out / ".batchlab").mkdir()
+    for name in ("graded.json", "journal.jsonl"):
+        (out / name).rename(out / ".batchlab" / name)
+    export = ("export", "canvas", "marks", "--course=course", "--out=canvas.csv")
+    said = run(set_up(tmp_path), *export)
+    assert "bo has no final mark, and is left out. Step 1 passed, but nothing confirms" in said
+    assert [(r["Student"], r["essay"]) for r in table(tmp_path / "canvas.csv")[1:]] == [
+        ("ada", "33")
+    ]
+    marks = MarksFolder(out).marks.values()
+    assert [(m.score, final.is_final(m)) for m in marks] == [(33, True), (33, False), (5, False)]
+    assert not out.stat().st_mode & 0o077

@@ -94,7 +94,7 @@ class Summary(NamedTuple):
         yield f"Layout: {LAYOUTS[self.cohort.layout]}."
         if grades := [mark.score for mark in marks if final.is_final(mark)]:
             mean = f"{sum(grades) / len(grades):.1f} of {marks[0].max_score}"
-            yield f"Final marks: {len(grades)}, with a mean of {mean}."
+            yield f"Mean {mean}. Final marks: {len(grades)}."
         if self.cohort.similar:
             yield f"Groups of similar scripts: {len(self.cohort.similar)}."
         if late := [mark for mark in marks if mark.late]:
@@ -113,6 +113,13 @@ class Summary(NamedTuple):
         yield from _listing(
             "Not graded, through our fault. Run the same command to try again", failed
         )
+        outdated = [
+            f"{mark.id}, step {step.step}: you gave {old.points} points. {old.cause}"
+            for mark in marks
+            for step in mark.steps
+            if (old := step.outdated)
+        ]
+        yield from _listing("Overrides that no longer apply", outdated)
         yield from (f"Warning: {warning}" for warning in self.cohort.warnings)
         kept = [str(path) for path in self.set_aside]
         yield from _listing("Files that may have been edited are kept under these names", kept)
