@@ -34,8 +34,9 @@ def folder(tmp_path):
 
 
 def test_a_decision_follows_its_upload_to_a_new_id(tmp_path):
-    grade(lay_out(decided(tmp_path, bo=(1, 2)), {"course/roster.csv": ROSTER}))
-    assert scores(tmp_path) == {"ada": "50", "bo": "80"}
+    grade(lay_out(decided(tmp_path, bo=(1, 2, 3)), {"course/roster.csv": ROSTER}))
+    assert scores(tmp_path) == {"ada": "50", "bo": "100"}
+    (tmp_path / "up/lab1-ada").rename(tmp_path / "up/ada")
     shutil.rmtree(tmp_path / "marks/.batchlab")
     assert "fit no upload" not in grade(tmp_path)
     run(tmp_path, *EXPORT)
@@ -45,8 +46,19 @@ def test_a_decision_follows_its_upload_to_a_new_id(tmp_path):
     assert "Copied." not in (tmp_path / "marks/overrides.yaml").read_text()
 
 
+def test_a_decision_follows_a_folder_that_is_renamed_twice(tmp_path):
+    decided(tmp_path, bo=(1, 2, 3))
+    for old, new in (("lab1-ada", "adda"), ("adda", "ada")):
+        (tmp_path / "up" / old).rename(tmp_path / "up" / new)
+        grade(tmp_path)
+        assert scores(tmp_path) == {new: "50", "lab1-bo": "100"}
+
+
 def test_a_decision_that_may_be_either_students_holds_both(tmp_path):
-    said = grade(lay_out(decided(tmp_path, bo=(1, 2, 3)), {"course/roster.csv": ROSTER}))
+    decided(tmp_path, bo=(1, 2, 3))
+    for id in ("ada", "bo"):
+        (tmp_path / f"up/lab1-{id}").rename(tmp_path / f"up/{id}")
+    said = grade(tmp_path)
     assert (scores(tmp_path), "have the same files" in said) == ({"ada": "", "bo": ""}, True)
 
 

@@ -31,9 +31,11 @@ class Change(NamedTuple):
     steps: str
 
 
-def write_all(journal: Journal, snapshot: Snapshot, report: Report) -> list[Change]:
+def write_all(
+    journal: Journal, snapshot: Snapshot, report: Report, earlier: Mapping[str, Mark]
+) -> list[Change]:
     """The report goes last: until then, a run that is killed still sees what has moved."""
-    earlier, now = earlier_marks(journal), {mark.id: mark for mark in report.submissions}
+    now = {mark.id: mark for mark in report.submissions}
     changes = list(_changes(earlier, now)) if earlier else []
     for gone in earlier.keys() - now.keys():
         journal.remove(pages.feedback_path(gone))

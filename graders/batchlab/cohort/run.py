@@ -6,10 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 
-from batchlab.cohort import kept_work, outputs, similarity
+from batchlab.cohort import kept_work, outputs, renames, similarity
 from batchlab.cohort.collection import Collection
 from batchlab.cohort.grading import Graded, absent, settings_digest
 from batchlab.cohort.journal import UNFINISHED, Journal, open_journal
@@ -60,9 +59,9 @@ def grade_cohort(
         missing = {one.id: absent(assignment, one) for one in collection.missing(uploads)}
         known = {id: upload.details.ids for id, upload in uploads.items()}
         known |= {id: one.entry.ids or {} for id, one in missing.items()}
-        digests = {id: upload.digest() for id, upload in uploads.items()}
-        earlier = partial(outputs.earlier_marks, journal)
-        former, unapplied = overrides.former_ids(out, known, digests, earlier)
+        earlier = outputs.earlier_marks(journal)
+        same = renames.identities(uploads, earlier, overrides.unplaced(out, known, uploads))
+        digests = {id: one.upload for id, one in same.items()}
         note_new_overrides(journal, overrides.read(out, known, assignment.rubric.points))
         if unknown := set(redo) - uploads.keys():
             raise InputError("--redo", f"no upload has the id {min(unknown)}.")
@@ -95,20 +94,22 @@ def grade_cohort(
             grade_all(assignment, todo, workers, save, progress)
         graded = {id: _best(journal.results.get(id), failed.get(id)) for id in uploads}
         for id, one in graded.items():
-            mark = replace(_with_copies(one), former_ids=former.get(id, ()))
+            mark = replace(_with_copies(one), former_ids=same[id].former_ids)
+            mark = replace(mark, contents=None if mark.stale else same[id].contents)
             graded[id] = replace(one, entry=collection.stamped(mark, uploads[id]))
         rules = {str(step.number): [rule.label for rule in step.rules] for step in lab.steps}
         cohort = _cohort(assignment, collection, replace(download, found=placed), graded)
         place = "" if assignment.course.is_bundled else os.path.relpath(course[0], out)
-        warnings = [*cohort.warnings, *unapplied]
+        ids = overrides.ids_of(one.entry for one in (graded | missing).values())
+        warnings = [*cohort.warnings, *overrides.unapplied(out, ids)]
         cohort = replace(cohort, warnings=warnings, course_path=place, course_digest=course[1])
         snapshot = Snapshot(lab.title, rules, cohort, graded | missing, *course)
-        own_marks = overrides.read(out, snapshot.ids, assignment.rubric.points)
+        own_marks = overrides.read(out, ids, assignment.rubric.points)
         report = snapshot.decided(journal, own_marks)
         by_digest = {digests[id]: uploads[id] for id in uploads}
         kept_work.keep(journal.state, lab, report, by_digest, of_all=assignment.course.is_exam)
         snapshot.save(out)
-        changes = outputs.write_all(journal, snapshot, report)
+        changes = outputs.write_all(journal, snapshot, report, earlier)
         journal.compact()
         (out / UNFINISHED).unlink(missing_ok=True)
     failures = {id: one.entry.error for id, one in failed.items()}

@@ -78,6 +78,8 @@ class Mark(Result):
     """Whether this is an earlier result, kept because grading it again failed."""
     upload: str | None = None
     """The digest of the upload that was graded."""
+    contents: str | None = None
+    """The same without the upload's name, by which it is known again after a renaming."""
     to_read: tuple[str, ...] = ()
     """Those of the notes that are meant for the instructor, such as a candidate's own."""
     settled: dict[str, str] | None = None

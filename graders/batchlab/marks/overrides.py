@@ -2,7 +2,7 @@
 
 import stat
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
@@ -67,34 +67,19 @@ def ids_of(everyone: Iterable[Mark | Absent]) -> Ids:
     }
 
 
-def former_ids(
-    out: Path, ids: Ids, digests: Mapping[str, str], earlier: Callable[[], Mapping[str, Mark]]
-) -> tuple[dict[str, tuple[str, ...]], list[str]]:
-    """For each upload, the ids under which it was decided on. And a warning of what is left over.
-
-    `digests` has the uploads, and `earlier` gives the marks of the last grading.
-    """
+def unplaced(out: Path, ids: Ids, uploads: Container[str]) -> Overrides:
+    """The decisions under ids that have no upload, as the file spells them."""
     path = out / NAME
     written = parse(read_bytes(path, LIMITS.size), str(path)) if path.exists() else {}
-    placed = spellings(path, written, ids)
-    if not (left := written.keys() - {placed[id] for id in placed if id in digests}):
-        return {}, []
-    decided, before, found = defaultdict(set), earlier(), {}
-    for typed in left:
-        for decision in written[typed].values():
-            decided[decision.upload].add(typed)
-    for mark in before.values():
-        # Another student who had the same files, and is gone too, may be the one who was renamed.
-        if mark.upload in decided and mark.id not in digests and not mark.former_ids:
-            decided[mark.upload].add(mark.id)
-    for id, upload in digests.items():
-        # Whoever had these files under their own id all along is not the one who was renamed.
-        stays = id in before and before[id].upload == upload
-        own = decided[upload] & set(before[id].former_ids) if stays else decided[upload]
-        found[id] = tuple(sorted({*before[id].former_ids} if stays and own else own))
-    lost = sorted(left - {*placed.values(), *chain.from_iterable(found.values())})
-    cause = f"{NAME} has decisions that fit no upload, and are not applied: {', '.join(lost[:20])}"
-    return found, [cause] * bool(lost)
+    placed = {typed for id, typed in spellings(path, written, ids).items() if id in uploads}
+    return {typed: own for typed, own in written.items() if typed not in placed}
+
+
+def unapplied(out: Path, ids: Ids) -> list[str]:
+    """A warning, if some decisions are nobody's under any id."""
+    followed = {former for own in _formers(ids).values() for former, _, _ in own}
+    lost = ", ".join(sorted(unplaced(out, ids, ids).keys() - followed)[:20])
+    return [f"{NAME} has decisions that fit no upload, and are not applied: {lost}"] * bool(lost)
 
 
 def read(out: Path, ids: Ids, worth: Mapping[int, Points]) -> Overrides:

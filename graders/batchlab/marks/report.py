@@ -25,7 +25,18 @@ FORMAT = 1
 REPORT = "report.json"
 
 _LEFT_OUT_IF_UNSET = (
-    *("name", "stale", "upload", "to_read", "settled", "lapsed", "doubts", "ids", "missing"),
+    *(
+        "name",
+        "stale",
+        "upload",
+        "contents",
+        "to_read",
+        "settled",
+        "lapsed",
+        "doubts",
+        "ids",
+        "missing",
+    ),
     *("handed_in", "commit", "adjustments", "late", "earlier_reasons", "rivals", "former_ids"),
     *("override", "outdated", "unconfirmed", "withheld", "detail", "nothing_to_read", "awarded"),
 )

@@ -74,7 +74,8 @@ def _removal(text: str, parent: Node, node: Node) -> _Edit:
     if parent.is_enclosed:
         return start, after[0].start if after else parent.end - 1, ""
     end = text.index("\n", node.end - 1) + 1
-    comments = [*_comments(text, node), *re.findall("#.*", text[node.end : end])]
+    before = re.findall("#.*", text[parent.children[at - 1].end : node.start])
+    comments = [*before, *_comments(text, node), *re.findall("#.*", text[node.end : end])]
     margin = text[text.rfind("\n", 0, start) + 1 : start]
     return start - len(margin), end, "".join(f"{margin}{comment}\n" for comment in comments)
 
