@@ -245,16 +245,17 @@ def test_every_final_mark_is_the_one_worked_out_here(tmp_path, handouts, kind):
               {login(OVERRIDDEN).upper()}: {{1: {{points: 4.5, reason: Half right}}}}
               {login(ADJUSTED)}: {{adjust: {{points: -2, reason: No sources}}}}
         """
+        # The overrides are typed with some results in view. Most work comes afterwards.
+        early = graded(lab, {n: sent[n] for n in sent if RESUBMITS <= n <= ADJUSTED}, 0)
         if lab == "third":
-            # This lab is graded twice. Then most work comes, one resubmits, and the points change.
-            graded(lab, {n: sent[n] for n in sent if RESUBMITS <= n <= ADJUSTED}, 0)
+            # One student resubmits, and the points change.
             sent[RESUBMITS] = Sent((1, 2, 3), DUE[lab] + timedelta(minutes=16))
             edit(folder / "labs/third/rubric.yaml", "1: 20, 2: 20", "1: 25, 2: 15")
             worth = (25, 15, 20)
         lay_out(folder / lab, {"overrides.yaml": overrides})
         said = graded(lab, sent, int(lab == "third"))
         assert ("Not final" in said, f"  {login(MISSING)} Student" in said) == (False, True)
-        assert ("Marks that moved" in said) == (lab == "third")
+        assert ("Marks that moved" in early, "Marks that moved" in said) == (False, True)
         expected[lab] = worked_out(platform, lab, sent, worth)
         if lab != "second":
             platform.check_export(folder, lab, expected[lab], sent)
