@@ -46,7 +46,7 @@ class TestReadingTheCurve:
         measure.PLATEAU, measure.KNEE, measure.EXPERT_SHARE, needs=[TestCurve.test_rows]
     )
 
-    def test_steady(self, work: Work) -> kit.Finding:
+    def test_steady(self, work: Work) -> kit.Finding | None:
         """the curve is steady enough to read"""
         return measure.steadiness(work, most_spread=0.25)
 

@@ -17,11 +17,27 @@ def test_git_stages_nothing_private(tmp_path):
     for command in (["init", "-q"], ["add", "-A"]):
         subprocess.run(["git", *command], cwd=tmp_path, check=True)
     staged = subprocess.check_output(["git", "ls-files"], cwd=tmp_path, text=True).split()
-    assert staged == [".gitignore", "course.yaml", "moe-decode/case.yaml", "moe-decode/rubric.yaml"]
+    assert staged == [".gitignore", "moe-decode/case.yaml", "moe-decode/rubric.yaml"]
     before = (tmp_path / ".gitignore").read_text()
     keep_out_of_git(tmp_path)
     assert before == (tmp_path / ".gitignore").read_text()
     assert before.startswith("notes/\n")
+
+
+def test_only_the_owner_can_read_a_course_and_an_exams_solution(tmp_path):
+    def is_open(name):
+        return bool((tmp_path / name).stat().st_mode & 0o077)
+
+    lay_out(tmp_path, {"used/notes.txt": ""})
+    for name in ("used", "exam"):
+        (tmp_path / name).mkdir(exist_ok=True)
+        (tmp_path / name).chmod(0o755)
+    batchlab("init", "used", "--lab=moe-decode", cwd=tmp_path)
+    batchlab("init", "exam", "--exam", "--lab=moe-decode", cwd=tmp_path)
+    batchlab("solve", "moe-decode", "key", "--course=exam", "--student=a", cwd=tmp_path)
+    private = ["course.yaml", "moe-decode/expected.json", "moe-decode/example/answers.yaml"]
+    assert not any(map(is_open, ["exam", "key", *(f"used/{name}" for name in private)]))
+    assert is_open("used")
 
 
 def test_a_lab_is_added_to_an_exam_and_exported(tmp_path):

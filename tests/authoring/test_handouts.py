@@ -15,7 +15,7 @@ from batchlab import catalog
 from batchlab.authoring.handouts import with_tolerances
 from batchlab.course.settings import load_course
 from support import batchlab, contents, lay_out
-from terms import done, run, set_up
+from terms import done, entries, grade, run, set_up
 
 SETTINGS = """variants: true
 timezone: Europe/Berlin
@@ -60,6 +60,28 @@ def test_a_handout(folder):
     before = contents(lay_out(folder, {"course/instructions.md": "Other words."}) / "out")
     said = run(folder, "handout", "first", "--course=course", "--out=out", "--zip", expect=2)
     assert ("--force" in said, contents(folder / "out")) == (True, before)
+
+
+def test_a_check_uses_the_handouts_course_and_grade_does_not(folder):
+    run(folder, "handout", "first", "--course=course", "--out=up")
+    mine, labs = folder / "up/ada", str(folder / "labs")
+    lay_out(mine, done(mine))
+    said = batchlab("check", cwd=mine, BATCHLAB_LABS=labs).stdout
+    assert ("Score: 82.5/82.5" in said, "the course Serving, from .course" in said) == (True, True)
+
+    forged = {"first/rubric.yaml": "format: 1\nlab: first\npoints: {1: 900}", "secret.txt": "x"}
+    forged["course.yaml"] = "format: 1\nname: Serving\nexam: true"
+    lay_out(mine / ".course", forged)
+    assert "Score: 950/950" in run(folder, "check", mine, "--sandbox=redirect", "-k=step")
+    assert "82.5/82.5" in run(folder, "check", mine, "--course=course", "--allow-unisolated")
+    named = {"BATCHLAB_LABS": labs, "BATCHLAB_COURSE": str(folder / "course")}
+    assert "82.5/82.5" in batchlab("check", mine, "--allow-unisolated", **named).stdout
+    grade(folder)
+    assert entries(folder / "marks")["ada"]["max_score"] == 82.5
+
+    (mine / ".course/first/rubric.yaml").unlink()
+    (mine / ".course/first/rubric.yaml").symlink_to(folder / "course/secret.txt")
+    assert "holds no links" in run(folder, "check", mine, expect=2)
 
 
 def test_an_exams_handouts_are_sealed(tmp_path):

@@ -125,8 +125,10 @@ def test_an_instructor_changes_the_workload(course, tmp_path):
     assert batchlab("regenerate", BATCHLAB_COURSE=str(course)).returncode == 0
     assert batchlab("regenerate", "--check", "--course", course).returncode == 0
 
-    assert lost(graded(course / "batching" / "example", course=course)) == set()
-    assert 7 in lost(graded(EXAMPLE, course=course))
+    assert (
+        lost(graded(course / "batching" / "example", course=course, allow_unisolated=True)) == set()
+    )
+    assert 7 in lost(graded(EXAMPLE, course=course, allow_unisolated=True))
     batchlab("solve", "batching", tmp_path / "work", "--course", course)
     assert "--course=DIR" in batchlab("check", tmp_path / "work").stderr
     assert batchlab("init", course).returncode == 2
@@ -153,7 +155,10 @@ def test_unsuitable_workload_is_warned_of(course):
     run = batchlab("regenerate", "--course", course)
     assert run.returncode == 0
     assert "warning: The reference's speedup is 1.00" in run.stdout
-    assert "Workload warning" in batchlab("check", EXAMPLE, "--course", course).stdout
+    assert (
+        "Workload warning"
+        in batchlab("check", EXAMPLE, "--course", course, "--allow-unisolated").stdout
+    )
 
 
 @pytest.mark.slow

@@ -8,6 +8,7 @@ import pytest
 from batchlab.core.grading import grade, ungraded
 from batchlab.core.rules import Blocked, Evidence, Failed, Finding, GraderError, Rule
 from batchlab.labs.batching import Batching
+from batchlab.reports import terminal
 from batchlab_reference.errors import InputError
 from staged import task
 from support import BATCHING
@@ -133,3 +134,19 @@ def test_unopened_submission_earns_nothing(stop, status, mistake):
     assert {(s.status, s.mistake, s.evidence, s.points) for s in steps} == {
         (status, mistake, "unverified", 0)
     }
+
+
+@pytest.mark.parametrize(
+    ("finding", "award", "ending"),
+    [
+        (None, False, "10/10 10 of these points are not yet confirmed, and await review."),
+        (None, True, "Score: 10/10"),
+        (Finding(Evidence.UNVERIFIED, withhold=True), True, "0/10 10 more points await review."),
+    ],
+)
+def test_a_check_says_which_points_wait(finding, award, ending):
+    lab = Batching()
+    lab.add_step(1, "One rule", [Rule("holds", lambda _: finding)])
+    rubric = task().rubric._replace(award_unverified=award)
+    lines = terminal.summary(grade(lab, replace(task(), rubric=rubric)), 100)
+    assert " ".join(text for text, _ in lines).endswith(ending)

@@ -28,6 +28,7 @@ def test_each_candidate_gets_five_questions_on_their_own_work(tmp_path):
 
     pages = {p.stem: p.read_text() for p in (tmp_path / "marks" / "scorecards").iterdir()}
     assert [page.count("A good answer:") for page in pages.values()] == [5, 5, 5]
+    assert not (tmp_path / "marks/scorecards/ada.html").stat().st_mode & 0o077
     kinds = set(re.findall(r"Step \d+, their (\w+)", pages["ada"]))
     assert kinds == {"mistake", "code", "measurement"}
     assert "planner.py, line 9: budget, streams" in html.unescape(pages["ada"])

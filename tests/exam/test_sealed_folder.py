@@ -103,4 +103,6 @@ def test_a_private_lab_is_checked_without_its_package(tmp_path):
         True,
         False,
     )
-    assert "Score: 100/100" in batchlab("check", "work", *exam, **private).stdout
+    assert (
+        "Score: 100/100" in batchlab("check", "work", *exam, "--allow-unisolated", **private).stdout
+    )

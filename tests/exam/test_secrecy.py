@@ -69,9 +69,12 @@ def test_the_package_earns_about_chance_and_the_instructor_all(tmp_path, name):
         if isinstance(lab, InterviewLab):
             variant = variant_of(lab, course.workload(lab, student).data)
             chances = {step.number: scorecard.guess_chance(variant, step) for step in lab.steps}
-        beyond_chance.append(sum(s.points - s.max_points * chances[s.step] for s in copied.steps))
-        earned += [step.step for step in copied.steps if step.points]
-        by_luck += [step.step for step in copied.steps if step.points and chances[step.step]]
+        # An unverified pass waits for the examiner.
+        won = [step for step in copied.steps if step.points and not step.is_unverified]
+        expected = sum(step.max_points * chances[step.step] for step in copied.steps)
+        beyond_chance.append(sum(step.points for step in won) - expected)
+        earned += [step.step for step in won]
+        by_luck += [step.step for step in won if chances[step.step]]
     print(f"{name}: {fmean(beyond_chance):.1f} points beyond chance, from steps {sorted(earned)}")
     # One candidate is too few for a mean. But two servers may well agree within a tolerance.
     assert fmean(beyond_chance) < 15 if ALL_VARIANTS or name == "diagnosis" else earned == by_luck

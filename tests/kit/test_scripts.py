@@ -81,5 +81,6 @@ def test_only_strict_refuses_another_percentile():
         b"sorted(values)[math.ceil(len(values) * 99 / 100) - 1]",
         b"__import__('numpy').percentile(values, 99)",
     )
-    scores = [result_of(name, files, rubric_name=rubric_name).score for rubric_name in RubricName]
-    assert scores == [100, 80]
+    results = [result_of(name, files, rubric_name=rubric_name) for rubric_name in RubricName]
+    lost = [[step.step for step in one.steps if step.status != "passed"] for one in results]
+    assert lost == [[], [7, 8]]

@@ -38,8 +38,10 @@ def test_on_variants_the_reference_earns_all_the_starter_none_and_a_copy_less(na
     for student, neighbour in zip(students, [STUDENTS[0], *STUDENTS], strict=False):
         files = solved(name, student)
         result = result_of(name, files, student, RubricName.STRICT)
-        assert [step.message for step in result.steps if step.points < step.max_points] == []
-        assert result.score == 100
+        assert [step.message for step in result.steps if step.status != "passed"] == []
+        # The package's own recording is nobody's measurement.
+        waiting = [step.step for step in result.steps if step.points < step.max_points]
+        assert (waiting, result.max_score) == ([9, 10] * ("probe.json" in files), 100)
 
         starter = materials.starter(lab, workload_of(name, student).data)
         if student in STUDENTS[:2]:

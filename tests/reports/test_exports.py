@@ -7,10 +7,16 @@ import shutil
 import subprocess
 import tempfile
 import zipfile
+from collections import defaultdict
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
+from batchlab.core.result import Status
+from batchlab.core.rules import Evidence
+from batchlab.marks.mark import Mark, StepMark
+from batchlab.reports import platforms
 from support import batchlab, lay_out, light_files, prepend, zipped
 
 SYSTEM_PYTHON = "/usr/bin/python3"
@@ -48,7 +54,7 @@ def rows(path, delimiter=","):
 def test_canvas(tmp_path):
     report_of(tmp_path, "canvas", **{"7": "passed", "8": "error"})
     run = batchlab("export", "canvas", ".", "--out=g.csv", "--title=Lab 2", cwd=tmp_path)
-    assert "8 has no mark" in run.stdout
+    assert "8 has no final mark" in run.stdout
     assert rows(tmp_path / "g.csv") == [
         ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", "Lab 2"],
         ["Points Possible", "", "", "", "", "100"],
@@ -63,7 +69,7 @@ def test_canvas(tmp_path):
 def test_only_certain_marks_are_exported(tmp_path):
     report_of(tmp_path, "canvas", **{"7": "passed", "7 #2": "passed", "8": "passed"})
     run = batchlab("export", "canvas", ".", "--out=g.csv", cwd=tmp_path)
-    assert "7 has several uploads" in run.stdout
+    assert "also handed in 7 #2" in run.stdout
     assert [row[1] for row in rows(tmp_path / "g.csv")[2:]] == ["8"]
     lay_out(tmp_path, {"overrides.yaml": "format: 1\noverrides: {8: {1: {points: 9, reason: x}}}"})
     run = batchlab("export", "canvas", ".", "--out=h.csv", cwd=tmp_path)
@@ -98,6 +104,44 @@ def test_moodle(tmp_path, layout, ids):
 def test_wrong_call(tmp_path, arguments, message):
     run = batchlab("export", *arguments, "--out=x", cwd=report_of(tmp_path, "moodle", a="passed"))
     assert (run.returncode, message in run.stderr, (tmp_path / "x").exists()) == (2, True, False)
+
+
+def hosted(*steps, **whole):
+    """Each step is worth 10, and is its status, its evidence and whether it is awarded."""
+    judged = tuple(
+        StepMark(
+            n,
+            "",
+            Status(status),
+            10 * (status == "passed"),
+            10,
+            Evidence(evidence),
+            "",
+            awarded=awarded,
+        )
+        for n, (status, evidence, awarded) in enumerate([("passed", "replayed", False), *steps], 1)
+    )
+    return platforms.final_part(Mark("ada", "lab", "lab", "", "redirect", judged, **whole))
+
+
+@pytest.mark.parametrize(("awarded", "score"), [(False, 10), (True, 20)])
+def test_a_platform_gets_only_final_points_and_the_student_is_told(awarded, score):
+    mark = hosted(("passed", "unverified", awarded))
+    gradescope, prairielearn = platforms.gradescope(mark), platforms.prairielearn(mark)
+    classroom = platforms.classroom50(mark, defaultdict(str), datetime.now(UTC))
+    assert gradescope["score"] == 20 * prairielearn["score"] == classroom["score"] == score
+    assert sum(test["score"] for test in gradescope["tests"]) == score
+    for said in (gradescope["output"], prairielearn["message"], platforms.github_summary(mark)):
+        assert ("10 points that are not yet confirmed" in said) != awarded
+
+
+def test_a_platform_gets_no_points_beside_an_error_or_for_a_copy():
+    mark = hosted(("error", "unverified", False))
+    found = platforms.gradescope(mark)
+    assert (found["score"], "not your grade" in found["output"]) == (0, True)
+    assert platforms.prairielearn(mark)["gradable"] is False
+    found = platforms.gradescope(hosted(doubts={"copy": "It is a copy."}))
+    assert (found["score"], "not final. It is a copy." in found["output"]) == (0, True)
 
 
 @pytest.fixture

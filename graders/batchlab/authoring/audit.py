@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,7 +26,9 @@ class Verdict(NamedTuple):
 def grade_files(assignment: Assignment, files: Mapping[str, bytes], student: str | None) -> Result:
     with tempfile.TemporaryDirectory(prefix="batchlab-") as temporary:
         write_folder(Path(temporary), files)
-        return grade(assignment.lab, assignment.task("reference", Path(temporary), student))
+        task = assignment.task("reference", Path(temporary), student)
+        # No student reads these messages, so they may quote the secret workload.
+        return grade(assignment.lab, replace(task, public_seed=None))
 
 
 def cases_of(lab: Lab[Any], workload: Workload) -> list[AuditCase]:

@@ -4,18 +4,26 @@ import json
 import re
 import secrets
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from batchlab.core.lab import Lab
-from batchlab.core.storage import write_atomically, write_folder
+from batchlab.core.storage import write_atomically
 from batchlab.course.settings import EXAMPLE, EXPECTED, RUBRIC, SECRET, SETTINGS
 from batchlab.exam.plan import plan_of
 from batchlab.readers.documents import read_document
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, decode, read_bytes
 
-_PRIVATE = (SECRET, "*[Rr][Oo][Ss][Tt][Ee][Rr]*", f"/*/{EXAMPLE}/", f"/*/{EXPECTED}")
+# course.yaml says who has an extension.
+_PRIVATE = (
+    SECRET,
+    f"/{SETTINGS}",
+    "*[Rr][Oo][Ss][Tt][Ee][Rr]*",
+    f"/*/{EXAMPLE}/",
+    f"/*/{EXPECTED}",
+)
 _POINTS = re.compile(r"^points:.*\n(?: .*\n)*", re.MULTILINE)
 
 
@@ -25,9 +33,18 @@ def create_course(folder: Path, name: str, *, exam: bool) -> None:
     if (folder / SECRET).exists():
         raise InputError(folder, f"{SECRET} is there already, so nothing was written.")
     settings = f"format: 1\nname: {json.dumps(name, ensure_ascii=False)}\n" + "exam: true\n" * exam
+    make_private(folder)
     keep_out_of_git(folder)
     write_atomically(folder / SECRET, f"{secrets.token_hex(32)}\n".encode(), mode=0o600)
-    write_folder(folder, {SETTINGS: settings.encode(errors="replace")})
+    write_atomically(folder / SETTINGS, settings.encode(errors="replace"), mode=0o600)
+
+
+def make_private(folder: Path) -> None:
+    """A folder that holds other things keeps its mode. The first write reports any trouble."""
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        if not any(folder.iterdir()):
+            folder.chmod(0o700)
 
 
 def keep_out_of_git(folder: Path) -> None:
@@ -40,8 +57,6 @@ def keep_out_of_git(folder: Path) -> None:
 
 def lab_files(lab: Lab[Any], exam_steps: Collection[int] | None) -> dict[str, bytes]:
     rubric = decode(read_bytes(lab.folder / RUBRIC, MIB), RUBRIC).rstrip() + "\n"
-    # The bundled rubric keeps `award`, since stored rubrics take from it what they leave out.
-    rubric = rubric.replace("\nno_script: award", "\nno_script: review")
     files = {lab.input_name: read_bytes(lab.folder / lab.input_name, 16 * MIB)}
     if exam_steps is not None:
         rubric = _POINTS.sub(lambda _: _exam_points(lab, exam_steps), rubric)

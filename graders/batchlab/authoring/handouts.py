@@ -17,8 +17,8 @@ from batchlab_reference.formats.text import MIB, decode, read_bytes
 
 OWN_TEXT = "instructions.md"
 _HOW_TO_CHECK = (
-    f"Run `batchlab check` and `batchlab run` in this folder with `--course {OWN_COPY}`, for this\n"
-    f"course's rubric. Hand in `{record.NAME}` with your work, as it says which workload is yours."
+    f"`batchlab check .` and `batchlab run` take this course's rubric from `{OWN_COPY}` in this\n"
+    f"folder. Hand in `{record.NAME}` with your work, as it says which workload is yours."
 )
 # The handout reads as it is, and the comment says which of the rubric's tolerances this is.
 _TOLERANCE = re.compile(r"[\d.]+%<!-- *(\w+)(?:/([1-9]))? *-->")

@@ -12,7 +12,7 @@ from batchlab.authoring import materials
 from batchlab.authoring.audit import grade_files
 from batchlab.core.lab import Lab
 from batchlab.core.result import Status
-from batchlab.core.storage import check_outputs, holds, write_folder
+from batchlab.core.storage import FIXTURES, check_outputs, holds, write_atomically
 from batchlab.core.task import RubricName, Sandbox
 from batchlab.course.assignment import Assignment
 from batchlab.course.settings import EXAMPLE, EXPECTED, Course
@@ -42,7 +42,9 @@ class Regeneration:
         check_outputs(edited, force=force, advice=advice)
         for name in self.obsolete:
             (self.folder / name).unlink(missing_ok=True)
-        write_folder(self.folder, self.files, force=True)
+        mode = 0o666 if self.folder.is_relative_to(FIXTURES) else 0o600
+        for name, data in self.files.items():
+            write_atomically(self.folder / name, data, mode)
 
 
 def plan(lab: Lab[Any], course: Course, sandbox: Sandbox) -> Regeneration:

@@ -32,6 +32,8 @@ def command(
     if not lab and not (folder / record.NAME).exists():
         # A first experiment may come before any of the lab's files.
         lab = (catalog.recognise(Folder(folder)) or catalog.load(next(catalog.names()))).name
-    options = Options(folder, lab, None, student, workload, course, sandbox="redirect")
+    # It is one's own script, and runs as `python SCRIPT` would.
+    unisolated = Options(folder, lab, sandbox="redirect", allow_unisolated=True)
+    options = unisolated._replace(student=student, workload=workload, course=course)
     code = run_in_place(*resolve(options), script, arguments or [])
     raise typer.Exit(code if code >= 0 else 128 - code)

@@ -34,7 +34,7 @@ def command(
             variant = variant_of(lab, exam.workload(lab, own.student or mark.id).data)
         files = kept_work.read(marks / STATE, mark.upload).files
         page = exam_scorecard(mark, Candidate(lab, variant, mark.steps, files, own.charts))
-        write_atomically(marks / "scorecards" / Path(feedback_path(mark.id)).name, page)
+        write_atomically(marks / "scorecards" / Path(feedback_path(mark.id)).name, page, 0o600)
     print(
         f"Wrote the scorecards in {marks / 'scorecards'}. They hold answers, so keep them private."
     )

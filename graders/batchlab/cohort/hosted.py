@@ -16,6 +16,7 @@ from batchlab.course.assignment import Assignment
 from batchlab.course.settings import load_course
 from batchlab.intake.downloads import gradescope_id, gradescope_ids
 from batchlab.intake.uploads import Upload
+from batchlab.marks.mark import Mark
 from batchlab.reports import platforms
 from batchlab.sandbox.bubblewrap import choose_sandbox
 
@@ -27,7 +28,7 @@ def _on_github(package: Path, work: Path) -> int:
     record = record_in(work)
     owner = os.environ.get("OWNER") or os.environ.get("GITHUB_ACTOR") or "test"
     student = (record and record.student) or owner
-    mark = grade_upload(assignment, Upload(student, ((work.name, work),), student)).entry
+    mark = _marked(assignment, Upload(student, ((work.name, work),), student))
     summary = platforms.github_summary(mark).encode()
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         with open(path, "ab") as file:
@@ -66,11 +67,15 @@ def main(platform: str, package: Path, root: Path) -> None:
     student, *others = ["submission"] if assignment.workload else _ids(platform, root)
     work = root / ("submission" if platform == "gradescope" else "student")
     upload = Upload(student, ((work.name, work),), student, other_ids=tuple(others))
-    mark = grade_upload(assignment, upload).entry
+    mark = _marked(assignment, upload)
     view = platforms.gradescope if platform == "gradescope" else platforms.prairielearn
     # A candidate who saw each upload's marks could try one option after another.
     results = platforms.until_published(view(mark)) if assignment.course.is_exam else view(mark)
     write_atomically(root / "results" / "results.json", json.dumps(results).encode())
+
+
+def _marked(assignment: Assignment, upload: Upload) -> Mark:
+    return platforms.final_part(grade_upload(assignment, upload).entry)
 
 
 def _ids(platform: str, root: Path) -> list[str]:

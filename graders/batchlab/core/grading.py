@@ -2,43 +2,40 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
+from batchlab.core import discretion
 from batchlab.core.folder import left_out_notes
 from batchlab.core.lab import Chart, Lab
 from batchlab.core.result import BROKEN_UPLOAD, UNREADABLE_FILE, Result, Status, StepResult
 from batchlab.core.rules import Blocked, Evidence, Failed, Finding, Step, describe
+from batchlab.core.script_run import Job, ScriptRun
 from batchlab.core.task import Task
 from batchlab.core.work import Work
 from batchlab_reference.errors import InputError, NothingToRead
-
-_IN_AN_EXAM = {
-    Status.PASSED: "Your examiner has a note on this step.",
-    Status.FAILED: "This does not hold. In an exam, only your examiner sees the details.",
-    Status.BLOCKED: "This rests on an earlier step, which did not pass.",
-    Status.ERROR: "batchlab could not judge this step, which says nothing about your work.",
-}
 
 
 class Grading:
     def __init__(self, lab: Lab[Any], task: Task) -> None:
         self.lab, self.task = lab, task
-        self.work = (lab.work_class or Work)(lab, task)
+        self.work = (lab.work_class or Work)(lab, replace(task, replayer=self._replay))
         self.steps = _steps_set(lab, task)
         self._judged: dict[int, StepResult] = {}
+        self._has_hung = False
 
     def step(self, number: int) -> StepResult:
         """A step may rest on earlier ones, so those are judged first."""
         first = number if self.lab.independent_steps else 0
         for step in self.steps:
             if first <= step.number <= number and step.number not in self._judged:
-                self._judged[step.number] = judged = self._discreet(self._judge(step))
+                self._judged[step.number] = judged = self._discreet(step, _judge(step, self.work))
                 self.work.statuses[step.number] = judged.status
         return self._judged[number]
 
     def result(self) -> Result:
         steps = [self.step(step.number) for step in self.steps]
-        notes = *left_out_notes(self.work.folder.left_out), *self.lab.notes(self.work)
+        notes = *left_out_notes(self.work.folder.left_out), *self.lab.notes(self._public_work)
         return _result(self.lab, self.task, steps, *notes)
 
     def result_so_far(self) -> Result:
@@ -51,31 +48,42 @@ class Grading:
     def charts(self) -> list[Chart]:
         """Work that is broken has none. Its steps say what is wrong."""
         with suppress(Failed, InputError):
-            return list(self.lab.charts(self.work))
+            return list(self.lab.charts(self._public_work))
         return []
 
-    def _judge(self, step: Step) -> StepResult:
-        last, notes, withhold = Finding(Evidence.UNVERIFIED), [], False
-        for rule in step.rules:
-            try:
-                last = rule.check(self.work) or last._replace(note="")
-                notes.append(last.note)
-                withhold |= last.withhold
-            except Exception as stop:
-                return _stopped(step, self.task, stop, rule.label)
-        rubric, message = self.task.rubric, " ".join(filter(None, notes))
-        worth = rubric.points[step.number]
-        passed = StepResult(*step[:2], Status.PASSED, worth, worth, last.evidence, message)
-        if withhold:
-            message += " This rubric withholds the points until a person has looked."
-            return replace(passed, points=0, message=message.strip(), withheld=True)
-        return replace(passed, awarded=passed.is_unverified and rubric.award_unverified)
-
-    def _discreet(self, judged: StepResult) -> StepResult:
-        """Once a script has seen a hidden workload, any message might quote it."""
-        if not (self.task.is_exam and self.work.has_replayed and judged.message):
+    def _discreet(self, step: Step, judged: StepResult) -> StepResult:
+        """Once a script has seen a secret workload, any message might quote it."""
+        is_secret = self.task.is_exam or self.task.public_seed
+        if not (is_secret and self.work.has_replayed and judged.message):
             return judged
-        return replace(judged, message=_IN_AN_EXAM[judged.status], detail=judged.message)
+        if self.task.is_exam:
+            message = discretion.IN_AN_EXAM[judged.status]
+        elif discretion.is_alike(judged, public := _judge(step, self._public_work)):
+            message = public.message
+        else:
+            message = discretion.outline(judged, self.lab, self.work.files)
+        detail = None if message == judged.message else judged.message
+        return replace(judged, message=message, detail=detail)
+
+    @cached_property
+    def _public_work(self) -> Work[Any]:
+        """The work as the student's own check sees it. It gives words, and never points."""
+        if self.task.is_exam or not (seed := self.task.public_seed):
+            return self.work
+        task = replace(self.task, hidden_seed=seed, replayer=self._replay_in_public)
+        work = type(self.work)(self.lab, task)
+        work.statuses = self.work.statuses
+        return work
+
+    def _replay(self, job: Job) -> list[ScriptRun]:
+        runs = self.task.replayer(job)
+        self._has_hung |= any(run.limit in ("time", "sleep") for run in runs)
+        return runs
+
+    def _replay_in_public(self, job: Job) -> list[ScriptRun]:
+        """To wait out an endless loop twice could take more time than a platform gives."""
+        seconds = job.limits.seconds / (10 if self._has_hung else 1)
+        return self.task.replayer(job._replace(limits=job.limits._replace(seconds=seconds)))
 
 
 def grade(lab: Lab[Any], task: Task) -> Result:
@@ -88,6 +96,24 @@ def ungraded(lab: Lab[Any], task: Task, stop: Exception) -> Result:
     if steps[0].status is Status.FAILED:
         steps = [replace(step, mistake=BROKEN_UPLOAD) for step in steps]
     return _result(lab, task, steps)
+
+
+def _judge(step: Step, work: Work[Any]) -> StepResult:
+    last, notes, withhold = Finding(Evidence.UNVERIFIED), [], False
+    for rule in step.rules:
+        try:
+            last = rule.check(work) or last._replace(note="")
+            notes.append(last.note)
+            withhold |= last.withhold
+        except Exception as stop:
+            return _stopped(step, work.task, stop, rule.label)
+    rubric, message = work.task.rubric, " ".join(filter(None, dict.fromkeys(notes)))
+    worth = rubric.points[step.number]
+    passed = StepResult(*step[:2], Status.PASSED, worth, worth, last.evidence, message)
+    if withhold:
+        message += " This rubric withholds the points until a person has looked."
+        return replace(passed, points=0, message=message.strip(), withheld=True)
+    return replace(passed, awarded=passed.is_unverified and rubric.award_unverified)
 
 
 def _steps_set(lab: Lab[Any], task: Task) -> list[Step]:

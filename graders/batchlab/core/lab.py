@@ -199,6 +199,10 @@ class Lab(Generic[W]):
         """Honest readings and known mistakes."""
         return ()
 
+    def explain(self, mistake: str, /) -> str:
+        """What a mistake's name means, in words that quote no workload."""
+        return ""
+
     def charts(self, work: Any) -> Sequence[Chart]:
         return ()
 

@@ -34,7 +34,7 @@ class StepResult:
     withheld: bool = False
     """Whether the step passed, and its points wait for a person."""
     detail: str | None = None
-    """In an exam, the message that the candidate must not see."""
+    """The whole message, if that may quote a secret workload. The student must not see it."""
     nothing_to_read: bool = False
     """Whether it failed for a missing or empty file, of which a person could make no more."""
     awarded: bool = False

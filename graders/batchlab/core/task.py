@@ -33,8 +33,6 @@ class Rubric(NamedTuple):
     limits: Limits
     award_unverified: bool = False
     """Whether a pass that nothing confirms is final without a person's look."""
-    review_no_script: bool = False
-    """Whether a result that may be handed in without a script then waits for a person."""
 
 
 class Workload(NamedTuple):
@@ -55,3 +53,5 @@ class Task:
     show_expected: bool
     notes: tuple[str, ...]
     is_exam: bool = False
+    public_seed: str | None = None
+    """If `hidden_seed` follows from a secret, the one that the student's own check uses."""

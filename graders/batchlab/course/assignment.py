@@ -57,6 +57,7 @@ class Assignment:
             show_expected=show_expected,
             notes=tuple(notes),
             is_exam=self.course.is_exam,
+            public_seed=self.course.public_seed(lab, student),
         )
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,16 +11,16 @@ from batchlab import catalog
 from batchlab.core.folder import Folder, notebook_advice
 from batchlab.core.lab import Lab
 from batchlab.core.storage import FIXTURES, SEALED
-from batchlab.core.task import RubricName, Task, Workload
+from batchlab.core.task import RubricName, Sandbox, Task, Workload
 from batchlab.course.assignment import Assignment
-from batchlab.course.settings import SECRET, load_course
+from batchlab.course.settings import SECRET, VARIABLE, Course, load_course
 from batchlab.readers import record
 from batchlab.sandbox.bubblewrap import choose_sandbox
 from batchlab_reference.errors import InputError
 
 DEFAULT_FOLDERS = ("submission", "/root/lb2")
 OWN_COPY = ".course"
-"""In a handout, the public part of its course. It is used only if --course names it."""
+"""In a handout, the public part of its course. A self-check uses it, and `grade` never does."""
 
 _HOW_TO_START = """nothing to check.
   Start a lab:            batchlab start batching submission
@@ -37,6 +38,7 @@ class Options(NamedTuple):
     sandbox: str | None = None
     script_timeout: float | None = None
     show_expected: bool = False
+    allow_unisolated: bool = False
 
     @classmethod
     def of(cls, parsed: object) -> "Options":
@@ -54,14 +56,19 @@ def add_options(add: Callable[..., object]) -> None:
     add("--report", type=Path, metavar="FILE", help="Write the report, as JSON.")
     add("--show-expected", action="store_true", help="Add the reference's numbers to failures.")
     add("--sandbox", metavar="MODE", help="Choose auto, bubblewrap or redirect.")
+    unisolated = "With a course's secret, go on even if the scripts cannot be isolated."
+    add("--allow-unisolated", action="store_true", help=unisolated)
     add("--script-timeout", type=float, metavar="SECONDS", help="Give each script this long.")
 
 
 def resolve(options: Options) -> tuple[Lab[Any], Task]:
     folder = Folder(_find_submission(options.submission))
     course = load_course(options.course)
+    # Whoever holds a secret is checking someone else's work, which could read it.
+    must_isolate = course.secret and not options.allow_unisolated
+    sandbox = choose_sandbox(options.sandbox, None if must_isolate else Sandbox.REDIRECT)
     if (folder.path / SEALED).exists() and not (course.is_exam and course.secret):
-        return _resolve_sealed(folder, options)
+        return _resolve_sealed(folder, options, sandbox)
     notes: list[str] = []
     try:
         started = record.read_record(folder)
@@ -71,18 +78,22 @@ def resolve(options: Options) -> tuple[Lab[Any], Task]:
     lab = _choose_lab(options.lab or (started.lab if started else None), folder)
     student = options.student or (started.student if started else None)
 
-    if started and course.is_bundled and started.course != course.name:
-        # The name is all that a variant needs. Nothing else in a submission is trusted.
-        copy = folder.path / OWN_COPY
-        where = f"--course={copy if copy.is_dir() else 'DIR'}"
+    if not (options.course or os.environ.get(VARIABLE)) and (folder.path / OWN_COPY).is_dir():
+        course = _own_copy(folder.path / OWN_COPY)
+        notes.append(
+            f"This check used the course {course.name}, from {OWN_COPY} in the folder. "
+            "The grade comes from the instructor's own copy."
+        )
+    elif started and course.is_bundled and started.course != course.name:
+        # The name is all that a variant needs.
         if not student and not options.workload:
             raise InputError(
                 folder.path,
                 f"this was started for the course {started.course!r}. Pass that course's folder "
-                f"with {where}, or its workload with --workload=FILE.",
+                "with --course=DIR, or its workload with --workload=FILE.",
             )
         course = course._replace(name=started.course)
-        notes.append(f"The course's own rubric may differ from this one. Pass {where} for it.")
+        notes.append("The course's own rubric may differ from this one. Pass --course=DIR for it.")
     elif not course.is_bundled and not course.secret:
         notes.append(f"The course has no {SECRET}, so the hidden workload is no secret.")
     if course.variants and not (student or options.workload):
@@ -95,7 +106,7 @@ def resolve(options: Options) -> tuple[Lab[Any], Task]:
     rubric = course.rubric(
         lab, options.rubric and RubricName(options.rubric), options.script_timeout
     )
-    sandbox, path = choose_sandbox(options.sandbox), folder.path
+    path = folder.path
     assignment = Assignment(lab.name, course, rubric, workload, sandbox, private=(path,))
     id = student or path.name
     task = assignment.task(id, path, student, notes, show_expected=options.show_expected)
@@ -106,14 +117,21 @@ def resolve(options: Options) -> tuple[Lab[Any], Task]:
     return lab, task
 
 
-def _resolve_sealed(folder: Folder, options: Options) -> tuple[Lab[Any], Task]:
+def _own_copy(copy: Path) -> Course:
+    """The student could have written it, so it sets only a name, a workload and a rubric."""
+    for link in filter(Path.is_symlink, chain([copy], copy.rglob("*"))):
+        raise InputError(link, "a handout's course holds no links. Remove it, or pass --course.")
+    return load_course(copy)._replace(secret="", is_exam=False)
+
+
+def _resolve_sealed(folder: Folder, options: Options, sandbox: Sandbox) -> tuple[Lab[Any], Task]:
     """Without the exam's secret, a candidate's folder is all that a check goes by."""
     from batchlab.exam.sealed import read_sealed
     from batchlab.exam.sealed_lab import NOT_A_GRADE, SealedLab
 
     lab = SealedLab(read_sealed(folder.path / SEALED), folder.path)
     workload = Workload(folder.contents.get(lab.input_name, b""), "the examples in this folder")
-    settings = (lab.rubric(options.script_timeout), workload, choose_sandbox(options.sandbox))
+    settings = (lab.rubric(options.script_timeout), workload, sandbox)
     assignment = Assignment(lab.name, load_course(FIXTURES), *settings, sealed_lab=lab)
     notes = [*_portability_notes(folder, lab), NOT_A_GRADE]
     return lab, assignment.task(folder.path.name, folder.path, None, notes)
@@ -128,7 +146,7 @@ def _find_submission(given: Path | None) -> Path:
         if not os.access(path, os.R_OK | os.X_OK):
             raise InputError(path, "the folder cannot be read.")
         return path
-    if os.path.exists(SEALED):
+    if os.path.exists(SEALED) or os.path.isdir(OWN_COPY):
         return Path()
     for default in DEFAULT_FOLDERS:
         if os.path.isdir(default) and os.access(default, os.R_OK | os.X_OK):

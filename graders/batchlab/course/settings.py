@@ -19,6 +19,7 @@ from batchlab.readers.documents import is_on, read_document
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, decode, read_bytes
 
+VARIABLE = "BATCHLAB_COURSE"
 SETTINGS = "course.yaml"
 SECRET = "secret.txt"
 RUBRIC = "rubric.yaml"
@@ -30,7 +31,6 @@ _KEY = "key for the lab"
 # For what an instructor's own lab leaves out of its rubric.
 _USUAL: dict[str, Any] = {
     "rubric": "lab",
-    "no_script": "award",
     "tolerances": {"answer": 0.02, "script": 0.001},
     "limits": {"seconds": 60, "memory_mb": 1024, "output_mb": 16, "disk_mb": 64, "processes": 64},
 }
@@ -89,7 +89,6 @@ class Course(NamedTuple):
             tolerances=settings["tolerances"],
             award_unverified=is_on(settings, "award_unverified", path),
             limits=Limits(**settings["limits"]),
-            review_no_script=settings["no_script"] == "review",
         )
 
     def workload(
@@ -118,6 +117,9 @@ class Course(NamedTuple):
     def hidden_seed(self, lab: Lab[Any], student: str | None) -> str:
         return _seed("hidden", lab.name, self.name, student or "") + self.key(lab)
 
+    def public_seed(self, lab: Lab[Any], student: str | None) -> str | None:
+        return self._replace(secret="").hidden_seed(lab, student) if self.secret else None
+
     def key(self, lab: Lab[Any]) -> str:
         """One lab's share of the secret. An exported grader holds this in place of the secret."""
         if self.secret.startswith(f"{_KEY} {lab.name}:") or not self.secret:
@@ -143,7 +145,7 @@ class Course(NamedTuple):
 
 def load_course(folder: Path | None = None) -> Course:
     """By default, the one that $BATCHLAB_COURSE names, or else the bundled one."""
-    folder = Path(folder or os.environ.get("BATCHLAB_COURSE") or FIXTURES).resolve()
+    folder = Path(folder or os.environ.get(VARIABLE) or FIXTURES).resolve()
     if not (folder / SETTINGS).exists():
         raise InputError(folder, f"there is no {SETTINGS} here. `batchlab init` makes a course.")
     settings, path = read_document(folder / SETTINGS, "course"), folder / SECRET

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from batchlab.core.rules import RECOMPUTED, Blocked, Evidence, Failed, Finding, Rule
@@ -53,10 +54,31 @@ def claim_rule(claim: Claim, needs: Sequence[Rule[Any]] = ()) -> Rule[Work[Any]]
                     raise Blocked(f"{cause} Mend that first.") from None
             raise
         _check(work, claim.name, key)
-        # A step that checks the data too has the data's evidence, which right claims cannot raise.
-        return None if any(claim in step.subjects(Claim) for step in data_steps) else RECOMPUTED
+        return _standing(work, claim, needs)
 
     return _rule(f"{claim.name} follows from your data", check, claim)
+
+
+def _standing(work: Work[Any], claim: Claim, needs: Sequence[Rule[Any]]) -> Finding | None:
+    """A right claim is as well confirmed as its data: that of `needs`, or else the latest."""
+    rules = ((step, rule) for step in work.lab.steps for rule in step.rules)
+    before = takewhile(lambda pair: pair[1].subject is not claim, rules)
+    checks = [(step, rule) for step, rule in before if rule.subject is None]
+    if not checks:
+        return Finding(Evidence.UNVERIFIED, "This follows from your data, which nothing confirms.")
+    step, _ = ([pair for pair in checks if pair[1] in needs] or checks)[-1]
+    if claim in step.subjects(Claim):
+        return None
+    data, withhold = Finding(Evidence.UNVERIFIED), False
+    for rule in (rule for rule in step.rules if rule.subject is None):
+        # Data that fails its own step may still leave a right claim, such as "not confirmed".
+        with suppress(Failed, Blocked, InputError):
+            data = work.once(rule.check) or data
+            withhold |= data.withhold
+    if data.evidence is not Evidence.UNVERIFIED and not withhold:
+        return RECOMPUTED
+    note = f"This follows from the data of step {step.number}, which nothing confirms."
+    return Finding(Evidence.UNVERIFIED, note, withhold)
 
 
 def read_answers(work: Work[Any]) -> Answers:

@@ -111,6 +111,10 @@ class InterviewLab(CaseLab[W]):
     def audit_cases(self, workload: bytes) -> Iterable[AuditCase]:
         return audit_cases(variant_of(self, workload))
 
+    def explain(self, mistake: str) -> str:
+        kinds = (kind for step in self.steps for kind in step.subjects(Scenarios))
+        return next((v.hint for kind in kinds for v in kind.variations if v.mistake == mistake), "")
+
     def notes(self, work: Work[W]) -> list[str]:
         with suppress(InputError):
             if prose := work.once(read_answers).aside(answers.NOTES):

@@ -2,10 +2,13 @@
 
 import html
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+from batchlab.core.result import Status, tidy
 from batchlab.core.text import printable
+from batchlab.marks import final
 from batchlab.marks.mark import Mark, StepMark
 
 NO_GRADE = (
@@ -18,6 +21,20 @@ FAILED: dict[str, dict[str, Any]] = {
     "prairielearn": {"gradable": False, "format_errors": [NO_GRADE]},
 }
 _MAX_TEXT = 2000
+
+
+def final_part(mark: Mark) -> Mark:
+    """A platform takes any score as final, so the other points are left for marking by hand."""
+    causes = final.causes(mark)
+    waits = {cause.step for cause in causes}
+    all_wait = any(cause.fact in (final.Fact.OWNER, final.Fact.MACHINE) for cause in causes)
+    steps = tuple(
+        replace(step, points=0, withheld=True)
+        if step.status is Status.PASSED and (all_wait or step.step in waits)
+        else step
+        for step in mark.steps
+    )
+    return replace(mark, steps=steps)
 
 
 def gradescope(mark: Mark) -> dict[str, Any]:
@@ -66,9 +83,14 @@ def prairielearn(mark: Mark) -> dict[str, Any]:
 
 def _remarks(mark: Mark) -> list[str]:
     lines = [f"Checked on {mark.workload}, under the {mark.rubric} rubric.", *mark.notes]
-    lines += [f"This score may be too low. {cause}" for cause in mark.open_doubts.values()]
-    if mark.awaiting_points:
-        lines.append(f"This score is not final: {mark.awaiting_points} points await review.")
+    causes = final.causes(mark)
+    lines += [f"This score is not final. {cause.text}" for cause in causes if not cause.step]
+    waits = {cause.step for cause in causes}
+    if points := tidy(sum(step.max_points for step in mark.steps if step.step in waits)):
+        lines.append(
+            f"This score is not final. It leaves out {points} points that are not yet confirmed, "
+            "which your instructor marks by hand."
+        )
     return list(map(printable, lines))
 
 

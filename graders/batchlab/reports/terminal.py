@@ -6,9 +6,10 @@ import sys
 import textwrap
 from collections.abc import Iterator
 
-from batchlab.core.result import Result, Status
+from batchlab.core.result import Result, Status, tidy
 from batchlab.core.task import Sandbox
 from batchlab.core.text import printable
+from batchlab.marks import final
 from batchlab.marks.mark import Mark, StepMark
 
 Line = tuple[str, str | None]
@@ -59,18 +60,24 @@ def summary(result: Result, width: int) -> Iterator[Line]:
             yield "", None
             yield _heading(step), _colour(step)
             yield from paragraph(step.message, "  ")
+        if step.detail:
+            yield from paragraph(f"On the secret workload (not for students): {step.detail}", "  ")
     for note in result.notes:
         yield "", None
         yield from paragraph(note)
     if not result.max_score:
         return
     yield "", None
-    doubt = f", with {result.unverified_points} points unverified" * bool(result.unverified_points)
-    if mark.awaiting_points:
-        doubt += f". {mark.awaiting_points} points await review"
+    yield f"Score: {result.score}/{result.max_score}", "bold"
     if any(step.status is Status.ERROR for step in result.steps):
-        doubt += ". This is no grade: some steps could not be judged"
-    yield f"Score: {result.score}/{result.max_score}{doubt}", "bold"
+        yield "This is no grade: some steps could not be judged.", "bold"
+        return
+    waits = {cause.step for cause in final.causes(mark)}
+    steps = [step for step in mark.steps if step.step in waits]
+    if counted := tidy(sum(step.points for step in steps)):
+        yield from paragraph(f"{counted} of these points are not yet confirmed, and await review.")
+    if more := tidy(sum(step.max_points - step.points for step in steps)):
+        yield from paragraph(f"{more} more points await review.")
 
 
 def _table(mark: Mark) -> Iterator[Line]:

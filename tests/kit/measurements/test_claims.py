@@ -1,9 +1,13 @@
 """Claims are judged against the candidate's own data, once that data can be believed."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
+from batchlab import catalog
+from batchlab.core.grading import grade
+from batchlab.course.self_check import Options, resolve
 from batchlab.kit.measurements.probes import edited
 from batchlab_reference.server.live import LiveEngine
 from batchlab_reference.server.metrics import start_lines
@@ -11,6 +15,7 @@ from batchlab_reference.simulator.cost import StepCost
 from batchlab_reference.simulator.settings import Settings
 from field_data import REAL, needs_real_files
 from interview_labs import losses, result_of, solved, without
+from support import lay_out
 
 OPEN = "not confirmed, not confirmed, not confirmed"
 
@@ -20,6 +25,10 @@ def result(ttft=100.0, itl=50.0, **more):
     figures = {"median_ttft_ms": ttft, "median_tpot_ms": 20 + ttft / 1e4, "p99_itl_ms": itl}
     totals = {"completed": 100, "duration": 100, "total_output_tokens": 10_000}
     return {**figures, **totals, "output_throughput": 100, **more}
+
+
+def measured_again(rows):
+    return [one | {"p25_ms": 0.999 * one["p25_ms"]} for one in rows]
 
 
 def runs(large_itls=(60, 61, 62), seeds=3):
@@ -67,12 +76,25 @@ def test_only_disjoint_ranges_confirm(itls, passing):
 
 def test_measured_data_is_unverified_and_says_where_it_is_from():
     steps = result_of("token-budget", budget_work(runs(), "higher", "my results")).steps
-    assert [step.evidence for step in steps[7:9]] == ["unverified", "recomputed"]
+    assert [step.evidence for step in steps[7:9]] == ["unverified", "unverified"]
+    assert "the data of step 8, which nothing confirms" in steps[8].message
     assert "results in vLLM's form" in steps[7].message
-    assert (
-        "Simulated, not measured"
-        in result_of("token-budget", solved("token-budget")).steps[7].message
-    )
+    steps = result_of("token-budget", solved("token-budget")).steps
+    assert [step.evidence for step in steps[7:9]] == ["recomputed", "recomputed"]
+    assert "Simulated, not measured" in steps[7].message
+
+
+@pytest.mark.parametrize("name", ["moe-decode", "expert-streaming"])
+@pytest.mark.parametrize("is_own", [True, False])
+def test_our_recording_and_claims_on_it_earn_nothing_under_any_rubric(tmp_path, name, is_own):
+    files = without(solved(name), catalog.load(name).files[0])
+    if is_own:
+        edited(measured_again)(files)
+    lab, task = resolve(Options(lay_out(tmp_path, files), name))
+    rubric = task.rubric._replace(award_unverified=True)
+    steps = grade(lab, replace(task, rubric=rubric)).steps[8:10]
+    found = {(s.status, s.evidence, bool(s.points), s.awarded, s.withheld) for s in steps}
+    assert found == {("passed", "unverified", is_own, is_own, not is_own)}
 
 
 def test_runs_of_the_simulated_server_are_labelled_and_do_not_mix_with_real_ones():
@@ -272,7 +294,7 @@ def test_answers_read_from_noisy_rows_wait_for_a_person(rows, points):
         ]
 
     files = without(solved("moe-decode"), "admission.py")
-    edited(noisy)(files)
+    edited(lambda found: noisy(measured_again(found)))(files)
     step = result_of("moe-decode", files).steps[9]
     assert (step.points, step.withheld) == (points, not points)
     assert (f"above 25% at {rows:,} rows" in step.message) == (not points)

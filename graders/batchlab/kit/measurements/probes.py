@@ -43,8 +43,8 @@ def provenance(work: Submission[Any], section: str) -> Finding:
     ours = {one.time for one in parse_probe(_RECORDING.read_bytes(), NAME).measurements}
     if ours & {one.time for one in probe.select(section)}:
         note = f"This is the recording that comes with batchlab, from {device}. It is not your own."
-    else:
-        note = f"From {device}. The figures are plausible; nothing can confirm how they were made."
+        return Finding(Evidence.UNVERIFIED, f"{note} Run `{command(section)}`.", withhold=True)
+    note = f"From {device}. The figures are plausible; nothing can confirm how they were made."
     return Finding(Evidence.UNVERIFIED, note)
 
 

@@ -41,7 +41,7 @@ def missing_row(found: Curve, rows: int) -> Failed:
     return Failed(f"{probes.NAME}: {cause} Run the probe again.", "missing-row")
 
 
-def steadiness(work: Submission[DecodeCase], most_spread: float) -> Finding:
+def steadiness(work: Submission[DecodeCase], most_spread: float) -> Finding | None:
     """A row counts if an answer is read from it, or if noise may have kept it under the knee."""
     found = curve(work)
     noisy = [
@@ -54,11 +54,11 @@ def steadiness(work: Submission[DecodeCase], most_spread: float) -> Finding:
         )
     ]
     if not noisy:
-        return Finding(Evidence.RECOMPUTED)
+        return None
     note = (
         f"Your answers follow from your table, but its spread is above {most_spread:.0%} at "
-        f"{', '.join(noisy)} rows, so another run could give other answers. To earn the points "
-        "now, run the probe again on a quiet machine."
+        f"{', '.join(noisy)} rows, so another run could give other answers. For a steadier curve, "
+        "run the probe again on a quiet machine."
     )
     return Finding(Evidence.UNVERIFIED, note, withhold=True)
 
