@@ -18,6 +18,7 @@ from terms import POINTS, done, grade, repository, run, set_up, table
 
 SETTINGS = """
 timezone: America/New_York
+trust_commit_dates: true
 variants: true
 drop_lowest: 1
 labs:

@@ -59,6 +59,77 @@ def test_a_groups_time_holds_for_each_member(tmp_path, id):
     assert scores(tmp_path) == ["80", "80"]
 
 
+def test_a_regrade_remembers_a_time_for_the_upload_that_it_was_given_for(folder):
+    def regraded(files, *options):
+        grade(lay_out(folder, files), *options)
+        return scores(folder)[:2]
+
+    grade(folder, "--times=times.csv")
+    assert (folder / "marks/.batchlab/given.json").stat().st_mode & 0o077 == 0
+    assert regraded({"t.csv": "id,time\nadam,2027-02-01 13:00"}, "--times=t.csv") == ["80", "90"]
+    assert regraded({"t.csv": "id,time\nadam,"}, "--times=t.csv") == ["80", "100"]
+    assert regraded({"up/ada_LATE_101_3_a-1.zip": zipped(work((1,)))}) == ["", "100"]
+    lay_out(folder, {"marks/.batchlab/given.json": "{"})
+    assert "given.json: this cannot be read" in grade(folder, expect=2)
+
+
+def test_a_group_mates_extension_counts_only_for_the_groups_upload(tmp_path):
+    longer = "{first: 2027-02-04 12:00}"
+    settings = f"{SETTINGS}\nextensions: {{ada: {longer}, cy: {longer}}}"
+    files = work(prefix="up/A/") | work(prefix="up/cy/") | work(prefix="up/di/")
+    files["t.csv"] = "id,time\nA,2027-02-02 11:00\ncy,2027-02-02 11:00\ndi,2027-02-02 11:00"
+    set_up(lay_out(tmp_path, files), settings, "id,group\nada,A\nbo,A\ncy,B\ndi,B")
+    grade(tmp_path, "--times=t.csv")
+    assert scores(tmp_path) == ["100", "100", "100", "90"]
+
+
+def to_moodle(folder, header, rows):
+    """Each row is a status, a due date and the time of handing in."""
+    lines, files = [header], {}
+    for n, (status, due, time) in enumerate(rows):
+        lines.append(f'Participant {n},S{n},s{n}@x,"{status}","{due}",,10.00,"{time}"')
+        files |= work(prefix=f"up/S{n}_{n}_assignsubmission_file/")
+    return set_up(lay_out(folder, files | {"sheet.csv": "\n".join(lines)}), SETTINGS)
+
+
+ENGLISH = (
+    "Identifier,Full name,Email,Status,Due date,Grade,Maximum Grade,Last modified (submission)"
+)
+DAY = "{} February 2027, {}:00 PM".format
+
+
+def test_moodles_extensions_count_and_its_worksheet_is_remembered(tmp_path):
+    granted = f"Submitted for grading - Extension granted until: Friday, {DAY(5, 1)}"
+    rows = [
+        ("Submitted for grading", DAY(5, 12), DAY(2, 1)),
+        (granted, DAY(1, 12), DAY(2, 1)),
+        ("Submitted for grading - 1 day 1 hour late", DAY(1, 12), DAY(2, 1)),
+        # In these two, Moodle's verdict does not fit the time.
+        ("Submitted for grading", DAY(1, 12), DAY(1, 1)),
+        ("Submitted for grading - 1 hour late", DAY(1, 12), "1 February 2027, 7:00 AM"),
+    ]
+    assert "Moodle does not agree" in grade(
+        to_moodle(tmp_path, ENGLISH, rows), "--worksheet=sheet.csv"
+    )
+    assert scores(tmp_path) == ["100", "100", "80", "", ""]
+    grade(lay_out(tmp_path, work((1,), prefix="up/S0_0_assignsubmission_file/")))
+    assert scores(tmp_path) == ["", "100", "80", "", ""]
+
+
+@pytest.mark.parametrize(
+    ("header", "status", "due", "words"),
+    [
+        (ENGLISH, "Submitted", DAY(5, 12), "Moodle's due date is 2027-02-05 12:00 CET"),
+        ("ID,Name,Mail,Status,Termin,Note,Bestwert,Abgabe", "Bis 5. Mai 2027, 12:00", "", "5. Mai"),
+    ],
+)
+def test_a_penalty_waits_if_moodle_may_have_allowed_more_time(tmp_path, header, status, due, words):
+    to_moodle(tmp_path, header, [(status, due, "-")] * 2)
+    lay_out(tmp_path, {"t.csv": "id,time\ns0@x,2027-02-02 11:00\ns1@x,2027-02-01 11:00"})
+    assert words in grade(tmp_path, "--worksheet=sheet.csv", "--times=t.csv")
+    assert scores(tmp_path) == ["", "100"]
+
+
 @pytest.mark.parametrize(
     ("file", "text"),
     [

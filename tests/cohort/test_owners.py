@@ -1,6 +1,8 @@
 """Whose work is this? A mark that may be another's, or for another workload, waits for a person."""
 
 import json
+import tarfile
+import zipfile
 
 import pytest
 
@@ -166,6 +168,57 @@ def test_a_groups_upload_to_canvas_reaches_each_member(tmp_path):
     files = {"up/redteam_102_5_lab.zip": zipped(work((1,)))}
     grade(lay_out(set_up(tmp_path, roster=roster), files))
     assert exported(tmp_path) == {"101": "50", "102": "50", "103": "50"}
+
+
+def test_canvas_groups_with_a_number_or_graded_one_by_one(tmp_path):
+    roster = "id,canvas_id,group\nada,101,Team_103\nbo,102,Team_103\ncy,103,\ndi,104,\n"
+    settings = (
+        "labs: {first: {due: 2027-02-01 12:00Z, late: {percent_per_day: 10}}}\n"
+        "extensions: {cy: {first: 2027-02-04 12:00Z}}"
+    )
+    files = dict.fromkeys(("up/cy_103_701_lab.zip", "up/di_LATE_104_701_lab.zip"), zipped(work()))
+    files["up/team_103_101_700_lab.zip"] = zipped(work((1,)))
+    files["t.csv"] = "id,time\ncy,2027-02-03 12:00Z"
+    grade(lay_out(set_up(tmp_path, settings, roster), files), "--times=t.csv")
+    assert exported(tmp_path) == {"101": "50", "102": "50", "103": "100", "104": "100"}
+
+
+def test_feedback_for_canvas_is_of_the_uploads_kind(tmp_path):
+    with tarfile.open(lay_out(tmp_path, work(prefix="w/")) / "w.tgz", "w:gz") as archive:
+        archive.add(tmp_path / "w", "w")
+    files = {"up/ada_101_1_lab.tar.gz": (tmp_path / "w.tgz").read_bytes()}
+    for id, extra in (("bo_102_1", {}), ("cy_103_2", {"plot.png": ""})):
+        files |= {
+            f"up/{id}{n}_{name}": text for n, (name, text) in enumerate((work() | extra).items())
+        }
+    grade(lay_out(set_up(tmp_path), files))
+    said = run(tmp_path, "export", "canvas", "marks", "--out=g.csv", "--feedback=f.zip")
+    assert "Canvas would give 103 the feedback as a .png file" in said
+    with zipfile.ZipFile(tmp_path / "f.zip") as pages:
+        packed, text = pages.namelist()
+        with tarfile.open(fileobj=pages.open(packed), mode="r:gz") as archive:
+            assert archive.getnames() == ["feedback.html"]
+        assert (b"Multiply by 2" in pages.read(text), b"<" in pages.read(text)) == (True, False)
+    said = run(tmp_path, "export", "canvas", "marks", "--out=h", "--title=A Final Grade", expect=2)
+    assert "Canvas ignores a column with 'Final Grade'" in said
+
+
+def test_blind_marking_as_one_sees_it_who_may_know_the_names(tmp_path):
+    sheet = SHEET.replace("1,Ada,a@x,,Team B", "1,Participant 1 (Ada),a@x,,")
+    sheet = sheet.replace("2,Bo", "2,Participant 2 (Bo)")
+    files = {"sheet.csv": sheet}
+    for name in ("Participant_1", "Team A-Participant_2", "Participant_3"):
+        files |= work(prefix=f"up/{name}_assignsubmission_file/")
+    grade(
+        lay_out(set_up(tmp_path, roster="id,name\nada,Ada\nbo,Bo\ncy,Cy"), files),
+        "--worksheet=sheet.csv",
+    )
+    # The 3 may be the number of a group.
+    assert {id: bool(cause) for id, cause in doubts(tmp_path).items()} == {
+        "ada": False,
+        "bo": False,
+        "3": True,
+    }
 
 
 def test_two_times_for_one_student_are_refused_under_any_ids(tmp_path):

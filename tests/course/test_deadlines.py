@@ -79,6 +79,27 @@ def test_what_is_left_of_60_points_of_85(policy, seconds, score):
 
 
 @pytest.mark.parametrize(
+    ("due", "time", "percent"),
+    [
+        ("2026-10-31 20:00", "2026-11-01 20:00", 10),
+        ("2026-10-31 20:00", "2026-11-01 20:01", 20),
+        ("2026-11-01 01:30 -04:00", "2026-11-01 01:10 -05:00", 10),
+        ("2027-03-13 20:00", "2027-03-14 20:01", 20),
+    ],
+)
+def test_late_days_follow_the_courses_clock(due, time, percent):
+    zone = ZoneInfo("America/New_York")
+    deadline = Deadline(parse_time(due, zone), LatePolicy(10), zone)
+    assert lateness(parse_time(time, zone), deadline).percent == percent
+
+
+@pytest.mark.parametrize("trust", ["", "trust_commit_dates: false"])
+def test_the_digest_that_stored_marks_hold(tmp_path, trust):
+    lay_out(tmp_path, {"course.yaml": f"format: 1\nname: c\n{LAB}{trust}"})
+    assert load_term(load_course(tmp_path)).digests == {"batching": "0be43d493cea9b72"}
+
+
+@pytest.mark.parametrize(
     ("shares", "weights", "drop", "total"),
     [
         ([1, 0.5], [1, 3], 0, (62.5, [])),

@@ -91,14 +91,21 @@ def git(folder, *arguments, given=None):
 
 
 def repository(folder, commits, *, bare=False):
-    """`commits` are pairs of a time and all the files at that time."""
+    """Each commit is a time and all the files at that time, and then any branch and parents.
+
+    A parent is a commit's place in the list, from 1.
+    """
     own = folder if bare else folder / ".git"
     lay_out(own, {"HEAD": "ref: refs/heads/main\n", "objects/.keep": "", "refs/.keep": ""})
     stream = ""
-    for time, files in commits:
-        stream += f"commit refs/heads/main\ncommitter a <a@x> {time.timestamp():.0f} +0000\n"
-        stream += "data 0\ndeleteall\n"
+    for number, (time, files, *place) in enumerate(commits, 1):
+        branch, *parents = place or ["main"]
+        stream += f"commit refs/heads/{branch}\nmark :{number}\n"
+        stream += f"committer a <a@x> {time.timestamp():.0f} +0000\ndata 0\n"
+        stream += "".join(f"{'merge' if n else 'from'} :{one}\n" for n, one in enumerate(parents))
+        stream += "deleteall\n"
         for name, text in files.items():
             stream += f"M 644 inline {name}\ndata {len(text.encode())}\n{text}\n"
     git(folder, "fast-import", "--quiet", given=stream.encode())
-    return folder if bare or not commits else lay_out(folder, commits[-1][1])
+    own = [files for _, files, *place in commits if place[:1] in ([], ["main"])]
+    return folder if bare or not own else lay_out(folder, own[-1])

@@ -192,6 +192,24 @@ def test_canvas(tmp_path):
         work_in(uploads["303"])
 
 
+def test_canvas_names_a_group_with_a_number_and_a_file_with_a_uuid(tmp_path):
+    uuid = "0b9f3c1e-7a52-4d08-9c6b-2f1e8d4a7c30"
+    files = {
+        f"team_1_4711_{n}_{name.replace('.', f'-{uuid}.')}": data
+        for n, (name, data) in enumerate(WORK.items(), 900)
+    }
+    uploads = found(tmp_path, files | {"bo_4712_800_2027_lab.zip": zipped(WORK)})[1]
+    assert {id: work_in(upload)[0] for id, upload in uploads.items()} == {
+        "4711": WORK,
+        "4712": WORK,
+    }
+
+
+def test_one_attachment_is_not_two_different_files(tmp_path):
+    files = {"ada_101_1_lab.zip": zipped(WORK), "bo_102_1_lab.zip": zipped(WORK | {"a": b""})}
+    assert found(tmp_path, files)[0] == "folders"
+
+
 def test_names_that_only_look_like_canvas(tmp_path):
     files = {f"{name}_2026_01_lab.zip": zipped(WORK) for name in ("ada", "bo")}
     assert list(found(tmp_path, files)[1]) == ["ada_2026_01_lab", "bo_2026_01_lab"]

@@ -41,7 +41,7 @@ def command(
         Path | None, option("FILE", "Take students, groups and times from Moodle's worksheet.")
     ] = None,
     times: Annotated[
-        Path | None, option("FILE", "Take the times of handing in from this table of id and time.")
+        Path | None, option("FILE", "Take the times from this table of id and time, and keep them.")
     ] = None,
     rubric: shared.RubricOption = None,
     workload: shared.WorkloadFile = None,
@@ -64,7 +64,7 @@ def command(
         else taught.workload(chosen, file=workload),
     )
     check_folders(source, out)
-    collection = Collection.of(chosen, taught, worksheet, times)
+    collection = Collection.of(chosen, taught, worksheet, times, out)
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     workers = Workers(jobs if jobs is not None else 0 if tx else cores, tx or [])
     remote = obstacles(workers.remotes, source.resolve())

@@ -2,16 +2,18 @@
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from batchlab.cohort.commits import checked_out
+from batchlab.cohort.commits import checked_out, work_digest
+from batchlab.cohort.times import Given, Memory, in_table, team
 from batchlab.core.lab import Lab
 from batchlab.course.assignment import Assignment
-from batchlab.course.roster import CANVAS, ID, KNOWN_TO_STUDENTS, MOODLE, Roster, Student, folded
+from batchlab.course.moodle_dates import MoodleDates
+from batchlab.course.roster import CANVAS, ID, KNOWN_TO_STUDENTS, Roster, Student, folded
 from batchlab.course.roster_file import load_roster, read_roster
 from batchlab.course.settings import Course
 from batchlab.course.term import Deadline, Term, load_term
@@ -21,8 +23,10 @@ from batchlab.intake.downloads import Download, with_distinct_ids
 from batchlab.intake.uploads import Upload
 from batchlab.marks.late import lateness
 from batchlab.marks.mark import Mark
-from batchlab.readers.times import parse_time
 from batchlab_reference.errors import InputError
+
+_NO_TIME = "no time that can be read. Give its time to `batchlab grade` with --times."
+_NEWER = "Its time was given for earlier work. Give a new one with --times or --worksheet."
 
 
 @dataclass(frozen=True)
@@ -32,32 +36,43 @@ class Collection:
     roster: Roster | None
     worksheet: Roster | None
     times: Roster | None
+    out: Path
+    """The marks folder, which remembers the worksheet and the times."""
+    is_new_worksheet: bool
 
     @classmethod
-    def of(cls, lab: Lab[Any], course: Course, worksheet: Path | None, times: Path | None) -> Self:
+    def of(
+        cls, lab: Lab[Any], course: Course, worksheet: Path | None, times: Path | None, out: Path
+    ) -> Self:
         sheet = read_roster(worksheet, is_worksheet=True) if worksheet else None
+        if not sheet and (kept := Given.load(out)).worksheet:
+            sheet = Roster(Path(kept.worksheet), kept.participants)
         given = read_roster(times) if times else None
-        if given and not any(row.time for row in given.students):
+        if given and not given.has_times:
             raise InputError(given.path, "no row has a time. Head the columns `id` and `time`.")
         roster = owners.joined(load_roster(course), sheet)
-        return cls(lab, load_term(course, roster), roster, sheet, given)
+        return cls(lab, load_term(course, roster), roster, sheet, given, out, bool(worksheet))
 
     def uploads(self, download: Download, assignment: Assignment, scratch: Path) -> list[Upload]:
         """Commits are written to `scratch`."""
-        found = with_distinct_ids([*owners.placed(download.found, self.roster, self.worksheet)])
-        times = self._times(found)
-        found = [
-            replace(one, details=replace(one.details, time=times.get(one.id, one.details.time)))
-            for one in found
-        ]
-        if download.layout != "git":
-            return found
-        if not shutil.which("git"):
+        if (is_git := download.layout == "git") and not shutil.which("git"):
             raise InputError("git", "it is not installed, and the uploads are git repositories.")
+        placed = owners.placed(download.read_with(self.roster).found, self.roster, self.worksheet)
+        found = self._with_due_dates(self._with_times(with_distinct_ids([*placed]), is_git))
+        if not is_git:
+            return found
+        trust = self.term.trust_commit_dates
         return [
-            checked_out(upload, assignment, self._deadline(upload), scratch / str(number))
-            for number, upload in enumerate(found)
+            checked_out(one, assignment, self._deadline(one), scratch / str(number), trust=trust)
+            for number, one in enumerate(found)
         ]
+
+    def deadline(self, ids: Mapping[str, str]) -> Deadline | None:
+        """A student's own, with any extension from course.yaml or from Moodle."""
+        kinds = [ID] if ID in ids else [*KNOWN_TO_STUDENTS, CANVAS]
+        if not (own := self.term.deadline(self.lab.name, [ids[k] for k in kinds if k in ids])):
+            return None
+        return own._replace(due=max([own.due, *self._moodle.extensions(ids)]))
 
     def missing(self, uploads: Mapping[str, Upload]) -> list[Student]:
         return [s for s in self.roster.students if s.id not in uploads] if self.roster else []
@@ -65,20 +80,24 @@ class Collection:
     def stamped(self, mark: Mark, upload: Upload) -> Mark:
         """The graded mark, with whose it is, when it came, and how late that was."""
         details, deadline = upload.details, self._deadline(upload)
-        time, policy = details.time, deadline and deadline.policy
-        if policy and not (time or policy.platform_deducts or details.is_late is False):
+        time = details.time
+        late = lateness(time, deadline) if time and deadline else None
+        if deadline and deadline.deducts and not (time or details.is_late is False):
             cause = "Canvas marks it late, but gives" if details.is_late else "It came with"
-            remedy = "Give its time to `batchlab grade` with --times."
-            details = details.with_doubt(TIME, f"{cause} no time that can be read. {remedy}")
-        if details.later_work and mark.score < mark.max_score:
-            details = details.with_doubt(COMMIT, details.later_work)
+            details = details.with_doubt(TIME, f"{cause} {_NO_TIME}")
+        usual, costs = self.term.deadline(self.lab.name), bool(late and late.percent)
+        if time and usual and usual.deducts:
+            cause = self._moodle.doubt(details.ids, time, usual, costs=costs)
+            details = details.with_doubt(TIME, cause) if cause else details
+        if details.other_work and mark.score < mark.max_score:
+            details = details.with_doubt(COMMIT, details.other_work)
         return replace(
             mark,
             ids=details.ids or None,
             doubts=(mark.doubts or {}) | details.doubts or None,
             handed_in=time.astimezone(self.term.zone or time.tzinfo).isoformat() if time else None,
             commit=details.commit,
-            late=lateness(time, deadline) if time and deadline else None,
+            late=late,
         )
 
     def warnings(self, uploads: Sequence[Upload]) -> Iterator[str]:
@@ -90,48 +109,60 @@ class Collection:
             yield f"These ids have an extension, but no upload: {', '.join(sorted(unused))}"
         if self.lab.name not in self.term.deadlines:
             return
-        if any(upload.details.commit for upload in uploads):
-            yield "Students can set a commit's date. To go by other times, pass --times."
         if self.worksheet and self.term.zone:
             yield f"The worksheet's times are read as {self.term.zone}, the course's time zone."
 
     def _deadline(self, upload: Upload) -> Deadline | None:
-        ids = upload.details.ids
-        return self.term.deadline(self.lab.name, [ids[ID]] if ID in ids else _ids(upload))
+        usual = self.term.deadline(self.lab.name)
+        return usual and usual._replace(due=upload.details.due or usual.due)
 
-    def _times(self, uploads: Sequence[Upload]) -> dict[str, datetime]:
-        """The instructor's, or else the worksheet's. One that Moodle translated is not known."""
-        found = {}
+    def _with_due_dates(self, uploads: Sequence[Upload]) -> list[Upload]:
+        """A group hands in once, so the longest extension of any member counts."""
+        dues: dict[tuple[str, ...], datetime] = {}
         for upload in uploads:
-            number = upload.details.ids.get(MOODLE, "")
-            for row in self.worksheet.find(number, MOODLE) if self.worksheet else ():
-                with suppress(ValueError):
-                    found[upload.id] = parse_time(row.time, self.term.zone)
-        if not self.times:
-            return found
-        senders = [Student(one.id, {ID: one.id} | one.details.ids) for one in uploads]
-        everyone = Roster(self.times.path, senders)
-        given: dict[str, datetime] = {}
-        lines: dict[str, int] = {}
-        for row in (row for row in self.times.students if row.time):
-            sent = everyone.find_by(row.ids)
-            if not sent and self.roster:
-                sent = [one for s in self.roster.group(row.id) for one in everyone.find(s.id)][:1]
-            if len(sent) != 1:
-                cause = f"{'several uploads have' if sent else 'no upload has'} the id {row.id}."
-                raise InputError(self.times.path, cause, row.line)
-            if (first := lines.setdefault(sent[0].name, row.line)) != row.line:
-                cause = (
-                    f"{sent[0].name} has a time on line {first} too. Keep one row for a student."
-                )
-                raise InputError(self.times.path, cause, row.line)
-            try:
-                given[sent[0].name] = parse_time(row.time, self.term.zone)
-            except ValueError as error:
-                raise InputError(self.times.path, str(error), row.line) from None
-        # A group hands in once.
-        shared = {one.parts: given[one.id] for one in uploads if one.id in given}
-        return found | {one.id: shared[one.parts] for one in uploads if one.parts in shared} | given
+            by_name = self.deadline({ID: upload.id})
+            for own in filter(None, (by_name, self.deadline(upload.details.ids))):
+                dues[team(upload)] = max(own.due, dues.get(team(upload), own.due))
+        return [replace(u, details=replace(u.details, due=dues.get(team(u)))) for u in uploads]
+
+    def _with_times(self, uploads: Sequence[Upload], is_git: bool) -> list[Upload]:
+        """The instructor's, or else the worksheet's, or else the platform's."""
+        by_id = {upload.id: upload for upload in uploads}
+
+        @cache
+        def work_of(id: str) -> str:
+            nameless = replace(by_id[id], parts=tuple(("", path) for _, path in by_id[id].parts))
+            return (is_git and work_digest(by_id[id], self.lab)) or nameless.digest()
+
+        kept = self._kept(uploads, memory := Memory(uploads, lambda upload: work_of(upload.id)))
+        given, moodles = memory.recalled(kept.times), memory.recalled(kept.worksheet_times)
+        found = []
+        for upload in uploads:
+            details, id = upload.details, upload.id
+            details = replace(details, time=given.get(id) or moodles.get(id) or details.time)
+            deadline = self._deadline(upload)
+            needs_time = is_git or (deadline and deadline.deducts and details.is_late is not False)
+            if needs_time and not details.time and (id in given or id in moodles):
+                details = details.with_doubt(TIME, _NEWER)
+            found.append(replace(upload, details=details))
+        return found
+
+    def _kept(self, uploads: Sequence[Upload], memory: Memory) -> Given:
+        """What was given before, with what is given in this run."""
+        kept = earlier = Given.load(self.out)
+        if self.times:
+            given = in_table(self.times, uploads, self.roster, self.term.zone)
+            kept = replace(kept, times=memory.updated(kept.times, given))
+        if sheet := self.is_new_worksheet and self.worksheet:
+            times = {upload.id: self._moodle.time(upload.details.ids) for upload in uploads}
+            kept = Given(kept.times, sheet.path.name, sheet.students, memory.updated([], times))
+        if kept != earlier:
+            kept.save(self.out)
+        return kept
+
+    @cached_property
+    def _moodle(self) -> MoodleDates:
+        return MoodleDates(self.worksheet, self.term.zone)
 
 
 def _ids(upload: Upload) -> list[str]:

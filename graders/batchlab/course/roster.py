@@ -24,6 +24,13 @@ class Student:
     time: str = ""
     """When they handed in, as a table about one assignment has it."""
     line: int = 0
+    due: str = ""
+    """Their own due date, as Moodle's worksheet has it."""
+    extension: str = ""
+    is_late: bool = False
+    """Whether Moodle calls their work late or overdue."""
+    pseudonym: str = ""
+    """The `Participant` that names their folder under Moodle's blind marking."""
 
     @property
     def id(self) -> str:
@@ -37,6 +44,8 @@ class Roster:
     assignments: dict[str, float] = field(default_factory=dict)
     """If it is Canvas's gradebook, the points of each assignment, by its heading."""
     warnings: list[str] = field(default_factory=list)
+    has_times: bool = False
+    """Whether it has a column for them, even an empty one."""
 
     def __post_init__(self) -> None:
         self._index: dict[tuple[str, str], list[Student]] = defaultdict(list)

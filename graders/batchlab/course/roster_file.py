@@ -94,11 +94,14 @@ def read_roster(path: Path, *, is_worksheet: bool = False) -> Roster:
             columns[CANVAS] = columns.pop(ID)
             rows, assignments = _without_points_possible(table.header.cells, rows, columns[CANVAS])
         people = list(_people(table.header, rows, columns, path))
-    students = _distinct([_student(row, columns, path) for row in people], path)
-    if not students:
+    students = [_student(row, columns, path) for row in people]
+    if sheet:
+        students = list(map(sheet.completed, students, people))
+    if not (students := _distinct(students, path)):
         raise InputError(path, "there is no student under the header.")
-    warnings = _warnings(table._replace(rows=rows), people, students)
-    return Roster(path, students, assignments, [f"{path.name}: {text}" for text in warnings])
+    odd = _warnings(table._replace(rows=rows), people, students)
+    warnings = [f"{path.name}: {text}" for text in odd]
+    return Roster(path, students, assignments, warnings, has_times="time" in columns)
 
 
 def header_rating(cells: list[str]) -> int:

@@ -17,10 +17,12 @@ from batchlab.readers.documents import is_on, read_document
 from batchlab.readers.times import parse_time
 from batchlab_reference.errors import InputError
 
+_TRUST = "trust_commit_dates"
+
 
 class LatePolicy(NamedTuple):
     percent_per_day: float = 0
-    """Of the lab's full points, for each 24 hours that have begun."""
+    """Of the lab's full points, for each day that has begun on the course's clock."""
     grace_minutes: int = 0
     max_days: int | None = None
     platform_deducts: bool = False
@@ -30,6 +32,10 @@ class Deadline(NamedTuple):
     due: datetime
     policy: LatePolicy | None = None
     zone: tzinfo = UTC
+
+    @property
+    def deducts(self) -> bool:
+        return bool(self.policy and not self.policy.platform_deducts)
 
     def shown(self, time: datetime) -> str:
         return f"{time.astimezone(self.zone):%Y-%m-%d %H:%M %Z}"
@@ -46,6 +52,7 @@ class Term:
     drop_lowest: int
     digests: dict[str, str]
     """For each lab with a due date. They tell whether marks were given under these dates."""
+    trust_commit_dates: bool = False
 
     def deadline(self, lab: str, ids: Iterable[str] = ()) -> Deadline | None:
         """For the student who has these ids."""
@@ -92,8 +99,10 @@ def load_term(course: Course, roster: Roster | None = None) -> Term:
             if until < deadlines[name].due:
                 raise InputError(path, f"{place}: this is before the lab's own due date.")
     weights = {name: own.get("weight", 1) for name, own in labs.items()}
-    digests = {name: digest(sorted(typed))[:16] for name, typed in written.items()}
-    return Term(path, zone, deadlines, extensions, weights, settings.get("drop_lowest", 0), digests)
+    trust = is_on(settings, _TRUST, path)
+    digests = {name: digest(sorted(own + [_TRUST] * trust))[:16] for name, own in written.items()}
+    dropped = settings.get("drop_lowest", 0)
+    return Term(path, zone, deadlines, extensions, weights, dropped, digests, trust)
 
 
 def _zone(name: str | None, path: Path) -> tzinfo | None:

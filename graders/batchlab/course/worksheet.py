@@ -4,9 +4,11 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
-from batchlab.course.roster import folded
+from batchlab.course.roster import Student, folded
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.numbers import cell_number
 from batchlab_reference.formats.tables import Row, Table
@@ -16,6 +18,9 @@ _KEEP_THE_ORDER = "If you have moved columns, use the worksheet as Moodle export
 _IDENTIFIER = re.compile(r"(\D*)(\d{1,18})")
 # Under blind marking, the status stands where the name would.
 _STATUS = ("status", "statut", "estado", "stato")
+_EXTENSION = re.compile(r"Extension granted until:? *(.+?)(?: - |$)")
+_LATE = re.compile(r"\b(late|overdue)\b")
+_CLOCK = re.compile(r"\d{4}.*\d[:.h]\d\d")
 
 
 class Worksheet:
@@ -51,7 +56,7 @@ class Worksheet:
             else None
         )
 
-    @property
+    @cached_property
     def maxima(self) -> set[int]:
         """The columns that hold one number throughout, as that of the maximum grade does."""
         first = self.participants[0].cells
@@ -63,6 +68,25 @@ class Worksheet:
 
     def number(self, row: Row) -> str:
         return re.split(r"\D", row.cells[self.identifier])[-1]
+
+    def completed(self, student: Student, row: Row) -> Student:
+        """With what only a worksheet says of them."""
+        # Those who may see through blind marking get `Participant 7 (Ada Lovelace)`.
+        seen = re.fullmatch(rf"(\D+){self.number(row)} \((.+)\)", student.name)
+        pseudonym = seen[1] if seen else _word(row, self.identifier) or ""
+        student = replace(student, name=seen[2] if seen else student.name, pseudonym=pseudonym)
+        if self.headed("last modified (submission)") is None:
+            # Before the grade, a date in another language may be an extension.
+            cells = zip(self.header[: max(self.maxima, default=0)], row.cells, strict=False)
+            dates = (f"{heading}: {cell[:200]}" for heading, cell in cells)
+            return replace(student, extension=next(filter(_CLOCK.search, dates), ""))
+        status, due = (
+            "" if (column := self.headed(heading)) is None else row.cells[column][:500]
+            for heading in ("status", "due date")
+        )
+        granted = _EXTENSION.search(status)
+        extension, is_late = granted[1] if granted else "", bool(_LATE.search(status))
+        return replace(student, due=due.strip(" -"), extension=extension, is_late=is_late)
 
     def headed(self, heading: str) -> int | None:
         return next(

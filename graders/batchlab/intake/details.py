@@ -20,8 +20,10 @@ class UploadDetails:
     is_late: bool | None = None
     """The platform's word, where it gives no time."""
     commit: str | None = None
-    later_work: str = ""
-    """Says that a later commit could be graded too, which matters only if points were lost."""
+    other_work: str = ""
+    """Says that there may be more work than was graded, which matters only if points were lost."""
+    due: datetime | None = None
+    """With any extension of the student's, or of another who handed it in with them."""
     doubts: dict[str, str] = field(default_factory=dict)
 
     def with_doubt(self, kind: str, cause: str) -> Self:

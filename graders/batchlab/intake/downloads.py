@@ -1,19 +1,20 @@
 """A cohort's uploads: folders, repositories, or a download from Gradescope, Canvas or Moodle."""
 
+import filecmp
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import yaml
 
 from batchlab.core.folder import is_junk
-from batchlab.course.roster import CANVAS, EMAIL, MOODLE, SIS
+from batchlab.course.roster import CANVAS, EMAIL, MOODLE, SIS, Roster
 from batchlab.intake import archives
 from batchlab.intake.details import ANONYMOUS, ATTACHED_AS, ATTACHMENT, OWNER, UploadDetails
 from batchlab.intake.loose_files import numbered
@@ -29,8 +30,9 @@ _MAX_RECORDS = 100_000
 _MAX_DEPTH = 200
 _READ = {"submitters", "created_at", "name", "sid", "email"}
 """The rest of the metadata is every past result, which can be huge."""
-_CANVAS = re.compile(r"(.+?)(_LATE|_late)?_(\d+)_(?:(\d+)_(.+)|((?:text|link)\.html))")
-_ANONYMOUS = re.compile(r"()(LATE_)?anon_([A-Za-z0-9]{5})_(?:(\d+)_(.+)|((?:text|link)\.html))")
+_ATTACHED = r"(?:(\d+)_(.+)|((?:text|link)\.html))"
+_AFTER_THE_NAME = re.compile(rf"(_LATE|_late)?_(\d+)_{_ATTACHED}")
+_ANONYMOUS = re.compile(rf"(LATE_)?anon_([A-Za-z0-9]{{5}})_{_ATTACHED}")
 _MOODLE = re.compile(r"(.*?)(?:_(\d+))?_assignsubmission_[a-z]+_?(.*)")
 _HIDDEN = "Canvas hides whose this is. Turn off anonymous grading, and download it again."
 _NO_GROUP = "Moodle files this under no group. Rename its folder to the student's id."
@@ -50,6 +52,13 @@ class Download:
     found: list[Upload]
     """Under the platform's ids, of which two may be the same."""
     ignored: list[str]
+    entries: list[Path] = field(default_factory=list)
+
+    def read_with(self, roster: Roster | None) -> Self:
+        """A roster tells which of the numbers in the name of a file from Canvas is the user's."""
+        if self.layout != "canvas" or not (roster and (found := _canvas(self.entries, roster))):
+            return self
+        return replace(self, found=found + [one for one in self.found if not one.details.ids])
 
     @property
     def uploads(self) -> list[Upload]:
@@ -82,13 +91,19 @@ def find_uploads(folder: Path, expected: Collection[str], out: Path) -> Download
     if not uploads:
         raise InputError(folder, "there is no student's folder or archive here.")
     used = {path for upload in uploads for _, path in upload.parts}
+    # An archive that the student has sent again is not somebody else's upload.
+    used |= {
+        entry
+        for entry in entries
+        if layout == "canvas" and entry.is_file() and any(_readings(entry))
+    }
     strays = [entry for entry in entries if entry not in used and entry.name != _METADATA]
     if layout != "folders":
         uploads += _plain(strays)
     elif 2 * sum(bool(git_folder(path)) for path in used) > len(used):
         layout, uploads = "git", list(map(_without_git_suffix, uploads))
     ignored = [_clean(entry.name) for entry in strays if not _is_upload(entry)]
-    return Download(layout, uploads, ignored)
+    return Download(layout, uploads, ignored, entries)
 
 
 def _entries(folder: Path, out: Path) -> list[Path]:
@@ -145,33 +160,84 @@ def _moodle(entries: list[Path]) -> list[Upload]:
     ]
 
 
-def _canvas(entries: list[Path]) -> list[Upload]:
-    named = ((_ANONYMOUS.fullmatch(e.name) or _CANVAS.fullmatch(e.name), e) for e in entries)
-    found = [(match, entry) for match, entry in named if match and not entry.is_dir()]
-    attachments = [match[4] for match, _ in found if match[4]]
-    people = {(match[3], match[1]) for match, _ in found}
+class _CanvasFile(NamedTuple):
+    path: Path
+    sender: str
+    """A student's name or a group's. It is empty under anonymous grading."""
+    is_late: bool
+    user: str
+    attachment: str
+    name: str
+
+
+def _readings(path: Path) -> Iterator[_CanvasFile]:
+    """A group's name may end in a number, and a file's may begin with one."""
+    ends = (end for end, sign in enumerate(path.name) if end and sign == "_")
+    found = [_AFTER_THE_NAME.fullmatch(path.name, end) for end in ends]
+    anonymous = _ANONYMOUS.fullmatch(path.name)
+    for match in [anonymous] if anonymous else filter(None, found):
+        late, user, attachment, name, page = match.groups("")
+        yield _CanvasFile(
+            path, path.name[: match.start()], bool(late), user, attachment, name or page
+        )
+
+
+def _likeliest(entries: list[Path], roster: Roster | None) -> list[_CanvasFile]:
+    readings = [[*_readings(path)] for path in entries if not path.is_dir()]
+    certain = {own[0].user: own[0].sender for own in readings if len(own) == 1}
+
+    def rank(file: _CanvasFile) -> tuple[bool, ...]:
+        known = (roster.group(file.sender), roster.find(file.user, CANVAS)) if roster else ()
+        # Without a roster, the 1 of team_1_4711_900001 is too short for a user's number.
+        is_long = len(file.user) > 2 and len(file.attachment) > 2
+        is_free = certain.get(file.user, file.sender) == file.sender
+        return file.is_late, *map(bool, known), is_long and is_free
+
+    return [max(own, key=rank) for own in readings if own]
+
+
+def _canvas(entries: list[Path], roster: Roster | None = None) -> list[Upload]:
+    files = _likeliest(entries, roster)
+    sent, attached = defaultdict(list), defaultdict(list)
+    for file in sorted(files, key=lambda file: int(file.attachment or 0)):
+        sent[file.user].append(file)
+        attached[file.attachment or file.path.name].append(file)
     # ada_2026_01_lab.zip and bo_2026_01_lab.zip have the shape, but those are not ids.
-    if len(set(attachments)) < len(attachments) or len(people) > len(dict(people)):
+    if len({(file.user, file.sender) for file in files}) > len(sent):
         return []
-    if 2 * len(found) < len(entries):
+    if 2 * len(files) < len(entries) or not all(map(_is_one_file, attached.values())):
         return []
-    sent = defaultdict(list)
-    for match, entry in sorted(found, key=lambda pair: int(pair[0][4] or 0)):
-        sent[match[3]].append((match, entry))
-    return [_canvas_upload(id, files) for id, files in sent.items()]
+    return [
+        _canvas_upload(own, sorted(one.user for one in attached.get(own[-1].attachment, own[-1:])))
+        for own in sent.values()
+    ]
 
 
-def _canvas_upload(id: str, files: list[tuple[re.Match[str], Path]]) -> Upload:
-    last, is_late = files[-1][0], any(match[2] for match, _ in files)
-    ids = {CANVAS if last[1] else ANONYMOUS: id}
-    if last[4]:
-        ids |= {ATTACHMENT: last[4], ATTACHED_AS: _clean(last[5].rpartition(".")[2].lower())}
-    details, name = UploadDetails(ids, is_late=is_late), last[1] and _clean(last[1])
+def _is_one_file(copies: list[_CanvasFile]) -> bool:
+    """Members of a group who are graded one by one each have a copy of its attachment."""
+    first, *rest = copies
+    with suppress(OSError):
+        return all(
+            one.name == first.name and filecmp.cmp(one.path, first.path, shallow=False)
+            for one in rest
+        )
+    return False
+
+
+def _canvas_upload(files: list[_CanvasFile], team: list[str]) -> Upload:
+    last, is_late = files[-1], any(file.is_late for file in files)
+    id, name = last.user, last.sender and _clean(last.sender)
+    ids = {CANVAS if name else ANONYMOUS: id}
+    if last.attachment:
+        kind = _clean(last.name.rpartition(".")[2].lower())
+        ids |= {ATTACHMENT: last.attachment, ATTACHED_AS: kind}
+    details = UploadDetails(ids, is_late=is_late)
     if not name:
         id, details = f"anon_{id}", details.with_doubt(OWNER, _HIDDEN)
-    parts = _newest([(match[5] or match[6], entry) for match, entry in files])
+    parts = _newest([(file.name, file.path) for file in files])
     notes = ("Canvas marks it late.",) * is_late
-    return Upload(id, parts, id, name, notes, dated=True, details=details)
+    upload = Upload(id, parts, id, name, notes, dated=True, details=details)
+    return replace(upload, variant=team[0], other_ids=tuple(team)) if team[1:] else upload
 
 
 def _newest(files: list[tuple[str, Path]]) -> tuple[tuple[str, Path], ...]:

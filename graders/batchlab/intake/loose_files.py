@@ -15,7 +15,10 @@ from batchlab_reference.errors import InputError
 
 Files = dict[str, bytes]
 
-_COPY_NUMBER = re.compile(r"(.+?)(?:-(\d{1,4})| ?\((\d{1,4})\))(\.\w+)")
+_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_COPY_NUMBER = re.compile(rf"(.+?)(?:-(\d{{1,4}})| ?\((\d{{1,4}})\)|-{_UUID})(\.\w+)")
+_AFTER_ANY_NUMBER = 10_000
+"""When Canvas has run out of numbers, it takes a UUID."""
 _Copies = dict[str, list[str]]
 """For each name, the numbered files at the top that may be copies of it, the latest last."""
 
@@ -48,7 +51,11 @@ class ExpectedFiles:
 def numbered(name: str) -> tuple[str, int]:
     """The name before Canvas made it static-1.py or a browser `static (1).py`, and that number."""
     found = _COPY_NUMBER.fullmatch(name)
-    return (found[1] + found[4], int(found[2] or found[3])) if found else (name, -1)
+    return (
+        (found[1] + found[4], int(found[2] or found[3] or _AFTER_ANY_NUMBER))
+        if found
+        else (name, -1)
+    )
 
 
 def canonical(path: str) -> str:

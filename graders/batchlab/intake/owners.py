@@ -55,7 +55,7 @@ def placed(
             yield replace(upload, details=upload.details.with_doubt(OWNER, cause))
             continue
         ids = sorted(student.id for student in members)
-        # On Gradescope each member comes with an upload, and with the ids of the others.
+        # Each member may come with an upload, and with the ids of the others.
         partners = [student for id in upload.other_ids for student in roster.find(id)]
         theirs = [id for student in (*members, *partners) for id in student.ids.values()]
         others = tuple(dict.fromkeys([*theirs, *upload.other_ids, *filter(None, [group])]))
@@ -110,10 +110,15 @@ def _participants(number: str, name: str, roster: Roster, sheet: Roster | None) 
     if not sheet:
         named = roster.named(name)
         return [one for one in named if one.ids.get(MOODLE) == number] or named
-    rows = sheet.find(number, MOODLE)
-    agrees = rows and letters(name).endswith(letters(rows[0].name))
-    is_blind_group = rows and not rows[0].name and rows[0].groups
-    return roster.find(number, MOODLE) if agrees and not is_blind_group else []
+    agrees = any(_is_folder_of(row, letters(name)) for row in sheet.find(number, MOODLE))
+    return roster.find(number, MOODLE) if agrees else []
+
+
+def _is_folder_of(row: Student, name: str) -> bool:
+    """Under blind marking it has a pseudonym, which follows the name of any group."""
+    if name in {letters(group + row.pseudonym) for group in row.groups or [""]}:
+        return True
+    return name.endswith(letters(row.name)) if row.name else not row.groups
 
 
 def _prefix(names: Sequence[str], roster: Roster) -> str:

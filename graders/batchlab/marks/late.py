@@ -33,7 +33,10 @@ def lateness(time: datetime, deadline: "Deadline") -> Late | None:
     minutes, policy = (time - deadline.due) // timedelta(minutes=1), deadline.policy
     if minutes <= (policy.grace_minutes if policy else 0):
         return None
-    return Late(deadline.shown(deadline.due), minutes, *_cost(-(-minutes // _DAY), policy))
+    # Within one zone, Python subtracts what the clocks show. So a day may have 23 or 25 hours.
+    on_the_clock = time.astimezone(deadline.zone) - deadline.due.astimezone(deadline.zone)
+    days = max(1, -(-(on_the_clock // timedelta(minutes=1)) // _DAY))
+    return Late(deadline.shown(deadline.due), minutes, *_cost(days, policy))
 
 
 def is_accepted(time: datetime, deadline: "Deadline") -> bool:

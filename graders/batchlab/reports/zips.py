@@ -1,8 +1,14 @@
 """Zips, and the feedback pages in one, named so that a platform gives each to its student."""
 
+import bz2
+import gzip
+import html
 import io
+import lzma
+import re
+import tarfile
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from batchlab.course.roster import CANVAS
@@ -25,20 +31,50 @@ def zipped(files: Mapping[str, bytes]) -> bytes:
     return packed.getvalue()
 
 
+def _tar(page: bytes) -> bytes:
+    packed, info = io.BytesIO(), tarfile.TarInfo(_PAGE)
+    info.size = len(page)
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        archive.addfile(info, io.BytesIO(page))
+    return packed.getvalue()
+
+
+def _text(page: bytes) -> bytes:
+    """The words of one of our own pages, in which all that a student wrote is escaped."""
+    body = re.sub(r"(?s)<(head|style|script|svg)\b.*?</\1>", "", page.decode())
+    body = re.sub(r"</(p|h\d|li|tr|div|summary|pre)>|<br>", "\n", body)
+    lines = (" ".join(line.split()) for line in re.sub(r"<[^>]*>", " ", body).splitlines())
+    return html.unescape("".join(f"{line}\n" for line in lines if line)).encode()
+
+
+# Canvas gives the feedback the name of the upload, so it must be a file of the same kind.
+_AS_KIND: dict[str, Callable[[bytes], bytes]] = {
+    "html": bytes,
+    "zip": lambda page: zipped({_PAGE: page}),
+    "tar": _tar,
+    **dict.fromkeys(("gz", "tgz"), lambda page: gzip.compress(_tar(page), mtime=0)),
+    **dict.fromkeys(("bz2", "tbz2"), lambda page: bz2.compress(_tar(page))),
+    **dict.fromkeys(("xz", "txz"), lambda page: lzma.compress(_tar(page))),
+    **dict.fromkeys(("py", "sh", "txt", "md", "log", "csv", "json", "yaml", "yml"), _text),
+}
+
+
 def feedback_for_canvas(marks: Sequence[Mark], folder: Path) -> tuple[bytes, list[str]]:
     files, warnings = {}, []
     for mark in marks:
         # Canvas finds the submission by these two numbers. Work by e-mail has no attachment.
         ids = mark.ids or {}
-        name = f"student_{ids.get(CANVAS)}_{ids.get(ATTACHMENT)}_feedback"
+        name, kind = (
+            f"student_{ids.get(CANVAS)}_{ids.get(ATTACHMENT)}",
+            ids.get(ATTACHED_AS, "html"),
+        )
+        remedy = f"Send them {folder / feedback_path(mark.id)} yourself."
         if CANVAS not in ids or ATTACHMENT not in ids:
-            cause = "handed in no file of their own through Canvas. Send them"
-            warnings.append(f"{mark.id} {cause} {folder / feedback_path(mark.id)} yourself.")
-        elif ids.get(ATTACHED_AS) == "zip":
-            # Canvas gives the file the name of the upload, so it must be of the same kind.
-            files[f"{name}.zip"] = zipped({_PAGE: _page(mark, folder)})
+            warnings.append(f"{mark.id} handed in no file of their own through Canvas. {remedy}")
+        elif kind not in _AS_KIND:
+            warnings.append(f"Canvas would give {mark.id} the feedback as a .{kind} file. {remedy}")
         else:
-            files[f"{name}.html"] = _page(mark, folder)
+            files[f"{name}_feedback.{kind}"] = _AS_KIND[kind](_page(mark, folder))
     return zipped(files), warnings
 
 
