@@ -62,8 +62,14 @@ def hand_in(folder, id, **files):
     lay_out(folder / "uploads" / id, {name.replace("_", "."): own[name] for name in own})
 
 
-def grade(folder, expect=0):
-    options = ("--lab=essay", "--out=marks", "--jobs=1", "--sandbox=redirect", "--allow-unisolated")
+def grade(folder, *options, expect=0):
+    options += (
+        "--lab=essay",
+        "--out=marks",
+        "--jobs=1",
+        "--sandbox=redirect",
+        "--allow-unisolated",
+    )
     labs = str(lay_out(folder, LAB) / "labs")
     run = batchlab("grade", "uploads", *options, cwd=folder, BATCHLAB_LABS=labs)
     assert run.returncode == expect, run.stdout + run.stderr
@@ -81,7 +87,7 @@ def review(marks):
     command = [sys.executable, "-P", "-m", "batchlab", "review", marks]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
-            yield re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
+            yield re.search(r"http://127\.0\.0\.1:\d+/\w+", server.stdout.readline())[0]
         finally:
             server.kill()
 

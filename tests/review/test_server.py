@@ -21,10 +21,14 @@ def ask(url, form=None, **headers):
         return session.request("POST" if form else "GET", url, data=form, headers=headers)
 
 
+def site(url):
+    return "/".join(url.split("/")[:3])
+
+
 def queue(url):
     """Each item's address, by its doubt and its students."""
     rows = re.findall(r'<tr><td><a href="(.*?)">(.*?)</a></td><td>(.*?)</td>', page(url), re.DOTALL)
-    return {(doubt, plain(who).strip()): url + path for path, doubt, who in rows}
+    return {(doubt, plain(who).strip()): f"{url}/{path}" for path, doubt, who in rows}
 
 
 def page(url):
@@ -40,7 +44,7 @@ def form_of(address, **fields):
 
 
 def decide(address, **fields):
-    return ask(address, form_of(address, **fields), Origin=address.partition("/marks")[0])
+    return ask(address, form_of(address, **fields), Origin=site(address))
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +87,7 @@ def test_every_kind_of_doubt_is_queued_and_stays_text(graded, unchanged):
     pages = [ask(address).text for address in items.values()]
     for shown, words in ((1, "damaged"), (3, "lorem ipsum"), (4, "<b>gibs"), (6, "<b>Please")):
         assert words in plain(pages[shown])
+    assert "lorem ipsum" in pages[6], "a screen that names no file shows the work all the same"
     assert not re.search("<i>|<b>(gibs|Please)", "".join(pages))
     # The instructor sees the right answer, and the student does not.
     assert "Expected: gibibytes" in pages[4]
@@ -105,16 +110,28 @@ def test_other_sites_are_refused(unchanged, headers):
     address = queue(unchanged)["Unverified pass", "ada"]
     form = form_of(address, action="accept")
     assert ask(address, **headers).status_code == 403
-    assert ask(address, form, **{"Origin": unchanged} | headers).status_code == 403
+    assert ask(address, form, **{"Origin": site(unchanged)} | headers).status_code == 403
     assert ask(address, form).status_code == 403
     assert "frame-ancestors 'none'" in ask(address).headers["Content-Security-Policy"]
+
+
+def test_nothing_is_read_or_changed_without_the_printed_address(unchanged):
+    address, bare = queue(unchanged)["Unverified pass", "ada"], site(unchanged)
+    form, path = form_of(address, action="accept"), address.removeprefix(unchanged)
+    for root in (bare, unchanged[:-1], f"{unchanged}0", f"{bare}/é"):
+        answers = [ask(root + own) for own in ("/", "/all", "/static/review.js", path)]
+        answers.append(ask(root + path, form, Origin=bare))
+        assert {(one.status_code, "address" in one.text) for one in answers} == {(403, True)}
+        assert not any(unchanged[-32:] in f"{one.text}{one.headers}" for one in answers)
 
 
 @pytest.mark.parametrize(
     ("doubt", "fields", "words"),
     [
         ("Unverified pass", {"points": "11", "reason": "x"}, "from 0 to 10"),
-        ("Unverified pass", {"points": "2,5", "reason": "x"}, "a half as 0.5"),
+        ("Unverified pass", {"points": "2,500", "reason": "x"}, "at most two decimals"),
+        ("Unverified pass", {"points": "-1", "reason": "x"}, "from 0 to 10"),
+        ("Unverified pass", {"points": "nan", "reason": "x"}, "from 0 to 10"),
         ("Unverified pass", {"points": "2", "reason": " "}, "Give a reason"),
         ("Unverified pass", {"points": "2", "reason": "x" * 1001}, "at most 1,000"),
         ("Unverified pass", {"points": "2", "action": "accept"}, "typed other points"),
@@ -133,8 +150,8 @@ def test_decisions_survive_a_kill_and_reach_the_exports(folder):
         return run.stdout, re.findall(r",(\d+)$", (folder / "g.csv").read_text(), re.MULTILINE)[1:]
 
     said, grades = export()
-    assert ("ada has no final mark" in said, grades) == (True, ["0"])
-    assert export("--provisional")[1] == ["10", "15", "0"]
+    assert ("ada has no final mark" in said, grades) == (True, [])
+    assert export("--provisional")[1] == ["10", "15"]
     shutil.rmtree(folder / "uploads")
     with review(folder / "marks") as url:
         for (doubt, _), address in queue(url).items():
@@ -146,6 +163,37 @@ def test_decisions_survive_a_kill_and_reach_the_exports(folder):
     assert "=&lt;b&gt;So-so" in (folder / "marks" / "feedback" / "cy.html").read_text()
     assert "<b>0</b>need attention" in (folder / "marks" / "overview.html").read_text()
     assert not list(folder.glob("marks/*.edited-*"))
+
+
+def test_undo_gives_a_typed_override_back_to_its_own_upload(folder):
+    def undo(answer):
+        return f"{url}/{re.search(r'undo/[0-9a-f]+', answer.text)[0]}"
+
+    lay_out(
+        folder, {"marks/overrides.yaml": "format: 1\noverrides: {ada: {1: {points: 2, reason: x}}}"}
+    )
+    hand_in(folder, "ada", size_txt="about 4")
+    grade(folder, expect=3)
+    with review(folder / "marks") as url:
+        address = queue(url)["Earlier decision not applied", "ada"]
+        first, second = (undo(decide(address, points=n, reason="y")) for n in (3, 4))
+        for one, words in (
+            (first, "changed since it was saved"),
+            (second, "You gave 3 points"),
+            (second, "undone already"),
+            (first, "The upload has changed since then"),
+        ):
+            assert words in ask(one, {"": ""}, Origin=site(url)).text
+
+
+def test_none_is_accepted_together_if_one_has_changed(folder):
+    with review(folder / "marks") as url, review(folder / "marks") as other:
+        assert url[-32:] != other[-32:]
+        address = queue(url)["Awaits your mark", "ada"] + "/alike"
+        form = dict(re.findall(r'"checkbox" name="(\w+)" value="(\w+)"', ask(address).text))
+        decide(queue(other)["Awaits your mark", "ada"], points="1", reason="Thin.")
+        assert "ada, step 2: 1 of 20 points" in ask(address, form, Origin=site(url)).text
+    assert (len(form), (folder / "marks/overrides.yaml").read_text().count("upload:")) == (2, 1)
 
 
 def test_a_review_follows_edits_and_gradings_that_happen_beside_it(folder):
@@ -163,9 +211,9 @@ def test_a_review_follows_edits_and_gradings_that_happen_beside_it(folder):
         form = form_of(address, action="accept")
         hand_in(folder, "ada", size_txt="right", design_md="A real design.")
         assert "Overrides that no longer apply (2)" in grade(folder, expect=3)
-        answer = ask(address, form, Origin=url)
+        answer = ask(address, form, Origin=site(url))
         assert ("graded again" in answer.text, "A real design." in answer.text) == (True, True)
-        assert ("You gave 9 points" in answer.text, scores(folder)["ada"]) == (True, "15")
+        assert ("You gave 9 points" in answer.text, scores(folder)["ada"]) == (True, "")
         assert decide(address, action="accept").ok
         assert decide(queue(url)["Earlier decision not applied", "ada"], action="accept").ok
     assert scores(folder)["ada"] == "35"

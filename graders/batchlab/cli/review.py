@@ -19,10 +19,10 @@ def command(
     folder = MarksFolder(marks)
 
     def waiting() -> str:
-        return f"Need attention: {sum(item.decision is None for item in folder.items)}."
+        return f"Need attention: {len(folder.waiting)}."
 
     def on_ready(url: str) -> None:
-        print(f"{waiting()} Open {url} in your browser.")
+        print(f"{waiting()} Open {url} in your browser, and keep that address private.")
         print(f"Each decision is saved at once in {marks / NAME}. Ctrl+C stops.", flush=True)
 
     serve(folder, port, on_ready)

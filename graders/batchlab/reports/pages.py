@@ -14,17 +14,17 @@ import jinja2
 
 from batchlab.core.lab import Chart
 from batchlab.core.result import Status
-from batchlab.core.rules import Evidence
 from batchlab.core.storage import digest
 from batchlab.core.text import printable
 from batchlab.intake.details import VARIANT
 from batchlab.intake.downloads import LAYOUTS
-from batchlab.marks import queue
+from batchlab.marks import final, queue
 from batchlab.marks.mark import Mark, StepMark
 from batchlab.marks.report import Report
 from batchlab.reports.gradebooks import changes_to
 
 _BINS = 10
+_OUTCOMES = ("passed", "partial", "waiting", "blocked", "failed", "error")
 
 
 class _Point(NamedTuple):
@@ -51,8 +51,8 @@ def render(template: str, **values: object) -> bytes:
 
 
 def feedback(title: str, mark: Mark, charts: Sequence[Chart]) -> bytes:
-    drawn, changes = [chart for chart in charts if chart.points], list(changes_to(mark))
-    return render("feedback.html", title=title, mark=mark, charts=drawn, changes=changes)
+    drawn = [chart for chart in charts if chart.points]
+    return render("feedback.html", title=title, mark=mark, charts=drawn)
 
 
 def scorecard(**values: object) -> bytes:
@@ -63,9 +63,18 @@ def mistake_name(step: StepMark) -> str:
     return (step.mistake or "").replace("-", " ") or f"not met: {step.rule}"
 
 
+def outcome(mark: Mark, step: StepMark) -> str:
+    """One of `_OUTCOMES`. Once a person has set the points, those say how the step went."""
+    if step.status is not Status.ERROR and any(c.step == step.step for c in final.causes(mark)):
+        return "waiting"
+    if not step.override:
+        return step.status
+    return "passed" if step.points == step.max_points else "partial" if step.points else "failed"
+
+
 def overview(title: str, report: Report) -> bytes:
     marks = report.submissions
-    grades = [mark.score for mark in marks if mark.grade is not None and not mark.open_doubts]
+    grades = [mark.score for mark in marks if final.is_final(mark)]
     steps: dict[tuple[int, str], Counter[str]] = defaultdict(Counter)
     mistakes: dict[str, dict[str, str]] = defaultdict(dict)
     attention: dict[tuple[str | None, int | None], list[queue.Item]] = defaultdict(list)
@@ -73,16 +82,17 @@ def overview(title: str, report: Report) -> bytes:
         attention[item.doubt, item.step.step if item.step else None].append(item)
     for mark in marks:
         for step in () if mark.missing or VARIANT in mark.open_doubts else mark.steps:
-            unproven = step.evidence is Evidence.UNVERIFIED or step.withheld
-            doubtful = step.status is Status.PASSED and unproven
-            steps[step.step, step.title]["unverified" if doubtful else step.status] += 1
-            if step.status is Status.FAILED:
+            steps[step.step, step.title][outcome(mark, step)] += 1
+            if step.status is Status.FAILED and step.points < step.max_points:
                 mistakes[mistake_name(step)].setdefault(mark.id, step.message)
     return render(
         "overview.html",
         title=title,
         cohort=report.cohort,
         marks=marks,
+        not_final=len(marks) - len(grades),
+        orders=_orders(marks),
+        outcomes=_OUTCOMES,
         median=statistics.median(grades) if grades else None,
         mean=statistics.fmean(grades) if grades else None,
         spread=spread([(grade, marks[0].max_score) for grade in grades]),
@@ -91,6 +101,18 @@ def overview(title: str, report: Report) -> bytes:
         attention=attention,
         layouts=LAYOUTS,
     )
+
+
+def _orders(marks: Sequence[Mark]) -> dict[str, dict[str, int]]:
+    """Each student's place in each order, so that CSS alone can sort the table."""
+    orders = {
+        "id": marks,
+        "name": sorted(marks, key=lambda mark: (mark.name or mark.id).casefold()),
+        "lowest score": sorted(marks, key=lambda mark: mark.score),
+        "highest score": sorted(marks, key=lambda mark: -mark.score),
+        "not final": sorted(marks, key=final.is_final),
+    }
+    return {by: {mark.id: n for n, mark in enumerate(order)} for by, order in orders.items()}
 
 
 def spread(scores: Sequence[tuple[float, float]]) -> Chart:
@@ -126,7 +148,7 @@ def environment(folder: Path) -> jinja2.Environment:
     def as_text(value: object) -> object:
         return printable(value) if type(value) is str else value
 
-    return jinja2.Environment(
+    found = jinja2.Environment(
         loader=jinja2.FileSystemLoader(folder),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -135,6 +157,9 @@ def environment(folder: Path) -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
+    found.globals.update(outcome=outcome, changes_to=changes_to)
+    found.globals.update(explained=final.explained, is_final=final.is_final)
+    return found
 
 
 @cache

@@ -84,6 +84,8 @@ def for_student(
     shown = [name for name in named if name not in compared]
     shown += [name for name in scripts if name in writers or sign.search(files[name])]
     shown += [name for name in scripts if _imports(name, (files[own] for own in shown))]
+    if not (shown or compared):
+        shown = list(files)  # The step names no file. The lab's own files are kept first.
     shown = list(dict.fromkeys([asked] * (asked in files) + shown))[:_MOST_OPEN]
 
     def listing(name: str) -> Listing:

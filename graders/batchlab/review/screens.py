@@ -1,6 +1,5 @@
-"""The pages of a review, and what a person's answer on one means."""
+"""The pages of a review. Their links are relative to the secret address."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from functools import cache
@@ -10,21 +9,18 @@ from typing import NamedTuple
 import jinja2
 
 from batchlab.cohort.kept_work import MAX_OF_A_GROUP
-from batchlab.core.result import Points, Status, tidy
-from batchlab.core.text import printable
 from batchlab.marks.mark import Mark
 from batchlab.marks.queue import Doubt, Item
 from batchlab.reports.pages import environment
-from batchlab.review import evidence
-from batchlab.review.folder import MarksFolder, handle, version
-
-MAX_REASON = 1000
+from batchlab.review import evidence, forms
+from batchlab.review.folder import MarksFolder, handle
 
 ADVICE = {
     Doubt.OWNER: (
-        "Mend the cause, and grade again. If you accept, the mark stays under this id, and is no "
-        "other student's. Of a student's two uploads, you must still remove one."
+        "Mend the cause, and grade again. An accepted mark stays under this id, and is no other "
+        "student's."
     ),
+    Doubt.COPY: "Set the score, or accept the grader's if the student was allowed to use it.",
     Doubt.VARIANT: (
         "The mark may be too low, and accepting makes it final. Mend the cause and grade again, "
         "or set the score."
@@ -35,8 +31,8 @@ ADVICE = {
     Doubt.SCORE: "Set the score again, or accept the grader's for the work as it is now.",
     Doubt.ADJUST: "Accept the mark without it, or type other points in overrides.yaml.",
     Doubt.ERROR: "batchlab failed here, so the student has no grade. Grade again, or set points.",
-    Doubt.STALE: "Grading failed this time, so an earlier result stands. Try grading again.",
-    Doubt.BROKEN: "The upload could not be opened, so every step has 0 points.",
+    Doubt.STALE: "Grade again, set the score, or accept the earlier result.",
+    Doubt.BROKEN: "The upload could not be opened. Set the score, or accept a score of 0.",
     Doubt.OUTDATED: "Your earlier points are not applied. Decide again for the work as it is now.",
     Doubt.UNCONFIRMED: "Your points are applied, but nothing tells which upload they were for.",
     Doubt.WITHHELD: "The step has no points until you decide.",
@@ -46,57 +42,20 @@ ADVICE = {
     Doubt.SIMILAR: "This is no proof. To change points, open one of a student's steps.",
 }
 _NEARBY = 20
+_TOGETHER = 40
 
 
-class Refused(Exception):
-    """A form that cannot be taken. The message says what to change."""
+class Screen(NamedTuple):
+    template: str
+    values: Mapping[str, object]
 
-
-class Choice(NamedTuple):
-    points: Points | None
-    reason: str
-
-
-def most_points(item: Item) -> Points | None:
-    """None if the item takes no points."""
-    if item.step:
-        return item.step.max_points
-    return item.marks[0].max_score if item.doubt in (Doubt.VARIANT, Doubt.SCORE) else None
-
-
-def acceptance(item: Item) -> Choice | None:
-    """What one key press decides. A step that was not judged has nothing to accept."""
-    if not (step := item.step):
-        return Choice(None, item.decision or "Seen.")
-    if step.override:
-        return Choice(step.points, step.override.reason)
-    if step.status is Status.ERROR:
-        return None
-    if step.status is Status.PASSED:
-        return Choice(step.max_points, "Accepted after review.")
-    return Choice(0, "The result stands after review.")
-
-
-def chosen(item: Item, form: Mapping[str, str]) -> Choice:
-    points = form.get("points", "").strip()
-    reason = " ".join(printable(form.get("reason", "")).split())
-    if len(reason) > MAX_REASON:
-        raise Refused(f"A reason may have at most {MAX_REASON:,} characters.")
-    if form.get("action") == "accept" or (most := most_points(item)) is None:
-        if not (usual := acceptance(item)):
-            raise Refused("This step was not judged, so set its points.")
-        if points not in ("", str(usual.points)):
-            raise Refused("You have typed other points. Choose Set points, or clear them.")
-        return Choice(usual.points, reason or usual.reason)
-    if not (re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,2})?", points) and float(points) <= most):
-        raise Refused(f"Give the points as a number from 0 to {most}, and a half as 0.5.")
-    if not reason:
-        raise Refused("Give a reason, which the student will read.")
-    return Choice(tidy(float(points)), reason)
+    def render(self, **frame: object) -> str:
+        """`frame` is what page.html shows around every screen."""
+        return _templates().get_template(self.template).render(self.values, **frame)
 
 
 def address(mark: Mark, key: object) -> str:
-    return f"/marks/{handle(mark)}/{key}"
+    return f"marks/{handle(mark)}/{key}"
 
 
 def link(item: Item) -> str:
@@ -106,69 +65,75 @@ def link(item: Item) -> str:
 def next_waiting(folder: MarksFolder, place: int) -> str:
     """The first from this place on, and round again for those that were skipped."""
     items = folder.items[place:] + folder.items[:place]
-    return next((link(item) for item in items if item.decision is None), "/all")
+    return next((link(item) for item in items if item.decision is None), "all")
 
 
 def place_of(folder: MarksFolder, item: Item) -> int | None:
     return next((n for n, other in enumerate(folder.items) if other is item), None)
 
 
-def doubt(folder: MarksFolder, item: Item, asked: Mapping[str, str], refusal: str = "") -> str:
+def doubt(folder: MarksFolder, item: Item, asked: Mapping[str, str]) -> Screen:
     """`asked` is the address's query, or a form that was refused."""
-    mark, step, items = item.marks[0], item.step, folder.items
-    graded = folder.snapshot.graded[mark.id]
-    rules = folder.snapshot.rules.get(item.key, [])
-    message = dict(graded.with_key).get(step.step, step.detail or step.message) if step else ""
-    members = item.marks[:MAX_OF_A_GROUP]
+    items, members = folder.items, item.marks[:MAX_OF_A_GROUP]
     if item.group:
         beside = next((m for m in members if handle(m) == asked.get("with")), members[-1])
-        pair = (beside, None) if item.group.reference and "pair" not in asked else (mark, beside)
-        work = evidence.for_pair(folder.out, *pair)
+        with_reference = item.group.reference and "pair" not in asked
+        pair = (beside, None) if with_reference else (members[0], beside)
+        message, work = "", evidence.for_pair(folder.out, *pair)
     else:
-        about = " ".join([message, *rules])
-        work = evidence.for_student(folder.out, mark, about, graded.replayed, asked.get("file", ""))
+        message, work = _message_and_work(folder, item, asked.get("file", ""))
     place = place_of(folder, item)
     at = place or 0
     first = max(0, at - _NEARBY)
-    return _render(
-        "doubt.html",
-        folder,
-        item=item,
-        mark=mark,
-        members=members,
-        step=step,
-        rules=rules,
-        message=message,
-        work=work,
-        most=most_points(item),
-        acceptance=acceptance(item),
-        reasons=Counter(o.decision for o in items if o.key == item.key and o.decision).most_common(
-            9
-        ),
-        nearby=items[first : first + 2 * _NEARBY],
-        previous=link(items[at - 1]) if place else "/all",
-        following="/" if place is None else link(items[at + 1]) if items[at + 1 :] else "/all",
-        typed=asked if refusal else {},
-        refusal=refusal,
-    )
+    reasons = Counter(one.decision for one in items if one.key == item.key and one.decision)
+    standing = forms.decision(item)
+    fields = {"points": standing.points, "reason": standing.reason} if standing else {}
+    if not standing and forms.most_points(item) is None:
+        fields = {"reason": item.note}
+    values = {
+        "item": item,
+        "members": members,
+        "message": message,
+        "work": work,
+        "rules": folder.snapshot.rules.get(item.key, []),
+        "reasons": reasons.most_common(9),
+        "nearby": items[first : first + 2 * _NEARBY],
+        "previous": link(items[at - 1]) if place else "all",
+        "following": "./" if place is None else link(items[at + 1]) if items[at + 1 :] else "all",
+        # What was typed stays only if it was typed for what is shown.
+        "fields": asked if asked.get("version") == forms.version(item) else fields,
+    }
+    return Screen("doubt.html", values)
 
 
-def everything(folder: MarksFolder) -> str:
-    return _render("all.html", folder)
+def together(folder: MarksFolder, item: Item) -> Screen:
+    """The doubts that are like this one, each with its work, to be accepted at once."""
+    alike = forms.alike(folder, item)
+    shown = [(one, *_message_and_work(folder, one)) for one in alike[:_TOGETHER]]
+    return Screen("together.html", {"item": item, "shown": shown, "more": len(alike[_TOGETHER:])})
 
 
-def problem(message: str) -> str:
-    return _templates().get_template("problem.html").render(message=message)
+def everything() -> Screen:
+    return Screen("all.html", {})
 
 
-def _render(name: str, folder: MarksFolder, **values: object) -> str:
-    waiting = sum(item.decision is None for item in folder.items)
-    return _templates().get_template(name).render(folder=folder, waiting=waiting, **values)
+def problem(message: str) -> Screen:
+    return Screen("problem.html", {"message": message})
+
+
+def _message_and_work(
+    folder: MarksFolder, item: Item, file: str = ""
+) -> tuple[str, evidence.Evidence]:
+    mark, step = item.marks[0], item.step
+    graded = folder.snapshot.graded[mark.id]
+    message = dict(graded.with_key).get(step.step, step.detail or step.message) if step else ""
+    about = " ".join([message, *folder.snapshot.rules.get(item.key, [])])
+    return message, evidence.for_student(folder.out, mark, about, graded.replayed, file)
 
 
 @cache
 def _templates() -> jinja2.Environment:
     found = environment(Path(__file__).parent / "templates")
-    found.globals.update(address=address, link=link, handle=handle, version=version)
-    found.globals.update(advice=ADVICE, max_reason=MAX_REASON)
+    found.globals.update(address=address, link=link, handle=handle)
+    found.globals.update(advice=ADVICE, forms=forms)
     return found
