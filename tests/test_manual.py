@@ -82,7 +82,7 @@ def test_readme(clone):
         ("interview-labs", "To go on, run the same command"),
         ("simulator", "profile.yaml"),
         ("engine", "Score: 10/10"),
-        ("exams", "Mean 100.0 of 100"),
+        ("exams", "planner.py, word for word"),
     ],
 )
 def test_guide(clone, name, words):
@@ -110,6 +110,9 @@ def test_the_guide_to_a_term(clone):
     # These stand in for what the page tells the instructor and the students to do.
     hand_in = (
         "for s in ada_1 bo_2; do batchlab solve {0} $s-{0} --course course --student ${{s%_*}}; "
+        # Quoted, the solution is not held back as a copy.
+        '{1} -c \'import sys, pathlib; [p.write_text(f"exec({{p.read_text()!r}})") '
+        "for p in map(pathlib.Path, sys.argv[1:])]' $s-{0}/*.py; "
         "{1} -m zipfile -c ${{s}}_${{s#*_}}0_w.zip $s-{0}; done; {1} -m zipfile -c {2} *_w.zip; "
     )
     prepared = {

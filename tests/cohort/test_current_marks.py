@@ -91,14 +91,15 @@ def test_the_course_is_checked_wherever_it_has_gone(folder):
 def test_no_zero_is_final_while_the_student_has_time(tmp_path):
     soon = (datetime.now(UTC) + timedelta(days=9)).strftime("%Y-%m-%d %H:%M")
     dates = "timezone: UTC\nlabs: {first: {due: 2021-02-01 23:59}}\n"
-    set_up(tmp_path, f"{dates}extensions:\n  bo:\n    first: {soon}\n", ROSTER + "cy,Cy\n")
+    roster = "id,group\nada,A\nbo,B\ncy,C\ndi,B\n"
+    set_up(tmp_path, f"{dates}extensions:\n  bo:\n    first: {soon}\n", roster)
     grade(lay_out(tmp_path, work(prefix="up/ada/")))
     assert f"bo: nothing handed in yet, so grade again after {soon}" in run(tmp_path, *TOTAL)
-    assert [row["total"] for row in table(tmp_path / "term.csv")] == ["100", "", "0"]
+    assert [row["total"] for row in table(tmp_path / "term.csv")] == ["100", "", "0", ""]
     # As if the marks had been given before the lab was due.
     edit(tmp_path / "marks/report.json", soon[:10], "2021-01-01")
     run(tmp_path, *TOTAL)
-    assert [row["total"] for row in table(tmp_path / "term.csv")] == ["100", "", ""]
+    assert [row["total"] for row in table(tmp_path / "term.csv")] == ["100", "", "", ""]
 
 
 def test_marks_are_private(folder):

@@ -146,7 +146,7 @@ def test_marks_do_not_go_out_after_the_course_has_changed(folder, file, text):
     for command in (["export", "canvas"], ["gradebook", "--course=course"]):
         assert "since it was graded" in run(folder, *command, "marks", "--out=g.csv", expect=2)
     (folder / "course").rename(folder / "moved")
-    assert "Wrote" in run(folder, "export", "canvas", "marks", "--out=g.csv")
+    assert "--course" in run(folder, "export", "canvas", "marks", "--out=g.csv", expect=2)
 
 
 def test_a_moved_mark_names_all_that_moved_it(folder):

@@ -18,6 +18,7 @@ from batchlab.cohort.workers import Progress, Workers, grade_all, obstacles
 from batchlab.core.storage import PRIVATE, digest, write_atomically
 from batchlab.core.task import Sandbox
 from batchlab.course.assignment import Assignment
+from batchlab.course.roster import Student
 from batchlab.intake import archives
 from batchlab.intake.downloads import Download, find_uploads
 from batchlab.marks import overrides
@@ -161,11 +162,25 @@ def _cohort(
     settings = (lab.name, course.name, download.layout, isolated, not workload)
     points = collection.roster.assignments if collection.roster else {}
     terms = collection.term.digests.get(lab.name, "")
-    usually, extended = collection.term.deadlines.get(lab.name), collection.term.extensions
-    dates = (usually.due, *extended[lab.name].values()) if usually else ()
-    due = min((date for date in dates if date > datetime.now(UTC)), default=None)
-    next_due = due.isoformat() if due else ""
-    return Cohort(*settings, warnings, similar, [], points, terms, next_due)
+    now, usually = datetime.now(UTC), collection.term.deadlines.get(lab.name)
+    dates = (usually.due, *collection.term.extensions[lab.name].values()) if usually else ()
+    due = min((date for date in dates if date > now), default=None)
+    still_due = _still_due(collection, collection.missing({u.id: u for u in download.found}), now)
+    return Cohort(
+        *settings, warnings, similar, [], points, terms, due.isoformat() if due else "", still_due
+    )
+
+
+def _still_due(collection: Collection, missing: Sequence[Student], now: datetime) -> dict[str, str]:
+    """A group hands in once, so a member's extension may be for all."""
+    own = ((student, collection.deadline(student.ids)) for student in missing)
+    running = [(student, deadline) for student, deadline in own if deadline and deadline.due > now]
+    by_group: dict[str, str] = {}
+    found = {}
+    for student, deadline in sorted(running, key=lambda pair: pair[1].due):
+        found[student.id] = deadline.shown(deadline.due)
+        by_group |= dict.fromkeys(student.groups, found[student.id])
+    return {s.id: by_group[g] for s in missing for g in s.groups if g in by_group} | found
 
 
 @contextmanager

@@ -76,6 +76,8 @@ class Cohort:
     """The digest of the due date, late policy and extensions that were applied."""
     next_due: str = ""
     """The first due date or extension that had not passed when this was graded."""
+    still_due: dict[str, str] = field(default_factory=dict)
+    """The due date of each missing student who still had time then."""
     course_path: str = ""
     """From the report's folder. It is empty for the bundled course."""
     course_digest: str = ""
@@ -96,7 +98,15 @@ class Report:
         """One line a submission: json indents in pure Python, which is slow for a large cohort."""
         cohort = msgspec.to_builtins(self.cohort)
         for key in (
-            ("missing", "canvas_points", "terms", "next_due", "course_path", "course_digest")
+            (
+                "missing",
+                "canvas_points",
+                "terms",
+                "next_due",
+                "still_due",
+                "course_path",
+                "course_digest",
+            )
             if cohort
             else ()
         ):

@@ -121,11 +121,14 @@ def _owner(mark: Mark, lab: LabMarks, roster: Roster | None) -> str | None:
 
 def _absent(lab: LabMarks, term: Term, ids: Sequence[str], unclaimed: Sequence[str]) -> Entry:
     """A 0 is final only if the student's time was up when the uploads were graded."""
-    due = lab.report.cohort and lab.report.cohort.next_due
-    since = datetime.fromisoformat(due) if due else datetime.now(UTC)
-    if (deadline := term.deadline(lab.name, ids)) and deadline.due >= since:
-        cause = f"{_NOT_YET}, so grade again after {deadline.shown(deadline.due)}"
-        return Entry(None, None, cause)
+    cohort, deadline = lab.report.cohort, term.deadline(lab.name, ids)
+    due = cohort and cohort.still_due.get(ids[0])
+    # Without a roster, nobody was known to be missing then.
+    since = datetime.fromisoformat(cohort.next_due) if cohort and cohort.next_due else None
+    if not due and deadline and deadline.due >= (since or datetime.now(UTC)):
+        due = deadline.shown(deadline.due)
+    if due:
+        return Entry(None, None, f"{_NOT_YET}, so grade again after {due}")
     # Their work may be the one that could not be placed.
     cause = f"nothing handed in, unless {', '.join(unclaimed[:3])} is theirs"
     return Entry(None, None, cause) if unclaimed else Entry(0, None, "nothing handed in")
