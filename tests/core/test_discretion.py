@@ -19,6 +19,11 @@ from support import batchlab, lay_out
 from terms import set_up
 
 OWN = "one\ntwo\n"
+WRONG = b"""seen = []
+def solve(scenario):
+    seen.append(scenario)
+    return right(scenario) | ({} if len(seen) <= 4 else dict.fromkeys(right(scenario), len(seen)))
+"""
 
 
 class Echo(kit.Lab):
@@ -90,16 +95,25 @@ def crashes(line="2", kind="ValueError"):
     [
         (prints, prints, "PUBLIC"),
         (prints, crashes(), "has a note on this step."),
-        (crashes(), crashes(), "crashed at line 2: ValueError: PUBLIC."),
-        (crashes(), prints, "details. echo.py crashed at line 2 with ValueError."),
-        (crashes(kind="E@"), prints, "details. echo.py crashed at line 2."),
-        (crashes(line="@"), prints, "details. The mistake is script-failed. It echoes."),
+        (
+            crashes(),
+            crashes(),
+            "crashed at line 2: ValueError.",
+        ),
+        (crashes(), prints, "shown. echo.py crashed at line 2 with ValueError."),
+        (crashes(kind="E@"), prints, "shown. echo.py crashed at line 2."),
+        (crashes(line="@"), prints, "shown. The mistake is script-failed. It echoes."),
     ],
 )
 def test_the_student_reads_what_their_own_check_would_say(tmp_path, on_secret, on_public, ending):
     step, _ = outcome(tmp_path, on_secret, on_public)
     assert (step.message.endswith(ending), "SECRET" in step.detail) == (True, True)
     assert step.points == step.max_points * (on_secret is prints)
+
+
+def test_an_error_that_does_not_depend_on_the_input_is_given_whole(tmp_path):
+    step, _ = outcome(tmp_path, *[lambda _: crashes()("no such key")] * 2)
+    assert (step.message.endswith("ValueError: no such key."), step.detail) == (True, None)
 
 
 def test_a_bug_in_the_lab_quotes_nothing_either(tmp_path):
@@ -116,11 +130,12 @@ def test_a_silent_pass_is_not_replayed_again_and_an_endless_loop_only_briefly(tm
 
 def test_a_course_gives_the_words_of_the_students_own_check(tmp_path):
     course = load_course(set_up(tmp_path) / "course")
-    script = b"raise ValueError(open('scenarios.json').read()[-150:].split())"
+    script = (files := solved("moe-decode"))["admission.py"]
+    script = script.replace(b"def solve(", b"def right(").replace(
+        b"if __name__", WRONG + b"if __name__"
+    )
     lab, task = resolve(
-        Options(
-            lay_out(tmp_path / "up", solved("moe-decode") | {"admission.py": script}), "moe-decode"
-        )
+        Options(lay_out(tmp_path / "up", files | {"admission.py": script}), "moe-decode")
     )
     settings = (task.rubric, task.workload, Sandbox.REDIRECT)
     marked, own = (
@@ -128,7 +143,7 @@ def test_a_course_gives_the_words_of_the_students_own_check(tmp_path):
         for one in (course, course._replace(secret=""))
     )
     assert marked.message == own.message != marked.detail
-    assert ("ValueError" in marked.detail, own.detail) == (True, None)
+    assert ("has not seen. For {" in marked.detail, own.detail) == (True, None)
 
 
 @pytest.mark.parametrize("more", [{}, {"checks/sealed.json": "{}"}])

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -175,11 +176,15 @@ def test_graders_run_in_replicas_of_the_platforms(container, tmp_path):
         return json.loads((folder / "results" / "results.json").read_text())
 
     batchlab("solve", "batching", root / "submission" / "lab", f"--course={course}", "--student=42")
-    honest = {path.name: path.read_bytes() for path in (root / "submission" / "lab").iterdir()}
     lay_out(
         root, {"submission_metadata.json": '{"users": [{"sid": "42", "email": "a@x.example"}]}'}
     )
     shutil.copy(root / "source" / "run_autograder", root)
+    found = results(root / "run_autograder", root)
+    assert (found["score"], "of the reference solution" in found["output"]) == (0, True)
+    for script in (root / "submission" / "lab").glob("*.py"):
+        script.write_text(re.sub(r"\b(requests?)\b(?!\.json)", r"my_\1", script.read_text()))
+    honest = {path.name: path.read_bytes() for path in (root / "submission" / "lab").iterdir()}
     assert results(root / "run_autograder", root)["score"] == 100
 
     reach = ["source/course/secret.txt", "source/lib/batchlab/plugin.py", "results/results.json"]

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from batchlab.course.assignment import Assignment
 from batchlab.course.settings import load_course
 from batchlab.intake.downloads import gradescope_id, gradescope_ids
 from batchlab.intake.uploads import Upload
-from batchlab.marks.mark import Mark
+from batchlab.marks.mark import COPY, Mark
 from batchlab.reports import platforms
 from batchlab.sandbox.bubblewrap import choose_sandbox
 
@@ -75,7 +76,9 @@ def main(platform: str, package: Path, root: Path) -> None:
 
 
 def _marked(assignment: Assignment, upload: Upload) -> Mark:
-    return platforms.final_part(grade_upload(assignment, upload).entry)
+    graded = grade_upload(assignment, upload)
+    copy = {COPY: "It holds scripts of the reference solution."} if graded.copied else {}
+    return platforms.final_part(replace(graded.entry, doubts=copy | (graded.entry.doubts or {})))
 
 
 def _ids(platform: str, root: Path) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from batchlab.core.lab import Lab
 from batchlab.core.result import Status, StepResult
+from batchlab.core.script_run import Job, Replayer, ScriptRun
 
 _EITHER_WAY = {
     Status.BLOCKED: "This rests on an earlier step, which did not pass.",
@@ -18,23 +19,45 @@ IN_AN_EXAM = _EITHER_WAY | {
 }
 _IN_A_COURSE = _EITHER_WAY | {
     Status.PASSED: "Your instructor has a note on this step.",
-    Status.FAILED: (
-        "This does not hold on your course's secret workload, although your own check may pass. "
-        "Only your instructor sees the details."
-    ),
+    Status.FAILED: "This does not hold on the secret workload, whose details you cannot be shown.",
 }
 _CRASH = re.compile(r"(\S+) crashed at line (\d{1,9})(?: of (\S+))?: (\w*)")
 
 
-def is_alike(judged: StepResult, public: StepResult) -> bool:
-    """Whether the step went the same way without the secret, so that its message there fits."""
+class Replays:
+    """Those that decide the points, and those without the secret, which only give words."""
+
+    def __init__(self, replayer: Replayer) -> None:
+        self._replayer, self._has_hung, self._errors = replayer, False, set[str]()
+
+    def for_points(self, job: Job) -> list[ScriptRun]:
+        runs = self._replayer(job)
+        self._has_hung |= any(run.limit in ("time", "sleep") for run in runs)
+        self._errors.update(run.stderr.strip().rpartition("\n")[2] for run in runs)
+        return runs
+
+    def for_words(self, job: Job) -> list[ScriptRun]:
+        # To wait out an endless loop twice could take more time than a platform gives.
+        seconds = job.limits.seconds / (10 if self._has_hung else 1)
+        runs = self._replayer(job._replace(limits=job.limits._replace(seconds=seconds)))
+        return list(map(self._without_input, runs))
+
+    def _without_input(self, run: ScriptRun) -> ScriptRun:
+        """Of an error whose text changes with the input, only the type holds for both runs."""
+        before, _, last = run.stderr.strip().rpartition("\n")
+        if not run.failed or last in self._errors:
+            return run
+        return run._replace(stderr=f"{before}\n{last.partition(':')[0]}")
+
+
+def in_a_course(
+    judged: StepResult, public: StepResult, lab: Lab[Any], files: Mapping[str, bytes]
+) -> str:
+    """The message of the step as it was judged without the secret, or else an outline."""
     same = ("status", "rule", "evidence", "withheld")
-    is_same = all(getattr(judged, name) == getattr(public, name) for name in same)
-    return is_same and judged.mistake in (None, public.mistake)
-
-
-def outline(judged: StepResult, lab: Lab[Any], files: Mapping[str, bytes]) -> str:
-    """Only words of ours or of the lab's, and a place in the student's own files."""
+    is_alike = all(getattr(judged, name) == getattr(public, name) for name in same)
+    if is_alike and judged.mistake in (None, public.mistake):
+        return public.message
     cause = _crash(judged.message, files)
     if judged.mistake and not cause:
         cause = f"The mistake is {judged.mistake}. {lab.explain(judged.mistake)}"

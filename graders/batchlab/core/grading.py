@@ -10,7 +10,6 @@ from batchlab.core.folder import left_out_notes
 from batchlab.core.lab import Chart, Lab
 from batchlab.core.result import BROKEN_UPLOAD, UNREADABLE_FILE, Result, Status, StepResult
 from batchlab.core.rules import Blocked, Evidence, Failed, Finding, Step, describe
-from batchlab.core.script_run import Job, ScriptRun
 from batchlab.core.task import Task
 from batchlab.core.work import Work
 from batchlab_reference.errors import InputError, NothingToRead
@@ -19,10 +18,10 @@ from batchlab_reference.errors import InputError, NothingToRead
 class Grading:
     def __init__(self, lab: Lab[Any], task: Task) -> None:
         self.lab, self.task = lab, task
-        self.work = (lab.work_class or Work)(lab, replace(task, replayer=self._replay))
+        self._replays = discretion.Replays(task.replayer)
+        self.work = (lab.work_class or Work)(lab, replace(task, replayer=self._replays.for_points))
         self.steps = _steps_set(lab, task)
         self._judged: dict[int, StepResult] = {}
-        self._has_hung = False
 
     def step(self, number: int) -> StepResult:
         """A step may rest on earlier ones, so those are judged first."""
@@ -58,10 +57,9 @@ class Grading:
             return judged
         if self.task.is_exam:
             message = discretion.IN_AN_EXAM[judged.status]
-        elif discretion.is_alike(judged, public := _judge(step, self._public_work)):
-            message = public.message
         else:
-            message = discretion.outline(judged, self.lab, self.work.files)
+            public = _judge(step, self._public_work)
+            message = discretion.in_a_course(judged, public, self.lab, self.work.files)
         detail = None if message == judged.message else judged.message
         return replace(judged, message=message, detail=detail)
 
@@ -70,20 +68,10 @@ class Grading:
         """The work as the student's own check sees it. It gives words, and never points."""
         if self.task.is_exam or not (seed := self.task.public_seed):
             return self.work
-        task = replace(self.task, hidden_seed=seed, replayer=self._replay_in_public)
+        task = replace(self.task, hidden_seed=seed, replayer=self._replays.for_words)
         work = type(self.work)(self.lab, task)
         work.statuses = self.work.statuses
         return work
-
-    def _replay(self, job: Job) -> list[ScriptRun]:
-        runs = self.task.replayer(job)
-        self._has_hung |= any(run.limit in ("time", "sleep") for run in runs)
-        return runs
-
-    def _replay_in_public(self, job: Job) -> list[ScriptRun]:
-        """To wait out an endless loop twice could take more time than a platform gives."""
-        seconds = job.limits.seconds / (10 if self._has_hung else 1)
-        return self.task.replayer(job._replace(limits=job.limits._replace(seconds=seconds)))
 
 
 def grade(lab: Lab[Any], task: Task) -> Result:
