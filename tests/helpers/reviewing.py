@@ -1,6 +1,7 @@
 """A class whose marks are in doubt, `batchlab review` on it, and a browser."""
 
 import csv
+import os
 import re
 import shutil
 import subprocess
@@ -85,7 +86,8 @@ def scores(folder):
 def review(marks):
     """Its address. It is killed at the end, so all that a test then reads has survived a kill."""
     command = [sys.executable, "-P", "-m", "batchlab", "review", marks]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+    own = os.environ | {"BATCHLAB_LABS": str(labs) for labs in marks.parent.glob("labs")}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=own) as server:
         try:
             yield re.search(r"http://127\.0\.0\.1:\d+/\w+", server.stdout.readline())[0]
         finally:

@@ -8,7 +8,7 @@ import socket
 import pytest
 import requests
 
-from batchlab.cohort.journal import locked
+from batchlab.cohort.journal import UNFINISHED, locked
 from reviewing import grade, hand_in, review, scores
 from support import batchlab, copy_of, edit, grade_cohort, lay_out
 
@@ -208,9 +208,13 @@ def test_a_review_follows_edits_and_gradings_that_happen_beside_it(folder):
         with locked(folder / "marks", 0):
             assert "is writing here" in decide(address, points="1", reason="x").text
 
+        lay_out(folder / "marks", {UNFINISHED: "as a grading that was killed leaves it"})
+        assert "batchlab grade" in page(url)
+
         form = form_of(address, action="accept")
         hand_in(folder, "ada", size_txt="right", design_md="A real design.")
         assert "Overrides that no longer apply (2)" in grade(folder, expect=3)
+        assert "batchlab grade" not in page(url)
         answer = ask(address, form, Origin=site(url))
         assert ("graded again" in answer.text, "A real design." in answer.text) == (True, True)
         assert ("You gave 9 points" in answer.text, scores(folder)["ada"]) == (True, "")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from batchlab.core.result import Status
 from batchlab.course.roster import EMAIL, ID, LOGIN, SIS
+from batchlab.marks import final
 from batchlab.marks.mark import StepMark
 from batchlab.marks.totals import LabMarks, Total
 from batchlab.reports import canvas, pages
@@ -61,9 +62,9 @@ def for_moodle(totals: Sequence[Total], title: str) -> bytes:
 def page(
     course: str, labs: Sequence[LabMarks], totals: Sequence[Total], drop: int, said: Sequence[str]
 ) -> bytes:
-    percents = [total.percent for total in totals if total.percent is not None]
+    percents = [total.percent for total in totals if total.percent is not None and _is_final(total)]
     columns = [[total.entries[place] for total in totals] for place in range(len(labs))]
-    scores = [[e.score for e in column if e.mark and e.score is not None] for column in columns]
+    scores = [[e.mark.score for e in own if e.mark and final.is_final(e.mark)] for own in columns]
     return pages.render(
         "term.html",
         course=course,
@@ -80,12 +81,18 @@ def page(
     )
 
 
+def _is_final(total: Total) -> bool:
+    """With --provisional, a total has a figure before all its marks are final."""
+    marks = (entry.mark for entry in total.entries if entry.mark)
+    return all(map(final.is_final, marks))
+
+
 def _hardest(totals: Sequence[Total]) -> list[HardStep]:
     """Work that could not be opened, or is not final, says nothing about a step."""
     judged: dict[tuple[str, int], list[StepMark]] = defaultdict(list)
     for entry in (entry for total in totals for entry in total.entries):
         mark = entry.mark
-        if mark and entry.score is not None and not (mark.missing or mark.upload_problem):
+        if mark and final.is_final(mark) and not (mark.missing or mark.upload_problem):
             for step in mark.steps:
                 judged[mark.lab, step.step].append(step)
     found = []

@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 import jinja2
 
+from batchlab.cohort import snapshot
 from batchlab.cohort.kept_work import MAX_OF_A_GROUP
 from batchlab.marks.mark import Mark
 from batchlab.marks.queue import Doubt, Item
 from batchlab.reports.pages import environment
 from batchlab.review import evidence, forms
 from batchlab.review.folder import MarksFolder, handle
+from batchlab_reference.errors import InputError
 
 ADVICE = {
     Doubt.OWNER: (
@@ -113,8 +115,13 @@ def together(folder: MarksFolder, item: Item) -> Screen:
     return Screen("together.html", {"item": item, "shown": shown, "more": len(alike[_TOGETHER:])})
 
 
-def everything() -> Screen:
-    return Screen("all.html", {})
+def everything(folder: MarksFolder) -> Screen:
+    """The review ends here, so this says if no export would take these marks."""
+    try:
+        snapshot.check_course(folder.out, cohort=folder.snapshot.cohort)
+    except InputError as error:
+        return Screen("all.html", {"out_of_date": str(error)})
+    return Screen("all.html", {"out_of_date": ""})
 
 
 def problem(message: str) -> Screen:

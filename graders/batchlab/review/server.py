@@ -89,8 +89,7 @@ async def _first(request: web.Request) -> web.Response:
 
 
 async def _everything(request: web.Request) -> web.Response:
-    _folder(request)
-    return _page(request, screens.everything())
+    return _page(request, screens.everything(_folder(request)))
 
 
 async def _show(request: web.Request) -> web.Response:
