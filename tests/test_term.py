@@ -209,8 +209,8 @@ def worked_out(platform, lab, sent, worth):
         points = [Fraction(worth[step - 1]) * (step in right) for step in (1, 2, 3)]
         points[0] = Fraction(9, 2) if n == OVERRIDDEN else points[0]
         score = max(0, sum(points) - 2 * (n == ADJUSTED))
-        due = EXTENDED if lab == "second" and n in (12, 15) else DUE[lab]
-        minutes = (time - due).total_seconds() / 60
+        due = EXTENDED if lab == "second" and first in (12, 15) else DUE[lab]
+        minutes = (in_new_york(time) - in_new_york(due)).total_seconds() / 60
         cost = next((cost for most, cost in COSTS.items() if minutes <= most), 100)
         marks[n] = max(0, score - Fraction(sum(worth)) * cost / 100)
     return marks
