@@ -171,7 +171,8 @@ def test_a_groups_upload_to_canvas_reaches_each_member(tmp_path):
 
 
 def test_canvas_groups_with_a_number_or_graded_one_by_one(tmp_path):
-    roster = "id,canvas_id,group\nada,101,Team_103\nbo,102,Team_103\ncy,103,\ndi,104,\n"
+    # Ada's student id is Di's number in Canvas.
+    roster = "id,canvas_id,group,sis_id\nada,101,Team_103,104\nbo,102,Team_103\ncy,103\ndi,104\n"
     settings = (
         "labs: {first: {due: 2027-02-01 12:00Z, late: {percent_per_day: 10}}}\n"
         "extensions: {cy: {first: 2027-02-04 12:00Z}}"

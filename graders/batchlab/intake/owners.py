@@ -56,7 +56,8 @@ def placed(
             continue
         ids = sorted(student.id for student in members)
         # Each member may come with an upload, and with the ids of the others.
-        partners = [student for id in upload.other_ids for student in roster.find(id)]
+        kinds = upload.details.ids.keys() & {CANVAS}
+        partners = [student for id in upload.other_ids for student in roster.find(id, *kinds)]
         theirs = [id for student in (*members, *partners) for id in student.ids.values()]
         others = tuple(dict.fromkeys([*theirs, *upload.other_ids, *filter(None, [group])]))
         notes = (*upload.notes, *[f"A group's upload: {', '.join(ids)}."] * bool(group))
