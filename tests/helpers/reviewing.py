@@ -86,7 +86,7 @@ def scores(folder):
 def review(marks):
     """Its address. It is killed at the end, so all that a test then reads has survived a kill."""
     command = [sys.executable, "-P", "-m", "batchlab", "review", marks]
-    own = os.environ | {"BATCHLAB_LABS": str(labs) for labs in marks.parent.glob("labs")}
+    own = os.environ | {"BATCHLAB_LABS": str(lay_out(marks.parent, LAB) / "labs")}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=own) as server:
         try:
             yield re.search(r"http://127\.0\.0\.1:\d+/\w+", server.stdout.readline())[0]
