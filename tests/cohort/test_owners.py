@@ -200,8 +200,6 @@ def test_feedback_for_canvas_is_of_the_uploads_kind(tmp_path):
         with tarfile.open(fileobj=pages.open(packed), mode="r:gz") as archive:
             assert archive.getnames() == ["feedback.html"]
         assert (b"Multiply by 2" in pages.read(text), b"<" in pages.read(text)) == (True, False)
-    said = run(tmp_path, "export", "canvas", "marks", "--out=h", "--title=A Final Grade", expect=2)
-    assert "Canvas ignores a column with 'Final Grade'" in said
 
 
 def test_blind_marking_as_one_sees_it_who_may_know_the_names(tmp_path):

@@ -12,8 +12,6 @@ from batchlab.marks.report import Report
 from batchlab.reports.gradebooks import table
 from batchlab_reference.errors import InputError
 
-_RESERVED = re.compile(r"(Current|Final) (Score|Points|Grade)|Override (Score|Grade|Status)")
-
 
 class Column(NamedTuple):
     heading: str
@@ -67,9 +65,6 @@ def known_column(title: str, points: Mapping[str, float]) -> Column | None:
 
 def gradebook(column: Column, students: Sequence[Score]) -> tuple[bytes, list[str]]:
     """With a warning for each student whom Canvas could not find."""
-    if words := _RESERVED.search(column.heading):
-        cause = f"Canvas ignores a column with {words[0]!r} in its heading. Choose another."
-        raise InputError("--title", cause)
     rows: list[Sequence[object]] = [
         ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", column.heading],
         ["Points Possible", "", "", "", "", column.out_of],
