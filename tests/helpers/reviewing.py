@@ -1,12 +1,15 @@
 """A class whose marks are in doubt, `batchlab review` on it, and a browser."""
 
 import csv
+import html
 import os
 import re
 import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
+
+import requests
 
 from extras import missing
 from support import batchlab, lay_out
@@ -94,6 +97,26 @@ def review(marks):
             server.kill()
 
 
+def ask(url, form=None, **headers):
+    with requests.Session() as session:
+        session.trust_env = False
+        return session.request("POST" if form else "GET", url, data=form, headers=headers)
+
+
+def queue(url):
+    """Each item's address, by its doubt and its students."""
+    rows = re.findall(r'<tr><td><a href="(.*?)">(.*?)</a></td><td>(.*?)</td>', page(url), re.DOTALL)
+    return {(doubt, plain(who).strip()): f"{url}/{path}" for path, doubt, who in rows}
+
+
+def page(url):
+    return ask(f"{url}/all").text
+
+
+def plain(markup):
+    return html.unescape(re.sub("<.*?>", "", markup))
+
+
 def chromium():
     from selenium import webdriver
 
@@ -106,5 +129,9 @@ def chromium():
     for option in ("headless", "no-sandbox", "disable-dev-shm-usage", "no-proxy-server"):
         options.add_argument(f"--{option}")
     options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    options.add_argument("--window-size=1366,900")
+    # Emulating a GPU, and a new process or frame for each page, cost more than the tests do.
+    for option in ("gpu", "software-rasterizer", "site-isolation-trials", "smooth-scrolling"):
+        options.add_argument(f"--disable-{option}")
+    options.add_argument("--disable-features=RenderDocument,SpareRendererForSitePerProcess")
+    options.add_argument("--window-size=1024,700")
     return webdriver.Chrome(options, webdriver.ChromeService(driver))

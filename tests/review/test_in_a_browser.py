@@ -12,7 +12,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 from batchlab.interview.scorecard import FollowUp
 from batchlab.marks.report import read_report
 from batchlab.reports import pages
-from reviewing import chromium, grade, hand_in, review, scores
+from reviewing import chromium, grade, hand_in, queue, review, scores
 from support import batchlab, copy_of, grade_cohort, lay_out, zipped
 
 pytestmark = pytest.mark.slow
@@ -36,11 +36,15 @@ class Browser:
     def all(self, selector):
         return self.driver.find_elements("css selector", selector)
 
+    def read(self, selector, field):
+        script = "return [...document.querySelectorAll(arguments[0])].map(e => e[arguments[1]])"
+        return self.driver.execute_script(script, selector, field)
+
     def text(self, selector):
-        return " ".join(one.text for one in self.all(selector))
+        return " ".join(self.read(selector, "innerText"))
 
     def fields(self):
-        return [one.get_attribute("value") for one in self.all("#decision label input")]
+        return self.read("#decision label input", "value")
 
     def type(self, *keys):
         ActionChains(self.driver, duration=0).send_keys(*keys).perform()
@@ -50,7 +54,7 @@ class Browser:
         self.driver.execute_script("window.left = true")
         act()
         loaded = "return !window.left && document.readyState == 'complete'"
-        WebDriverWait(self.driver, 60, 0.02).until(lambda driver: driver.execute_script(loaded))
+        WebDriverWait(self.driver, 60, 0.1).until(lambda driver: driver.execute_script(loaded))
 
     def press(self, *keys):
         self.leave(lambda: self.type(*keys))
@@ -62,10 +66,8 @@ class Browser:
     def click(self, selector):
         self.leave(self.all(selector)[0].click)
 
-    def open(self, url, doubt, id):
-        self.driver.get(f"{url}/all")
-        link = self.driver.find_element("xpath", f"//tr[td[2]/bdi='{id}']//a[.='{doubt}']")
-        self.leave(link.click)
+    def open(self, url, doubt, who):
+        self.driver.get(queue(url)[doubt, who])
 
 
 @pytest.fixture(scope="module")
@@ -137,8 +139,9 @@ def test_a_class_is_settled_by_keys_alone(browser, folder, url):
 
 def test_a_second_tab_is_stopped_and_shown_the_decision(browser, folder, url):
     driver, tabs = browser.driver, []
-    for _ in range(3):
-        driver.switch_to.new_window()
+    for n in range(3):
+        if n:
+            driver.switch_to.new_window()
         browser.open(url, "Unverified pass", "ada")
         tabs.append(driver.current_window_handle)
     browser.press("0", Keys.ENTER, "Invented", Keys.ENTER)
@@ -236,11 +239,11 @@ def real(tmp_path_factory):
 
 def test_a_private_note_outlasts_a_new_upload(browser, real):
     with review(real / "marks") as url:
-        browser.open(url, "Similar scripts", "ada")
+        browser.open(url, "Similar scripts", "ada, bo")
         browser.press("a pair, as allowed", Keys.ENTER)
         lay_out(real, {"up/bo/more.txt": "new"})
         grade_cohort(real / "up", real / "marks", "--jobs=1", "--allow-unisolated")
-        browser.open(url, "Similar scripts", "ada")
+        browser.open(url, "Similar scripts", "ada, bo")
         assert "a pair, as allowed" in browser.text("main .notice")
         assert browser.fields() == ["a pair, as allowed"]
     assert "as allowed" not in (real / "marks/feedback/bo.html").read_text()
@@ -266,8 +269,7 @@ def test_every_page_fits_a_phone(browser, real):
     driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
     try:
         with review(marks) as url:
-            driver.get(f"{url}/all")
-            screens = [link.get_attribute("href") for link in browser.all("td > a")]
+            screens = list({doubt: one for (doubt, _), one in queue(url).items()}.values())
             screens += [f"{url}/all", f"{screens[0]}/alike"]
             files = [path.as_uri() for path in real.rglob("*.html")]
             assert len(files) == 6

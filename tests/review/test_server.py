@@ -1,42 +1,20 @@
 """`batchlab review`, over HTTP."""
 
-import html
 import re
 import shutil
 import socket
 
 import pytest
-import requests
 
 from batchlab.cohort.journal import UNFINISHED, locked
-from reviewing import grade, hand_in, review, scores
+from reviewing import ask, grade, hand_in, page, plain, queue, review, scores
 from support import batchlab, copy_of, edit, grade_cohort, lay_out
 
 ODD_ID = "<i>Zoë: #1"
 
 
-def ask(url, form=None, **headers):
-    with requests.Session() as session:
-        session.trust_env = False
-        return session.request("POST" if form else "GET", url, data=form, headers=headers)
-
-
 def site(url):
     return "/".join(url.split("/")[:3])
-
-
-def queue(url):
-    """Each item's address, by its doubt and its students."""
-    rows = re.findall(r'<tr><td><a href="(.*?)">(.*?)</a></td><td>(.*?)</td>', page(url), re.DOTALL)
-    return {(doubt, plain(who).strip()): f"{url}/{path}" for path, doubt, who in rows}
-
-
-def page(url):
-    return ask(f"{url}/all").text
-
-
-def plain(markup):
-    return html.unescape(re.sub("<.*?>", "", markup))
 
 
 def form_of(address, **fields):
