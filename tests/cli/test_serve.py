@@ -11,9 +11,11 @@ import pytest
 import requests
 
 from batchlab import catalog
+from batchlab.cli.serve import LatenessLogs, _lab_engines
 from batchlab.course.candidates import api_key, read_roster
 from batchlab.course.settings import Course
 from batchlab_reference.errors import InputError
+from interview_labs import solved
 from support import batchlab, lay_out
 
 
@@ -108,3 +110,18 @@ def test_wrong_calls():
         ):
             run = batchlab("serve", *options)
             assert (run.returncode, words in run.stderr) == (2, True), run.stderr
+
+
+def test_grade_goes_by_the_servers_own_log(tmp_path):
+    folder = lay_out(tmp_path / "c", {"course.yaml": "format: 1\nname: c\n", "secret.txt": "s"})
+    lay_out(tmp_path / "up" / "ada", solved("diagnosis", warm_ttft_ms="300"))
+
+    def step_6():
+        options = ("--lab=diagnosis", "--course=c", "--out=m", "--jobs=1", "--allow-unisolated")
+        batchlab("grade", "up", *options, cwd=tmp_path)
+        return json.loads((tmp_path / "m/report.json").read_text())["submissions"][0]["steps"][5]
+
+    assert step_6()["status"] == "failed"
+    (engine,) = _lab_engines(folder, [None], logs := LatenessLogs())[0].values()
+    logs.note(engine, 250)
+    assert "the server's own log shows the server up to 250 ms late" in step_6()["message"]

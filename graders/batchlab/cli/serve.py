@@ -16,7 +16,7 @@ from batchlab.cli._engine import (
 from batchlab.cli._options import CourseFolder, Student, flag, option
 from batchlab.core.text import printable
 from batchlab.course import candidates
-from batchlab.course.settings import SECRET, load_course
+from batchlab.course.settings import SECRET, lateness_log, load_course
 from batchlab_reference.errors import InputError
 from batchlab_reference.server import listening
 from batchlab_reference.server.app import hidden_servers, log, open_server
@@ -95,7 +95,7 @@ def _lab_engines(
         key = candidates.api_key(course, lab, student)
         workload = course.workload(lab, student).data
         engines[key] = engine_of(lab.parse(workload).server)
-        lateness.paths[engines[key]] = candidates.lateness_log(home, workload)
+        lateness.paths[engines[key]] = lateness_log(home, workload)
         lines.append(f"Key for {printable(student or 'everyone')}: {key}")
     if not course.secret:
         lines.append(f"This is for practice. Without a course's {SECRET}, keys are no secret.")

@@ -20,7 +20,7 @@ from batchlab.core.storage import CHECKS, FIXTURES, PACKAGE, digest, source_dige
 from batchlab.core.task import Task
 from batchlab.course.assignment import Assignment
 from batchlab.course.roster import Student
-from batchlab.course.settings import EXPECTED
+from batchlab.course.settings import EXPECTED, LATENESS
 from batchlab.exam import sealed
 from batchlab.intake.details import VARIANT
 from batchlab.intake.loose_files import ExpectedFiles
@@ -80,7 +80,8 @@ def settings_digest(assignment: Assignment) -> str:
         rubric,
         assignment.workload,
     )
-    return digest([code_digest(), runtime(), assignment.sandbox, repr(settings)])
+    late = (log.read_bytes() for log in sorted(course.folder.glob(f"{LATENESS}/*.log")))
+    return digest([code_digest(), runtime(), assignment.sandbox, repr(settings), *late])
 
 
 @cache

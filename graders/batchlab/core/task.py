@@ -55,3 +55,5 @@ class Task:
     is_exam: bool = False
     public_seed: str | None = None
     """If `hidden_seed` follows from a secret, the one that the student's own check uses."""
+    server_log: bytes = b""
+    """What the course's own server noted of its lateness with this workload."""

@@ -9,7 +9,7 @@ from typing import Any
 from batchlab import catalog
 from batchlab.core.lab import Lab
 from batchlab.core.task import Rubric, Sandbox, Task, Workload
-from batchlab.course.settings import Course
+from batchlab.course.settings import Course, lateness_log
 from batchlab.sandbox.replay import replay
 
 
@@ -46,10 +46,12 @@ class Assignment:
         lab = self.lab
         private = (*self.private, self.course.folder, *_lab_folders(lab))
         replayer = partial(replay, sandbox=self.sandbox, private=private)
+        workload = self.workload or self.course.workload(lab, student)
+        log = lateness_log(self.course.folder, workload.data)
         return Task(
             id=id,
             folder=folder,
-            workload=self.workload or self.course.workload(lab, student),
+            workload=workload,
             hidden_seed=self.course.hidden_seed(lab, student),
             rubric=self.rubric,
             sandbox=self.sandbox,
@@ -58,6 +60,7 @@ class Assignment:
             notes=tuple(notes),
             is_exam=self.course.is_exam,
             public_seed=self.course.public_seed(lab, student),
+            server_log=log.read_bytes() if log.is_file() else b"",
         )
 
 

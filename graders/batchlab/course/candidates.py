@@ -1,11 +1,10 @@
-"""Who may use a lab's server, with which key, and where it notes that it was late."""
+"""Who may use a lab's server, and with which key."""
 
 import hmac
 from pathlib import Path
 from typing import Any
 
 from batchlab.core.lab import Lab
-from batchlab.core.storage import digest
 from batchlab.course import roster_file
 from batchlab.course.settings import Course
 from batchlab_reference.errors import InputError
@@ -13,18 +12,12 @@ from batchlab_reference.formats.tables import MAX_BYTES, open_table, split_rows
 from batchlab_reference.formats.text import decode, read_bytes, unpasted
 
 MOST_CANDIDATES = 2000
-LATENESS = "lateness"
 
 
 def api_key(course: Course, lab: Lab[Any], student: str | None) -> str:
     """Two spellings of an id that get the same variant get the same key."""
     whose = f"api key {course.variant_seed(lab, student or '')}"
     return "sk-" + hmac.new(course.key(lab).encode(), whose.encode(), "sha256").hexdigest()[:32]
-
-
-def lateness_log(folder: Path, workload: bytes) -> Path:
-    """It is named for the workload, which is all that a server and a grader must agree on."""
-    return folder / LATENESS / f"{digest([workload])[:16]}.log"
 
 
 def read_roster(path: Path) -> list[str]:

@@ -12,7 +12,7 @@ from batchlab.core.draw import Draw
 from batchlab.core.lab import Lab
 from batchlab.core.result import tidy
 from batchlab.core.script_run import Limits
-from batchlab.core.storage import FIXTURES
+from batchlab.core.storage import FIXTURES, digest
 from batchlab.core.task import Rubric, RubricName, Workload
 from batchlab.exam.plan import check_choice
 from batchlab.readers.documents import is_on, read_document
@@ -25,6 +25,7 @@ SECRET = "secret.txt"
 RUBRIC = "rubric.yaml"
 EXPECTED = "expected.json"
 EXAMPLE = "example"
+LATENESS = "lateness"
 
 _KEY = "key for the lab"
 
@@ -152,6 +153,11 @@ def load_course(folder: Path | None = None) -> Course:
     secret = decode(read_bytes(path, MIB), str(path)).strip() if path.exists() else ""
     is_exam, variants = (is_on(settings, key, folder / SETTINGS) for key in ("exam", "variants"))
     return Course(folder, str(settings["name"]), secret, is_exam, variants or is_exam)
+
+
+def lateness_log(folder: Path, workload: bytes) -> Path:
+    """It is named for the workload, which is all that a server and a grader must agree on."""
+    return folder / LATENESS / f"{digest([workload])[:16]}.log"
 
 
 def _seed(*parts: str) -> str:

@@ -53,6 +53,7 @@ def allowing_for(rule: Rule[Work[DiagnosisCase]]) -> Rule[Work[DiagnosisCase]]:
 
 def _worst_lateness(work: Work[DiagnosisCase]) -> tuple[float, str]:
     sources = {f"the submission's {path}": data for path, data in work.files.items()}
+    sources["the server's own log"] = work.task.server_log
     found = ((ms, source) for source, data in sources.items() for ms in _late_ms_in(data))
     return max(found, default=(0, ""))
 
