@@ -35,7 +35,8 @@ def run_page(page, folder, **replacements):
             command = line.partition("# ")[0].replace("./run ", "").strip()
             for old, new in (SHORTER | replacements).items():
                 command = new if new == "true" and old in command else command.replace(old, new)
-            command += " --allow-unisolated" * bool(" grade " in command and bubblewrap.obstacle())
+            has_secret = re.search(" grade | check .*--course", command)
+            command += " --allow-unisolated" * bool(has_secret and bubblewrap.obstacle())
             fails = "fails until" in line
             lines += [f"status=0; {command} || status=$?; test $status = {int(fails)}"] * bool(
                 command

@@ -197,6 +197,12 @@ def test_the_pages_show_what_was_decided_and_what_is_not_final(browser, folder, 
     assert students("highest score") == ["ada", "di", "bo", "cy"]
 
 
+def test_a_step_with_no_doubt_shows_its_work(browser, url):
+    browser.driver.get(f"{url}/all")
+    browser.click("tr:last-child .steps a")
+    assert (browser.text(".student > b"), browser.text(".code td + td")) == ("di", "right")
+
+
 def test_two_uploads_of_one_student_cannot_both_be_accepted(browser, tmp_path):
     files = {"size.txt": "right", "unit.txt": "GiB"}
     lay_out(tmp_path, {"uploads/ada.zip": zipped(files)})

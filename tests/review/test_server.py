@@ -7,6 +7,7 @@ import socket
 import pytest
 
 from batchlab.cohort.journal import UNFINISHED, locked
+from interview_labs import solved
 from reviewing import ask, grade, hand_in, page, plain, queue, review, scores
 from support import batchlab, copy_of, edit, grade_cohort, lay_out
 
@@ -217,6 +218,16 @@ def test_scripts_stand_beside_their_replay_and_beside_a_copy(tmp_path):
     assert re.search(r"6def waits\(.*\s*7def delays\(", plain(similar))
     assert "What poisson.py wrote when replayed on the same workload" in step
     assert '<span class="k">def</span>' in step
+
+
+def test_an_unreadable_answer_in_a_real_lab_is_shown_with_the_right_one(tmp_path):
+    sheet = solved("token-budget", itl_change="a lot")["answers.yaml"]
+    lay_out(tmp_path, {"up/ada/answers.yaml": sheet})
+    options = ("--lab=token-budget", "--out=marks", "--jobs=1", "--allow-unisolated")
+    assert batchlab("grade", "up", *options, cwd=tmp_path).returncode == 0
+    with review(tmp_path / "marks") as url:
+        assert re.search(r"Expected: \S*\d", ask(queue(url)["Unreadable answer", "ada"]).text)
+    assert "Expected:" not in (tmp_path / "marks/feedback/ada.html").read_text()
 
 
 def test_wrong_call(graded, tmp_path):

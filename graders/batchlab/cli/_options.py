@@ -33,5 +33,5 @@ Provisional = Annotated[
 RubricOption = Annotated[
     RubricName | None, typer.Option(help="Use this rubric, and not the course's.")
 ]
-ScriptTimeout = Annotated[float | None, option("SECONDS", "Give each script this long.")]
+ScriptTimeout = Annotated[float | None, option("SECONDS", "Give each script this much CPU time.")]
 Variants = Annotated[bool, flag("Check each student against their own variant.", "--variants")]

@@ -1,4 +1,4 @@
-"""Copies of the work that a person must look at. By then the uploads may be gone."""
+"""Copies of the uploads, for a person to look at. By then the originals may be gone."""
 
 import json
 from collections.abc import Mapping
@@ -32,22 +32,18 @@ class KeptWork(NamedTuple):
     """The files that were cut short or left out, for the limits."""
 
 
-def keep(
-    state: Path, lab: Lab[Any], report: Report, uploads: Mapping[str, Upload], *, of_all: bool
-) -> None:
+def keep(state: Path, lab: Lab[Any], report: Report, uploads: Mapping[str, Upload]) -> None:
     """`uploads` is by digest. Copies of earlier uploads are removed."""
     folder, items = state / _FOLDER, queue.items(report)
     present = {path.stem: path for path in folder.glob("*.json")}
     for gone in present.keys() - {mark.upload for mark in report.submissions}:
         present[gone].unlink()
-    wanted = {mark.upload for item in items for mark in item.marks[:MAX_OF_A_GROUP]}
     for digest in uploads.keys() - present.keys():
-        if of_all or digest in wanted:
-            # A broken upload has nothing to show, and its mark says why.
-            with suppress(InputError, GraderError, OSError):
-                with opened(uploads[digest], expected_files(lab.name)) as (work, _):
-                    files = Folder(work).contents
-                _write(folder / f"{digest}.json", lab, files)
+        # A broken upload has nothing to show, and its mark says why.
+        with suppress(InputError, GraderError, OSError):
+            with opened(uploads[digest], expected_files(lab.name)) as (work, _):
+                files = Folder(work).contents
+            _write(folder / f"{digest}.json", lab, files)
     if any(item.group and item.group.reference for item in items):
         _write(folder / f"{REFERENCE}.json", lab, files_in(lab.solution))
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from batchlab.cohort.commits import UNTRUSTED
 from batchlab.cohort.journal import Journal
 from batchlab.cohort.snapshot import Snapshot
 from batchlab.core.result import Points, tidy
@@ -104,7 +105,12 @@ class Summary(NamedTuple):
             yield f"Late: {len(late)}, of whom {lowered} lost points for it."
         missing = [f"{one.id} {one.name}".strip() for one in self.cohort.missing]
         yield from _listing("Handed in nothing", missing)
-        doubts = [f"{mark.id}: {text}" for mark in marks if (text := final.explained(mark))]
+        why = {mark.id: [cause.text for cause in final.causes(mark)] for mark in marks}
+        # One answer settles this for the whole cohort, so it is asked once.
+        if dated := sum(UNTRUSTED in texts for texts in why.values()):
+            yield f"Marks that wait for a time: {dated}. {UNTRUSTED}"
+        own = {id: [text for text in texts if text != UNTRUSTED] for id, texts in why.items()}
+        doubts = [f"{id}: {' '.join(texts)}" for id, texts in own.items() if texts]
         yield from _listing("Not final, and left out of exports", doubts)
         moved = [
             f"{id}: {' -> '.join('none' if n is None else str(n) for n in scores)} ({why})"

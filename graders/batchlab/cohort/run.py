@@ -108,7 +108,7 @@ def grade_cohort(
         own_marks = overrides.read(out, ids, assignment.rubric.points)
         report = snapshot.decided(journal, own_marks)
         by_digest = {digests[id]: uploads[id] for id in uploads}
-        kept_work.keep(journal.state, lab, report, by_digest, of_all=assignment.course.is_exam)
+        kept_work.keep(journal.state, lab, report, by_digest)
         snapshot.save(out)
         changes = outputs.write_all(journal, snapshot, report, earlier)
         journal.compact()

@@ -58,7 +58,12 @@ def add_options(add: Callable[..., object]) -> None:
     add("--sandbox", metavar="MODE", help="Choose auto, bubblewrap or redirect.")
     unisolated = "With a course's secret, go on even if the scripts cannot be isolated."
     add("--allow-unisolated", action="store_true", help=unisolated)
-    add("--script-timeout", type=float, metavar="SECONDS", help="Give each script this long.")
+    add(
+        "--script-timeout",
+        type=float,
+        metavar="SECONDS",
+        help="Give each script this much CPU time.",
+    )
 
 
 def resolve(options: Options) -> tuple[Lab[Any], Task]:

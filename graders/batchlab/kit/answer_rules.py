@@ -92,7 +92,7 @@ def answers_to(names: Sequence[str], work: Work[Any]) -> Answers:
 
 
 def _rule(
-    label: str, check: Callable[[Work[Any]], Finding | None], subject: object
+    label: str, check: Callable[[Work[Any]], Finding | None], subject: str | Claim
 ) -> Rule[Work[Any]]:
     """An unreadable answer goes to a person, unless the step is lost whatever it says."""
 
@@ -102,7 +102,9 @@ def _rule(
         except UnreadableAnswer as cause:
             later = _later_failure(work, rule)
             message, mistake = (later, later.mistake) if later else (FOR_A_PERSON, UNREADABLE)
-            raise Failed(f"{cause} {message}", mistake, evidence=Evidence.UNVERIFIED) from None
+            asked = variant_in(work).questions
+            key = subject.key(work) if isinstance(subject, Claim) else asked[subject].key
+            raise Failed(f"{cause} {message}", mistake, key.answer, Evidence.UNVERIFIED) from None
 
     rule = Rule(label, check_or_refer, subject)
     return rule
