@@ -85,6 +85,10 @@ def summarise(labels, graded):
     listing("honest, in the other steps: not confirmed", others)
     print()
     table(rows)
+    slipped = {r["student"] for r in rows if "honest" not in r["kind"]}
+    honest = {r["student"] for r in rows} - slipped
+    waiting = honest & {r["student"] for r in steps if r["outcome"] == "review"}
+    print(f"\n{len(waiting)} of {len(honest)} submissions with no slip have an unverified step.")
 
 
 def main():

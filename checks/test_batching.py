@@ -20,6 +20,7 @@ from batchlab.labs.batching.slot_limit import Peak
 from batchlab.labs.batching.static import StaticScript
 from batchlab.labs.batching.tuning import Tuning
 from batchlab.labs.batching.work import BatchingWork as Work
+from batchlab.labs.batching.work import other_numbers
 from batchlab_reference.solutions.batching.model import p99
 
 LAB = Batching()
@@ -155,12 +156,15 @@ class TestSpeedup:
         again, is_exact = script.on_visible, self.is_exact(work)
         keys = ["static_tps", "continuous_tps"] if script.has_own_costs else ["continuous_tps"]
         if set(keys).isdisjoint(work.differing(again)):
-            return script.finding if is_exact else NEAR_A_READING
+            return work.unless_contradicted(again, script.finding if is_exact else NEAR_A_READING)
         # The slots may have been an option, or the throughput worked out from a count of steps.
         excused = work.may_take_options or "continuous_tps" not in again.labelled
         can_be_recomputed = excused and is_exact and not script.has_own_costs
         assert can_be_recomputed, work.why_it_differs(again, keys)
-        return RECOMPUTED if work.passed(2) else Finding(Evidence.UNVERIFIED)
+        if not continuous.shows_the_run_behind_file(work, again):
+            return other_numbers(again, "the numbers of another run")
+        finding = RECOMPUTED if work.passed(2) else Finding(Evidence.UNVERIFIED)
+        return work.unless_contradicted(again, finding)
 
     def is_exact(self, work: Work) -> bool:
         """Whether a known timing model, or the student's own costs, explain compare.txt."""
@@ -274,7 +278,7 @@ class TestCost:
 
     def test_share(self, work: Work) -> None:
         """decode_share is decode over the total"""
-        share, accepted = work.handed_in(COST)["decode_share"], cost.shares(work)
+        share, accepted = work.handed_in(COST)["decode_share"], cost.shares(work, work.visible)
         assert 0 < share.value <= 1, cost.why_share_is_wrong(work)
         assert any(share.near(s, work.tolerance) for s in accepted), cost.why_share_is_wrong(work)
 
@@ -282,7 +286,7 @@ class TestCost:
         """cost.py is right on a hidden workload"""
         script = work.once(CostScript)
         assert script.right_output, script.why_wrong()
-        return REPLAYED
+        return script.finding
 
 
 @LAB.step(8, "Largest concurrency within the TTFT target")
@@ -328,9 +332,11 @@ class TestConcurrency:
         # Only random bursts go lower still, and they do not give the reference's throughput.
         assert not tune.is_reference_run(), tune.why_too_few()
         # Bursts in chunks go lowest. Replays of the script tell them from a sweep that stops early.
-        assert clients >= models.unluckiest_burst or (
-            clients >= max(models.unluckiest_in_chunks, 3) and tune.source
-        ), tune.why_too_few()
+        # If step 2 shows no step time, the steps may be of any length, and so the chunks too.
+        least = max(models.unluckiest_in_chunks if models.knows_step else 0, 3)
+        assert clients >= models.unluckiest_burst or (clients >= least and tune.source), (
+            tune.why_too_few()
+        )
 
     def test_throughput(self, work: Work) -> None:
         """that many clients can reach the throughput"""

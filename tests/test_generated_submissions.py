@@ -14,6 +14,8 @@ REFERENCE_MODEL = {
     "utilisation": "16-slots",
     "slots": 16,
     "traffic": "all-at-once",
+    "queue_slots": 32,
+    "order": "file",
     "arrivals": "even",
     "length": "once",
     "percentile": "nearest",

@@ -38,8 +38,9 @@ def rehearse(plan, workload):
     """Return a function that gives the numbers of one step, with or without a slip."""
     space = {}
     exec(scripts.with_imports(scripts.library(plan | {"path": workload.as_posix()})), space)
-    load_test = functools.cache(functools.partial(space["load_test"], space["REQS"]))
-    space["load_test"] = lambda _, clients: load_test(clients)
+    simulate = space["load_test"]
+    load_test = functools.cache(lambda requests, clients: simulate(json.loads(requests), clients))
+    space["load_test"] = lambda requests, clients: load_test(json.dumps(requests), clients)
 
     def result(step, slip=None, **changes):
         names = dict(space)
@@ -96,7 +97,8 @@ def submit(uploads, course, seed, index):
     student = f"s{seed}-{index:03}"
     folder = uploads / student
     start(folder, course, student)
-    wrong, slip = plans.SLIPS[index // 2 % len(plans.SLIPS)] if index % 2 else (None, None)
+    # From the end of the list, so that a short run has the slips that are hardest to see.
+    wrong, slip = plans.SLIPS[~(index // 2 % len(plans.SLIPS))] if index % 2 else (None, None)
     plan, result = choose(random.Random(student), folder / "requests.json", wrong, slip)
     for name, code in scripts.build(plan, wrong, slip).items():
         (folder / name).write_text(code)

@@ -10,11 +10,23 @@ SLIPS = [
     *((6, name) for name in [*IN_BOTH, "wrong-slots", "still-queued-left-out"]),
     (6, "wait-until-finished"),
     *((8, name) for name in [*IN_BOTH, *SWEEPS, "prompts-in-throughput"]),
+    *((6, name) for name in ["p90-of-a-long-run", "p95-in-random-order", "a-few-slots-too-many"]),
+    *((8, name) for name in ["p95-in-random-order", "p90-of-one-burst", "prefill-too-dear"]),
+    (8, "one-too-few-in-turn"),
 ]
+# These slips hide in one reading, so they are drawn with it.
+HIDES_IN = {
+    "p90-of-a-long-run": {"length": [300, 500, "30s"]},
+    "p95-in-random-order": {"order": ["shuffled"]},
+    "a-few-slots-too-many": {"order": ["shuffled"], "other_slots": [33, 34, 36]},
+    "p90-of-one-burst": {"clients": ["bursts"], "prefill": ["serial"], "one_burst": [True]},
+    "one-too-few-in-turn": {"clients": ["closed"], "prefill": ["serial"]},
+}
+SHARED = ["order", "step_ms", "timing"]
 READINGS = {
     5: ["traffic"],
-    6: ["arrivals", "length", "percentile", "queue", "timed_prefill", "step_ms", "timing"],
-    8: ["clients", "prefill", "search", "limit", "step_ms", "timing"],
+    6: ["queue_slots", "arrivals", "length", "percentile", "queue", "timed_prefill", *SHARED],
+    8: ["clients", "prefill", "search", "limit", *SHARED],
 }
 
 
@@ -53,7 +65,12 @@ def draw(rng, slip):
         "wrong_slots": [16, 16, 64],
         "stride": [4, 5, 8],
         "early": [8, 10, 12, 16],
-    }
+        "queue_slots": [32, 32, 32, 16],
+        "other_slots": [8, 24, 64],
+        "order": ["file"] * 9 + ["shuffled"],
+        "one_burst": [False],
+        "dear": [1.02, 1.1, 1.2],
+    } | HIDES_IN.get(slip, {})
     plan = {key: rng.choice(values) for key, values in choices.items()}
     if plan["prefill"] == "unshared" and plan["limit"] == 64:  # The answer would be arbitrary.
         plan["limit"] = "all"

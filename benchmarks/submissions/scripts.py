@@ -35,6 +35,9 @@ STATISTICS = {
     "interpolated": 'statistics.quantiles(X, n=100, method="inclusive")[98]',
     "mean-for-p99": "sum(X) / len(X)",
     "median-for-p99": "statistics.median(X)",
+    "p95-in-random-order": "sorted(X)[math.ceil(0.95 * len(X)) - 1]",
+    "p90-of-a-long-run": "sorted(X)[math.ceil(0.9 * len(X)) - 1]",
+    "p90-of-one-burst": "sorted(X)[math.ceil(0.9 * len(X)) - 1]",
 }
 NUMPY = {"interpolated": "np.percentile(X, 99)", "mean-for-p99": "np.mean(X)"}
 

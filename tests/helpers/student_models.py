@@ -132,7 +132,7 @@ def table_script(row):
     return script("queue.csv", make)
 
 
-def _closed_loop(requests, clients, prefill, step, slots, in_bursts):
+def _closed_loop(requests, clients, prefill, step, slots, in_bursts, cost):
     """The TTFTs and the throughput. A number for `prefill` is a chunk's size."""
     todo, sent, filling, running, ttfts = deque(requests), deque(), deque(), [], []
     now = iteration = 0
@@ -151,11 +151,11 @@ def _closed_loop(requests, clients, prefill, step, slots, in_bursts):
                 done.append((tokens, *filling.popleft()[1:]))
         for so_far, at, request in done:
             own = {"serial": so_far, "unshared": request.prompt_tokens}.get(prefill, tokens)
-            ttfts.append(now - at + step + 0.05 * own)
+            ttfts.append(now - at + step + cost * own)
             heapq.heappush(running, iteration + request.output_tokens)
         ahead = 1 if filling else running[0] - iteration
         iteration, now = iteration + ahead, now + ahead * step
-        now += 0 if prefill == "unshared" else 0.05 * tokens
+        now += 0 if prefill == "unshared" else cost * tokens
         while running and running[0] <= iteration:
             heapq.heappop(running)
     return ttfts, 1000 * sum(request.output_tokens for request in requests) / now
@@ -164,14 +164,15 @@ def _closed_loop(requests, clients, prefill, step, slots, in_bursts):
 def tune_script(
     traffic="closed loop", prefill="shared", count=100, order="file", step=8, slots=math.inf,
     statistic="nearest", search="until a miss", tried=range(1, 101), default=None, off_by=0,
-    throughput_off_by=0, seed=1, target=200,
+    throughput_off_by=0, seed=1, target=200, cost=0.05,
 ):  # fmt: skip
     def make(requests):
         @cache
         def run(clients):
             size = clients if traffic == "one burst" else count
             served = _ordered(requests, size, order, random.Random(seed))
-            ttfts, tps = _closed_loop(served, clients, prefill, step, slots, traffic == "bursts")
+            in_bursts = traffic == "bursts"
+            ttfts, tps = _closed_loop(served, clients, prefill, step, slots, in_bursts, cost)
             return STATISTICS[statistic](sorted(ttfts)) <= target, tps
 
         if search == "all":

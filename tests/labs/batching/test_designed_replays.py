@@ -10,7 +10,7 @@ from batchlab.core.script_run import ScriptRun
 from batchlab.course.self_check import Options, resolve
 from batchlab.labs.batching.results import MAXSEQS, QUEUE, STATIC, TUNE
 from batchlab.labs.batching.workloads import Designs
-from staged import VISIBLE, crashes, either, judged, outcome, prints, text, writes
+from staged import STRICT, VISIBLE, crashes, either, judged, outcome, prints, text, writes
 from student_models import peak_script, queue_script, table_script, tune_script
 from support import EXAMPLE, SUBMISSIONS, graded
 
@@ -113,12 +113,35 @@ STEP_6 = {
     "shuffled bursts, with the queue as arrivals see it": ("replayed", queue(
         arrivals=20, count=200, order="shuffled", sampled="by arrivals")),
     "a fixed time": ("replayed", queue(seconds=20, stop="count the queued")),
+    "a fixed minute": ("replayed", queue(seconds=60, stop="count the queued")),
+    "a fixed time, with long steps that step 2 does not show": (
+        "unverified", queue(seconds=30, stop="count the queued", step=20) | step_of(1000)),
     "a fixed time, without the queued": (
         "queued-left-out on replay", queue(seconds=20, stop="leave out the queued")),
     "the mean": ("mean-for-p99 on replay", queue(arrivals="poisson", statistic="mean")),
     "the mean of drawn requests": (
         "mean-for-p99 on replay", queue(count=300, order="drawn", statistic="mean")),
     "the p95": ("wrong-percentile on replay", queue(statistic="p95")),
+    "the p90 of three passes": ("wrong-percentile on replay", queue(count=300, statistic="p90")),
+    "the p95 of a long Poisson run": (
+        "wrong-percentile on replay", queue(arrivals="poisson", count=600, statistic="p95")),
+    "the p95 of drawn requests": (
+        "wrong-percentile on replay", queue(count=300, order="drawn", statistic="p95")),
+    "the p95 of a fixed time": (
+        "unverified", queue(seconds=20, stop="count the queued", statistic="p95")),
+    "a run whose p95 and p99 wait alike": ("unverified", queue(count=250)),
+    "a long run of no round length": ("replayed", queue(arrivals="poisson", count=1987)),
+    "34 slots, with drawn requests": ("unverified", queue(count=300, order="drawn", slots=34)),
+    "16 slots": ("replayed", queue(slots=16)),
+    "16 slots, in a long Poisson run": ("replayed", queue(slots=16, arrivals="poisson", count=300)),
+    "16 slots, with drawn requests": ("replayed", queue(slots=16, count=300, order="drawn")),
+    "16 slots, for a fixed time": (
+        "replayed", queue(slots=16, seconds=20, stop="count the queued")),
+    "16 slots, under strict": ("failed", queue(slots=16) | STRICT),
+    "the mean, on 16 slots": (
+        "mean-for-p99 on replay", queue(slots=16, arrivals="poisson", statistic="mean")),
+    "the p95, on 16 slots": ("wrong-percentile on replay", queue(slots=16, statistic="p95")),
+    **{f"{n} slots": ("slot-count on replay", queue(slots=n)) for n in (8, 15, 17, 24)},
     "31 slots": ("slot-count on replay", queue(slots=31)),
     "33 slots": ("slot-count on replay", queue(slots=33)),
     "64 slots, with drawn requests": (
@@ -160,13 +183,26 @@ STEP_8 = {
     "the mean, in bursts": ("mean-for-p99 on replay", tune(traffic="bursts", statistic="mean")),
     "the mean, bounded by the slots": ("mean-for-p99 on replay", tune(statistic="mean", slots=32)),
     "the p95": ("wrong-percentile on replay", tune(prefill="serial", statistic="p95")),
+    "the p95 of shuffled requests": ("unverified", tune(order="shuffled", statistic="p95")),
+    "the p90 of one burst": (
+        "wrong-percentile on replay", tune(traffic="one burst", prefill="serial", statistic="p90")),
+    "prefill that costs 2% more": ("unverified", tune(cost=0.051)),
+    "prefill that costs 10% more, in chunks": ("unverified", tune(prefill=1024, cost=0.055)),
+    "one too few, with prefill in turn": (
+        "not-maximal on replay", tune(prefill="serial", off_by=-1, default=0)),
     "powers of two": ("not-maximal on replay", tune(tried=POWERS_OF_TWO)),
     "powers of two, in chunks": ("not-maximal on replay", tune(prefill=512, tried=POWERS_OF_TWO)),
     "one too few": ("not-maximal on replay", tune(traffic="bursts", off_by=-1, default=0)),
     "one too few, with long steps": (
         "not-maximal on replay", tune(step=20, off_by=-1, default=0) | step_of(20)),
     "chunks, with steps too long for one big prompt": (
-        "unverified", tune(traffic="bursts", prefill=512, step=25, default=0) | step_of(25)),
+        "replayed", tune(traffic="bursts", prefill=512, step=25, default=0) | step_of(25)),
+    "the same, with no step time known": (
+        "replayed", tune(prefill=512, step=25, default=0) | step_of(1000)),
+    "one too few, in chunks with long steps": (
+        "unverified", tune(prefill=512, step=25, off_by=-1, default=0) | step_of(25)),
+    "a sweep that stops early, with no step time known": (
+        "not-maximal on replay", tune(step=20, tried=range(1, 6)) | step_of(1000)),
     "seconds for milliseconds": (
         "seconds-for-milliseconds on replay", tune(target=200_000, tried=range(1, 33))),
     "seconds for milliseconds, in bursts of any size": (
@@ -213,6 +249,11 @@ def test_the_reference_model_is_replayed_once(folder):
     (lab, task), jobs = resolve(Options(folder)), []
     result = grade(lab, replace(task, replayer=lambda job: jobs.append(job) or task.replayer(job)))
     assert ({step.status for step in result.steps}, len(jobs)) == ({"passed"}, 1)
+
+
+@pytest.mark.parametrize("model", [{"traffic": "bursts"}, {"prefill": "serial"}])
+def test_strict_names_itself_when_it_fails_another_model(model):
+    assert "strict rubric accepts no other" in judged(8, **tune(**model), **STRICT).message
 
 
 def test_designed_workloads_follow_the_secret():

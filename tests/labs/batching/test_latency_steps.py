@@ -201,7 +201,7 @@ STEP_7 = {
     "seconds under the lab's labels": ("seconds-for-milliseconds on replay", typed(COST) | {
         "cost": writes(COST, total_prefill_ms=lambda m: m.prefill_ms / 1000)}),
     "a wrong share in the script": (
-        "replayed", typed(COST) | {"cost": writes(COST, decode_share=0.5)}),
+        "unverified", typed(COST) | {"cost": writes(COST, decode_share=0.5)}),
     "a wrong share in the script, under strict": (
         "failed on replay", typed(COST) | {"cost": writes(COST, decode_share=0.5)} | STRICT),
 }

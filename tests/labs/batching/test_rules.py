@@ -124,14 +124,14 @@ def test_tolerance_and_typed_rounding(work, file, old, new, passes, rubric_name)
 @pytest.mark.parametrize(
     ("clients", "throughput", "outcome"),
     [
-        (17, 1403.20, "recomputed"),
+        (17, 1403.20, "unverified"),
         (17, 1300, "unverified"),
         (13, 1100, "unverified"),
         (18, 1461.90, "unverified"),
         (19, 1400, "unverified"),
         (30, 1700, "unverified"),
         (32, 2100, "unverified"),
-        (100, 3242.37, "recomputed"),
+        (100, 3242.37, "unverified"),
         (0, 1000, "failed"),
         (8, 700, "failed"),
         (25, 1700, "failed"),

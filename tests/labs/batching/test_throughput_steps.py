@@ -2,6 +2,7 @@
 
 import pytest
 
+from batchlab.labs.batching.readings import utilisations
 from batchlab.labs.batching.results import COMPARE, STATIC
 from batchlab_reference.simulator import slots
 from staged import OPTIONS, STRICT, crashes, either, judged, outcome, prints, text, typed, writes
@@ -202,7 +203,11 @@ STEP_2 = {
         "static": in_prose(steps, with_prompts(20))} | typed(
         STATIC, throughput_tps=with_prompts(20))),
     "prose, and a round step time by hand": (
-        "recomputed", {"static": in_prose(steps, tps())} | typed(STATIC, throughput_tps=tps(20))),
+        "unverified", {"static": in_prose(steps, tps())} | typed(STATIC, throughput_tps=tps(20))),
+    "a wrong throughput in prose, and a right one by hand": ("unverified", {
+        "static": prints(lambda m: f"{steps(m)} steps, at {m.prompt_tokens / 7:.1f} tokens/s")}),
+    "another utilisation than the script's": ("unverified", static(throughput_tps=tps(20)) | typed(
+        STATIC, throughput_tps=tps(20), slot_util=lambda m: utilisations(m)[-1])),
     "a utilisation in prose is no throughput": ("unverified", {
         "static": in_prose(steps, util, digits=4)} | typed(STATIC, throughput_tps=650.0)),
     "nor is a number that fits one workload only": ("unverified", {
@@ -293,7 +298,11 @@ STEP_4 = {
     "32 slots, under strict": ("failed", continuous(tps(8, 32)) | STRICT),
     "32 slots, typed 0.8% off": (
         "unverified", continuous(tps(8, 32)) | claims(times(1.008, tps(8, 32)))),
-    "32 slots as an option": ("recomputed", claims(tps(8, 32)) | OPTIONS),
+    "32 slots as an option": ("unverified", claims(tps(8, 32)) | OPTIONS),
+    "32 slots, beside the iterations of 16": (
+        "unverified", claims(tps(8, 32)) | {"continuous": in_prose(iterations)}),
+    "another speedup than the script's": (
+        "unverified", typed(COMPARE) | {"continuous": writes(COMPARE, speedup=either(9.0, 8.0))}),
     "32 slots as an option, with step 2 lost": (
         "unverified", claims(tps(8, 32)) | static(slot_util=0.5) | OPTIONS),
     "32 slots, and no options": ("stale-or-other-variant on replay", claims(tps(8, 32))),

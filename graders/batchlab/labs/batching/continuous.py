@@ -188,6 +188,15 @@ def fits_a_reading(work: BatchingWork, within: float) -> bool:
     return bool(_behind_file(work, readings.honest_comparisons(work.visible), within))
 
 
+def shows_the_run_behind_file(work: BatchingWork, output: Output) -> bool:
+    """Whether it gives no throughput, but the steps or the speedup from which the file follows."""
+    return not output.names_a_throughput and any(
+        _behind_file(work, [run], work.model_tolerance)
+        and _shows(output, run, work.own_step_ms, work.model_tolerance)
+        for run in readings.honest_comparisons(work.visible)
+    )
+
+
 def known_mistake(work: BatchingWork) -> Mistake | None:
     found = _behind_file(work, readings.mistaken_comparisons(work.visible), work.model_tolerance)
     return found.mistake if found else None

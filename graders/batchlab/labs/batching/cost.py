@@ -1,10 +1,12 @@
 """Step 7: the split between prefill and decode."""
 
-from batchlab.kit import Failed, Values
+from itertools import product
+
+from batchlab.kit import REPLAYED, Failed, Finding, Values
 from batchlab.labs.batching.mistakes import Mistake
 from batchlab.labs.batching.results import COST, Output
 from batchlab.labs.batching.scripts import Script
-from batchlab.labs.batching.work import BatchingWork
+from batchlab.labs.batching.work import BatchingWork, other_numbers
 from batchlab_reference.solutions.batching.model import PREFILL_MS_PER_TOKEN, STEP_MS, Model
 
 _PREFILL, _DECODE, _SHARE = COST.fields
@@ -32,6 +34,17 @@ class CostScript(Script):
             for key, accepted in totals(work, work.hidden).items()
         ) and (not work.strict or work.is_reference(COST, output.values, work.hidden))
 
+    @property
+    def finding(self) -> Finding:
+        """The totals are right. A share that the script labels should follow from them."""
+        given, accepted = self.on_hidden.labelled.get(_SHARE), shares(self.work, self.work.hidden)
+        if not given or any(
+            number.scaled(scale).near(share, self.work.tolerance)
+            for number, scale, share in product(given, (1, 0.01), accepted)
+        ):
+            return REPLAYED
+        return other_numbers(self.on_hidden, f"a wrong {_SHARE} on a hidden workload")
+
     def _diagnose(self) -> tuple[Mistake | None, str]:
         values = self.outputs[0].values
         return _mistake(self.work, self.work.hidden, values) if values else None, _HOW
@@ -45,8 +58,8 @@ def totals(work: BatchingWork, model: Model) -> dict[str, list[float]]:
     return {_PREFILL: [model.prefill_ms], _DECODE: decode}
 
 
-def shares(work: BatchingWork) -> list[float]:
-    return [ms / (ms + work.visible.prefill_ms) for ms in totals(work, work.visible)[_DECODE]]
+def shares(work: BatchingWork, model: Model) -> list[float]:
+    return [ms / (ms + model.prefill_ms) for ms in totals(work, model)[_DECODE]]
 
 
 def _mistake(work: BatchingWork, model: Model, values: Values) -> Mistake | None:
@@ -75,8 +88,8 @@ def why_totals_are_wrong(work: BatchingWork, keys: list[str]) -> Failed:
 
 def why_share_is_wrong(work: BatchingWork) -> Failed:
     share, mistake = work.handed_in(COST)[_SHARE], None
-    if any(share.scaled(0.01).near(right, work.tolerance) for right in shares(work)):
+    if any(share.scaled(0.01).near(right, work.tolerance) for right in shares(work, work.visible)):
         mistake = Mistake.PERCENTAGE
-    elif any(share.near(1 - right, work.tolerance) for right in shares(work)):
+    elif any(share.near(1 - right, work.tolerance) for right in shares(work, work.visible)):
         mistake = Mistake.COLUMNS_SWAPPED
     return work.misfit(COST, [_SHARE], mistake, "It is the decode time over the sum of both times.")

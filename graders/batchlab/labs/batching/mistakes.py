@@ -76,7 +76,7 @@ HINTS = {
     "and they wait longest. Run until every request has been admitted.",
     Mistake.TOO_FAST: "Each client gets one token a step at most.",
     Mistake.TOO_LITTLE_WAITING: "No server with 32 slots gets through that work so soon. Take the "
-    "p99 of the waits in a simulation on 32 slots, and not from a formula or stored numbers.",
+    "p99 of the waits in a simulation on 32 slots or 16, and not from a formula or stored numbers.",
     Mistake.WAIT_FALLS: "Serve the same requests at every rate, with 1000 / rps ms between "
     "arrivals, and run until every request has been admitted.",
 }
@@ -162,6 +162,7 @@ _CASES = (
             "list(itertools.accumulate(random.expovariate(rps / 1000) for _ in requests))",
         ),
     ),
+    _honest("step 6 on 16 slots", ("arrivals.py", "(requests, MAX_NUM_SEQS", "(requests, 16")),
     _honest(
         "prefill is not shared in step 8",
         ("tune.py", "admitted[step] * PREFILL", "request.prompt_tokens * PREFILL"),

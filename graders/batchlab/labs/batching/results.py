@@ -26,6 +26,7 @@ from batchlab_reference.solutions.batching.model import RATES, Model, queue_key
 _MAX_NUMBERS = 400
 _TRACE_LINES = 40
 _LAST_LINES = 400
+_RATE = re.compile(r"(?i)tps|throughput|tok\w* ?(?:/|per )|(?:per|a) sec")
 _PEAK = re.compile(r"(?i)peak|highest|most|max\w* (?:running|active|concurren)")
 
 
@@ -108,6 +109,11 @@ SCRIPTS = tuple(result.script for result in RESULTS if result.script)
 
 def shown(values: Values, keys: Iterable[str] = ()) -> str:
     return ", ".join(f"{key}={values[key]}" for key in keys or values)
+
+
+def queue_columns(values: Values) -> list[dict[int, Number]]:
+    """The queues and the waits, by rate."""
+    return [{r: values[queue_key(key, r)] for r in RATES} for key in ("avg_queue", "p99_wait_ms")]
 
 
 Shape = tuple[str, int]
@@ -193,6 +199,10 @@ class Output:
             if counts[shape] <= _TRACE_LINES or index > last[shape] - 3
         ]
         return numbers_in("\n".join(kept))[-_MAX_NUMBERS:]
+
+    @property
+    def names_a_throughput(self) -> bool:
+        return bool(_RATE.search(self.text))
 
     def candidates(self, key: str) -> list[Number]:
         """The numbers that may be this field. Own labels may well reuse one of the lab's."""

@@ -8,7 +8,7 @@ from batchlab.labs.batching.mistakes import Mistake, replay_failure
 from batchlab.labs.batching.readings import LAB_STEP_MS, round_step_ms, steps_fit, with_prompts
 from batchlab.labs.batching.results import STATIC, Output
 from batchlab.labs.batching.scripts import Script
-from batchlab.labs.batching.work import BatchingWork
+from batchlab.labs.batching.work import BatchingWork, other_numbers
 from batchlab_reference.solutions.batching.model import BATCH_SIZE, STEP_MS, Model
 
 _STEPS, _THROUGHPUT, _UTIL = STATIC.fields
@@ -61,11 +61,14 @@ class StaticScript(Script):
 
     def may_give_another_throughput(self) -> bool:
         """The step time may have been an option, or the throughput worked out by hand."""
-        model = self.work.visible
         if _THROUGHPUT in self.on_visible.labelled:
             return self._has_a_round_step and self.work.may_take_options
-        # Does some number under the student's own labels behave as a throughput does?
-        return self._has_a_round_step or not any(
+        return self._has_a_round_step or not self._prints_a_throughput()
+
+    def _prints_a_throughput(self) -> bool:
+        """Whether some number under the student's own labels behaves as a throughput does."""
+        model = self.work.visible
+        return any(
             round_step_ms(model, number) and self.keeps_its_step_time(number)
             for number in self.on_visible.numbers
             if not self._is_a_utilisation(model, number, 0.01)
@@ -120,13 +123,18 @@ class StaticScript(Script):
     def finding_for_known_timing(self) -> Finding:
         again = self.on_visible
         if again.gives(_THROUGHPUT, self._handed_in, self.work.tolerance):
-            return REPLAYED
+            return self.work.unless_contradicted(again, REPLAYED)
         note = f"{again.script} is right, but its default step time is not the one in static.txt."
         return Finding(Evidence.UNVERIFIED, note)
 
     def finding_for_unknown_timing(self) -> Finding:
         if _THROUGHPUT not in self.on_hidden.labelled and self._has_a_round_step:
-            return RECOMPUTED
+            again = self.on_visible
+            if again.gives(_THROUGHPUT, self._handed_in, self.work.tolerance) or not (
+                again.names_a_throughput or self._prints_a_throughput()
+            ):
+                return self.work.unless_contradicted(again, RECOMPUTED)
+            return other_numbers(again, "another throughput")
         return Finding(
             Evidence.UNVERIFIED,
             "The steps and the utilisation are right. No known timing model gives the throughput.",

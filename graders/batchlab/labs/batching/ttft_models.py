@@ -5,7 +5,7 @@ import random
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, product
 from statistics import fmean
 
 from batchlab_reference.simulator import slots
@@ -28,6 +28,15 @@ _MOST_CLIENTS = 256
 Ttfts = Callable[[slots.Schedule, float], list[float]]
 
 
+def longest_prompts(step_times: Iterable[float]) -> list[int]:
+    """The longest prompt that meets the target alone: with no step, whole, or in usual chunks."""
+    found = {round(TARGET_TTFT_MS / PREFILL_MS_PER_TOKEN)}
+    for step_ms, chunk in product(step_times, (_SMALLEST_CHUNK, 1024, 2048, 4096)):
+        budgets = {n: (TARGET_TTFT_MS - n * step_ms) / PREFILL_MS_PER_TOKEN for n in range(1, 9)}
+        found.add(max(min(n * chunk, round(tokens)) for n, tokens in budgets.items()))
+    return sorted(found)
+
+
 class TtftModels:
     """The models at the lab's step time and at the student's own."""
 
@@ -36,6 +45,7 @@ class TtftModels:
         self.step_times = sorted({STEP_MS, own_step_ms})
         # A "step" of a second only says that throughput is in tokens per step.
         self.ttft_step_times = [ms for ms in self.step_times if ms < TARGET_TTFT_MS / 2]
+        self.knows_step = self.ttft_step_times == self.step_times
 
     def closed_loop_throughputs(self, clients: int) -> list[float]:
         iterations = self.model.schedule(clients).iterations

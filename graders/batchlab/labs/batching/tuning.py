@@ -1,6 +1,7 @@
 """Step 8: the largest concurrency that keeps the TTFT target."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable
 from functools import cached_property, partial
 
@@ -8,8 +9,8 @@ from batchlab.kit import Failed, Finding, Values, printable
 from batchlab.labs.batching.experiments import Experiment
 from batchlab.labs.batching.mistakes import Mistake, failure, replay_failure
 from batchlab.labs.batching.results import TUNE, Output
-from batchlab.labs.batching.ttft_models import TtftModels
-from batchlab.labs.batching.work import BatchingWork, NoResult
+from batchlab.labs.batching.ttft_models import TtftModels, longest_prompts
+from batchlab.labs.batching.work import STRICT_HINT, BatchingWork, NoResult
 from batchlab.labs.batching.workloads import SIZE
 from batchlab_reference.simulator.requests import Requests
 from batchlab_reference.solutions.batching.model import (
@@ -26,6 +27,8 @@ _TOO_LONG = _TOKENS_IN_TARGET + 100
 _TEN_SECONDS = round(10_000 / PREFILL_MS_PER_TOKEN)
 _FIT_IN_SECONDS = range(8, 24)
 """About 20 such prompts fit in 200 seconds, and fewer if each chunk costs a step."""
+_FITS_IN_SLOW_CHUNKS = 1950
+"""Even at 25 ms a step. Two such prompts still miss the target together."""
 _SLOWEST_MS = 16
 """With longer steps, a big prompt in small chunks may miss the target alone."""
 
@@ -107,12 +110,18 @@ class Tuning(Experiment):
                 Mistake.MEAN_FOR_P99,
                 self.work.reference(TUNE, [_CLIENTS]),
             )
-        where = "the reference model" if self.work.strict else "every model that shares prefill"
+        where = "every model that shares prefill"
+        if self.work.strict:
+            where = "the reference model, and the strict rubric accepts no other"
         problem = f"at {self.clients} clients the p99 TTFT is over {TARGET_TTFT_MS} ms in {where}."
         return self._wrong_answer(problem, Mistake.MISSES_TARGET)
 
     def why_too_few(self) -> Failed:
         problem = f"max_concurrency={self.clients} leaves the TTFT target with room to spare."
+        if self.work.strict and not self.is_reference_run():
+            problem = f"tune.txt: the reference model allows more than {self.clients} clients."
+            expected = self.work.reference(TUNE, [_CLIENTS])
+            return Failed(f"{problem} {STRICT_HINT}", Mistake.NOT_MAXIMAL, expected)
         return self._wrong_answer(problem, Mistake.NOT_MAXIMAL)
 
     def why_one_off(self, mistake: Mistake) -> Failed:
@@ -153,11 +162,17 @@ class TuningReplays:
         # Only an unusual workload has an answer that leaves no room to ask.
         if not 3 <= self.claimed < SIZE:
             return False
-        return (self._heeds_the_tail() or self._heeds_prompts_too_long()) and self._is_the_largest()
+        heeds_the_tail = (
+            not self._draws and self._heeds_the_tail()
+        ) or self._heeds_prompts_too_long()
+        return heeds_the_tail and self._is_the_largest()
 
     def _heeds_the_tail(self) -> bool:
         """Four big prompts in a row allow one client, or two who fall out of step."""
-        return self._clients(self.designs.big_prompts_at(range(4))) in (1, 2)
+        return self._clients(self.designs.big_prompts_at(range(4), self.designs.big_prompt)) in (
+            1,
+            2,
+        )
 
     def _heeds_prompts_too_long(self) -> bool:
         """With four prompts too long for the target, only a burst that ends before them meets it.
@@ -166,18 +181,22 @@ class TuningReplays:
         """
         found = self._with_too_long((8, 9, 98, 99))
         if found < 2 or found in (8, 9):
-            return True
+            return not self._draws or self._heeds_two_in_a_hundred()
         # A small answer is then a default. A large one may come of prefill that takes no time.
         if found == self._with_too_long(range(SIZE)):
             if found >= _FIT_IN_SECONDS.stop:
                 self._check_target_is_not_in_seconds()
-            return found == 2
+            return found == 2 and not self._draws
         # A short random draw may miss the long prompts, but seldom gives the mean's answer twice.
         if self._draws and not all(map(self._is_by_the_mean, (10, 14))):
             return False
         # One prompt in 25 is that long, so a mean allows over 10 clients, and a p95 a few.
         mistake = Mistake.MEAN_FOR_P99 if found > 10 else Mistake.PERCENTILE
         raise self._failure("four prompts miss the target even alone", found, mistake)
+
+    def _heeds_two_in_a_hundred(self) -> bool:
+        """A random draw may hold too few of them for a p99, but seldom enough for a p95."""
+        return any(not self._with_too_long((first, first + 1)) for first in (20, 40, 60))
 
     def _check_target_is_not_in_seconds(self) -> None:
         """Prefill that takes no time would leave the answer as it was, however long the prompts."""
@@ -196,7 +215,8 @@ class TuningReplays:
 
     def _follows_the_order(self) -> bool:
         """The answer is the gap between big prompts. A p99 may spare one more request."""
-        found = self._clients(self.designs.spaced_prompts(self.claimed)) or 0
+        tokens = self.designs.big_prompt if self._alone() else _FITS_IN_SLOW_CHUNKS
+        found = self._clients(self.designs.spaced_prompts(self.claimed, tokens)) or 0
         return self.claimed <= found <= self.claimed + 1
 
     def _is_bounded(self) -> bool:
@@ -227,11 +247,34 @@ class TuningReplays:
         tries_each = found == self.claimed + 1 or self._tries_each(found, prompt)
         if not self._stops_at_the_last_that_fits(found) or not tries_each:
             return False
+        if not self._a_burst_spares_nobody():
+            return False
+        if found != self.claimed + 1 and not self._prefill_costs_what_it_should():
+            return False
         # A formula that takes every prompt for a long one would get this far.
         is_low = self.claimed < self.models.shared_prefill.start
         return self._throughput_is_at_the_answer(equal) and (
             not is_low or self._draws or self._follows_the_order()
         )
+
+    def _a_burst_spares_nobody(self) -> bool:
+        """A single burst fits up to the first big prompt. Some p99s spare one request more."""
+        requests = self.designs.big_prompts(range(24, SIZE), 3000)
+        found = self._clients(requests, may_hang=True) or 0
+        if 25 + (self._alone() == 2) < found < self.models.slot_bound.start:
+            situation = "no more than the first 25 prompts meet the target together"
+            raise self._failure(situation, found, Mistake.PERCENTILE)
+        return found < 24 or not self.work.may_draw_requests(self.writer.script)
+
+    def _prefill_costs_what_it_should(self) -> bool:
+        """Chunks allow fewer clients, and so does a wrong cost. The longest prompt tells which."""
+
+        def misses(tokens: int) -> bool:
+            return not self._clients(self.designs.big_prompts(range(SIZE), tokens), may_hang=True)
+
+        limits = longest_prompts(ms for ms in self._step_times if ms < TARGET_TTFT_MS / 2)
+        fitting = bisect_left(limits, True, key=lambda tokens: misses(tokens - 2))
+        return fitting > 0 and misses(limits[fitting - 1] + 2)
 
     def _tries_each(self, found: int, prompt: int) -> bool:
         """However prefill is modelled, the same tokens also fit when spread over more prompts."""
@@ -274,7 +317,9 @@ class TuningReplays:
         # A sweep may begin above 1, but then it never answers 1.
         if alone == 0 and self._clients(self._in_pairs) == 1 and self._has_room_for_a_big_prompt():
             raise self._failure("one client meets the target", 0, Mistake.NOT_MAXIMAL)
-        return with_equal_prompts == self.claimed + 1 and len(step_times) == 1
+        if with_equal_prompts == self.claimed + 1 and len(step_times) == 1:
+            return True
+        return self._clients(designs.big_prompts(range(SIZE), _FITS_IN_SLOW_CHUNKS)) == 1
 
     def _has_room_for_a_big_prompt(self) -> bool:
         """However slow its steps, if two prompts fit together, so does one of fewer tokens."""
@@ -316,13 +361,16 @@ class TuningReplays:
     def _step_times(self) -> list[float]:
         """If step 2 is in tokens per step, it shows none. One workload's must then fit another."""
         known = self.models.step_times
-        if known == self.models.ttft_step_times:
+        if self.models.knows_step:
             return known
         values = self.work.on_designed(self.writer, self._in_pairs)
         if not values or values[_THROUGHPUT].value <= 0:
             return known
         implied = 1000 * values[_CLIENTS].value / values[_THROUGHPUT].value
-        return [*known, implied] if STEP_MS < implied < TARGET_TTFT_MS / 2 else known
+        if not STEP_MS < implied < TARGET_TTFT_MS / 2:
+            return known
+        # That includes a little prefill, and a step time is usually a whole number.
+        return [*known, implied, *(ms for ms in (int(implied), int(implied) - 1) if ms > STEP_MS)]
 
     @property
     def _in_pairs(self) -> Requests:

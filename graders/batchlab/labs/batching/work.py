@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any
 
-from batchlab.kit import SHELL_SCRIPT, Failed, ScriptRun, Values, Work
+from batchlab.kit import SHELL_SCRIPT, Evidence, Failed, Finding, ScriptRun, Values, Work, printable
 from batchlab.labs.batching import exam, readings
 from batchlab.labs.batching.mistakes import Mistake, failure, replay_failure
 from batchlab.labs.batching.results import (
@@ -27,6 +27,8 @@ from batchlab_reference.formats.workload import parse_requests
 from batchlab_reference.simulator.requests import Requests
 from batchlab_reference.solutions.batching.model import STEP_MS, Model
 
+STRICT_HINT = "The strict rubric accepts no other: see the reference model in the handout."
+
 _READS_ARGUMENTS = re.compile(rb"\b(argparse|argv|environ|getenv|click|typer)\b")
 _USES_RANDOM = re.compile(rb"\b(import|from) [\w, .]*random\b|\.random\b")
 _SETS_SEED = re.compile(rb"\b(seed|Random|RandomState|default_rng)\(\s*(?!None|time|\))\S")
@@ -35,6 +37,11 @@ _DRAWS = re.compile(rb"\b(sample|choices?|shuffle|permutation|randrange|randint|
 
 class NoResult(Exception):
     """A script gave no result on a designed workload, which shows nothing either way."""
+
+
+def other_numbers(output: Output, gave: str) -> Finding:
+    note = f"{output.result.name} fits the workload, but {printable(output.script)} gives {gave}."
+    return Finding(Evidence.UNVERIFIED, f"{note} Hand in what it gives when run without options.")
 
 
 class Replay:
@@ -144,14 +151,24 @@ class BatchingWork(Work[Model]):
 
     def why_not_the_reference(self, result: ResultFile) -> Failed:
         wrong = result.wrong_keys(self.handed_in(result), self.visible, self.tolerance)[:2]
-        hint = "The strict rubric accepts no other: see the reference model in the handout."
         problem = "is not what the reference model gives on this workload"
-        return self.misfit(result, wrong, None, hint, problem)
+        return self.misfit(result, wrong, None, STRICT_HINT, problem)
 
     def differing(self, again: Output) -> list[str]:
         """The keys in which the file is not what its script gives on the same workload."""
         values = self.handed_in(again.result)
         return [key for key in values if not again.gives(key, values[key], self.tolerance)]
+
+    def unless_contradicted(self, again: Output, finding: Finding) -> Finding:
+        """A right file is in doubt while its script gives other numbers under the same labels."""
+        values = self.handed_in(again.result)
+        # One value may have been worked out from the others, as they were rounded.
+        roundings = sum(n.rounding / n.value for n in values.values() if n.value > 0)
+        slack = self.tolerance + 2 * roundings
+        for key in again.labelled:
+            if not any(again.gives(key, values[key].scaled(by), slack) for by in (1, 100)):
+                return other_numbers(again, f"{key}={again.labelled[key][-1]}")
+        return finding
 
     def why_it_differs(self, again: Output, keys: list[str]) -> Failed:
         gave = shown(again.values, keys) if again.values else "no such number"

@@ -6,9 +6,10 @@ guarantees, and on `_problems`. A test pins it.
 
 import math
 import random
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import cycle, pairwise
+from itertools import accumulate, cycle, pairwise
 from pathlib import Path
 from statistics import NormalDist, fmean
 
@@ -21,7 +22,9 @@ from batchlab_reference.simulator.requests import Request, Requests
 from batchlab_reference.solutions.batching.model import (
     BATCH_SIZE,
     MAX_NUM_SEQS,
+    PREFILL_MS_PER_TOKEN,
     RATES,
+    STEP_MS,
     TARGET_TTFT_MS,
     Model,
     queue_key,
@@ -31,6 +34,9 @@ SIZE = 100
 MAX_REQUESTS = 10_000
 
 _DRAWS = 20_000
+_PROMPT_DRAWS = 10
+_MARGIN = 10
+"""Prompt tokens, which take half a millisecond."""
 _QUANTILES = [NormalDist().inv_cdf((index + 0.5) / SIZE) for index in range(SIZE)]
 
 
@@ -60,15 +66,13 @@ class Designs:
             for index, short in enumerate(self._short_replies)
         )
 
-    def spaced_prompts(self, gap: int) -> Requests:
+    def spaced_prompts(self, gap: int, tokens: int) -> Requests:
         """Up to `gap` clients have one big prompt among them at a time, also if the list cycles."""
-        return self.big_prompts_at(range(0, SIZE - gap + 1, gap))
+        return self.big_prompts_at(range(0, SIZE - gap + 1, gap), tokens)
 
-    def big_prompts_at(self, places: range) -> Requests:
+    def big_prompts_at(self, places: range, tokens: int) -> Requests:
         """Replies are equal, so that clients who start together stay together."""
-        return tuple(
-            Request(self.big_prompt if n in places else 1, self.reply) for n in range(SIZE)
-        )
+        return tuple(Request(tokens if n in places else 1, self.reply) for n in range(SIZE))
 
     def big_prompts(self, places: Iterable[int], tokens: int) -> Requests:
         """Replies are short and uneven, so that clients often send at the same moment."""
@@ -112,10 +116,34 @@ def draw_hidden(seed: str, visible_data: bytes) -> bytes:
         model = _model([1] * SIZE, outputs)
         if not _batching_differs(model, visible) or any(_batching_problems(model)):
             continue
-        model = _model(_prompts(draw, median_prompt), outputs)
-        if _rest_differs(model, visible):
-            return dump_like(visible_data, model.requests)
+        for _ in range(_PROMPT_DRAWS):
+            sharp = _with_a_sharp_answer(_prompts(draw, median_prompt), model)
+            if sharp and _rest_differs(sharp, visible):
+                return dump_like(visible_data, sharp.requests)
     raise GraderError("no hidden workload could be drawn for this workload.")
+
+
+def _with_a_sharp_answer(prompts: list[int], replies: Model) -> Model | None:
+    """These prompts, changed so that no slip in step 8 gives the reference's answer. Or None.
+
+    The opening burst just meets the target, and one more client just misses it, so another prefill
+    cost shows. With that client, two big prompts also arrive together later. A p99 spares only one
+    request, so prefilling in turn gives the same answer, and does not make up for one too few.
+    """
+    budget = round((TARGET_TTFT_MS - STEP_MS) / PREFILL_MS_PER_TOKEN)
+    clients = bisect_right(list(accumulate(prompts)), budget - 2 * _MARGIN) + 1
+    if clients > SIZE - 3:
+        return None
+    prompts[clients - 1 : clients + 1] = budget - _MARGIN - sum(prompts[: clients - 1]), 2 * _MARGIN
+    starts = replies.schedule(clients + 1).starts
+    for first in range(clients + 2, SIZE - 1):
+        if starts[first] == starts[first + 1]:
+            prompts[first : first + 2] = [budget // 2 + _MARGIN] * 2
+            model = _model(prompts, replies.outputs)
+            # Whether a sweep stops at the first miss must not matter, nor how it takes the p99.
+            slowest = (max(model.ttfts(replies.schedule(n + 1))) for n in range(clients))
+            return model if all(ms <= TARGET_TTFT_MS for ms in slowest) else None
+    return None
 
 
 def dump_like(visible_data: bytes, requests: Requests) -> bytes:

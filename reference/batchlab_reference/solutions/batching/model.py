@@ -64,17 +64,19 @@ class Model:
             return slots.continuous(self.outputs, slot_count, ready)
         return self.schedule(slot_count)
 
-    def load(self, arrivals_ms: Sequence[float], step_ms: float = STEP_MS) -> Load:
-        return self._load(partial(slots.continuous, self.outputs), arrivals_ms, step_ms)
+    def load(
+        self, arrivals_ms: Sequence[float], step_ms: float = STEP_MS, slot_count: int = MAX_NUM_SEQS
+    ) -> Load:
+        return self._load(partial(slots.continuous, self.outputs, slot_count), arrivals_ms, step_ms)
 
     def _load(
         self,
-        serve: Callable[[int, list[int]], slots.Schedule],
+        serve: Callable[[list[int]], slots.Schedule],
         arrivals_ms: Sequence[float],
         step_ms: float,
     ) -> Load:
         ready = [math.ceil(arrival / step_ms) for arrival in arrivals_ms]
-        schedule = serve(MAX_NUM_SEQS, ready)
+        schedule = serve(ready)
         waits = [n * step_ms - at for n, at in zip(schedule.starts, arrivals_ms, strict=True)]
         return Load(waits, (sum(schedule.starts) - sum(ready)) / schedule.iterations, schedule)
 
@@ -122,7 +124,7 @@ class Model:
     def queue(self) -> dict[str, float]:
         values = {}
         for rps in RATES:
-            load = self._load(self.serve, self.even_arrivals(rps), STEP_MS)
+            load = self._load(partial(self.serve, MAX_NUM_SEQS), self.even_arrivals(rps), STEP_MS)
             values[queue_key("avg_queue", rps)] = load.avg_queue
             values[queue_key("p99_wait_ms", rps)] = p99(load.waits_ms)
         return values
