@@ -187,6 +187,10 @@ STEP_8 = {
     "the p90 of one burst": (
         "wrong-percentile on replay", tune(traffic="one burst", prefill="serial", statistic="p90")),
     "prefill that costs 2% more": ("unverified", tune(cost=0.051)),
+    "prefill that costs more, and is not shared": (
+        "unverified", tune(prefill="unshared", search="bisection", cost=0.06)),
+    "prefill not shared, and 1 if nothing fits": (
+        "replayed", tune(prefill="unshared", search="bisection", default=1)),
     "prefill that costs 10% more, in chunks": ("unverified", tune(prefill=1024, cost=0.055)),
     "one too few, with prefill in turn": (
         "not-maximal on replay", tune(prefill="serial", off_by=-1, default=0)),

@@ -158,7 +158,8 @@ class TuningReplays:
     def confirm(self) -> bool:
         """Whether the script is shown to be right. Raises if it is shown to be wrong."""
         if self.claimed in (*self.models.slot_bound, len(self.work.visible.requests)):
-            return self._heeds_prompts_too_long() and self._is_bounded()
+            is_bounded = self._heeds_prompts_too_long() and self._is_bounded()
+            return is_bounded and self._prefill_costs_what_it_should()
         # Only an unusual workload has an answer that leaves no room to ask.
         if not 3 <= self.claimed < SIZE:
             return False
@@ -270,7 +271,8 @@ class TuningReplays:
         """Chunks allow fewer clients, and so does a wrong cost. The longest prompt tells which."""
 
         def misses(tokens: int) -> bool:
-            return not self._clients(self.designs.big_prompts(range(SIZE), tokens), may_hang=True)
+            found = self._clients(self.designs.big_prompts(range(SIZE), tokens), may_hang=True)
+            return not found or found == self._with_too_long(range(SIZE))
 
         limits = longest_prompts(ms for ms in self._step_times if ms < TARGET_TTFT_MS / 2)
         fitting = bisect_left(limits, True, key=lambda tokens: misses(tokens - 2))
@@ -294,7 +296,7 @@ class TuningReplays:
             if answers[-1] - 1 in (claimed, *answers):
                 return True
         stride = math.gcd(claimed, *answers)
-        if found <= claimed and (stride > 3 or (stride == 2 and self._alone() != 1)):
+        if found <= claimed and (stride > 3 or (stride == 2 and not self._answers_1())):
             raise replay_failure(
                 f"tune.txt: on five workloads, {printable(self.writer.script)} answers only "
                 f"multiples of {stride}.",
@@ -317,9 +319,13 @@ class TuningReplays:
         # A sweep may begin above 1, but then it never answers 1.
         if alone == 0 and self._clients(self._in_pairs) == 1 and self._has_room_for_a_big_prompt():
             raise self._failure("one client meets the target", 0, Mistake.NOT_MAXIMAL)
-        if with_equal_prompts == self.claimed + 1 and len(step_times) == 1:
-            return True
-        return self._clients(designs.big_prompts(range(SIZE), _FITS_IN_SLOW_CHUNKS)) == 1
+        return (
+            with_equal_prompts == self.claimed + 1 and len(step_times) == 1
+        ) or self._answers_1()
+
+    def _answers_1(self) -> bool:
+        shorter = self.designs.big_prompts(range(SIZE), _FITS_IN_SLOW_CHUNKS)
+        return self._alone() == 1 or self._clients(shorter) == 1
 
     def _has_room_for_a_big_prompt(self) -> bool:
         """However slow its steps, if two prompts fit together, so does one of fewer tokens."""
