@@ -1,10 +1,10 @@
 """The figures and messages behind checks/test_batching.py.
 
 Each step has a file: static.py (1 and 2), continuous.py (3 and 4), slot_limit.py (5), queueing.py
-(6, with queue_replays.py and turns.py), cost.py (7) and tuning.py (8). readings.py computes the
-values that steps 1 to 4 accept, and ttft_models.py those of step 8. The lab names a script for
-steps 1 to 4 and 7, which scripts.py judges. It names none for steps 5, 6 and 8, so experiments.py
-finds one.
+(6), cost.py (7) and tuning.py (8). readings.py computes the values that steps 1 to 4 accept, and
+ttft_models.py those of step 8. The lab names a script for steps 1 to 4 and 7, which scripts.py
+judges. It names none for steps 5, 6 and 8, so experiments.py finds one. queue_replays.py (with
+turns.py) and tuning_replays.py try that script on designed workloads.
 """
 
 from collections.abc import Mapping
