@@ -191,6 +191,9 @@ STEP_8 = {
         "unverified", tune(prefill="unshared", search="bisection", cost=0.06)),
     "prefill not shared, and 1 if nothing fits": (
         "replayed", tune(prefill="unshared", search="bisection", default=1)),
+    "chunks, and 1 if nothing fits": ("replayed", tune(prefill=1024, default=1)),
+    "shuffled requests, and 1 if nothing fits": ("replayed", tune(order="shuffled", default=1)),
+    "the p95 of the same": ("unverified", tune(order="shuffled", default=1, statistic="p95")),
     "prefill that costs 10% more, in chunks": ("unverified", tune(prefill=1024, cost=0.055)),
     "one too few, with prefill in turn": (
         "not-maximal on replay", tune(prefill="serial", off_by=-1, default=0)),

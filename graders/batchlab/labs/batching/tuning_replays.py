@@ -40,17 +40,19 @@ class TuningReplays:
     ) -> None:
         self.work, self.writer, self.designs = work, writer, work.designs
         self.models, self.claimed = models, claimed
+        self.may_draw = work.may_draw_requests(writer.script)
+        self.is_at_a_bound = claimed in (*models.slot_bound, len(work.visible.requests))
 
     def confirm(self) -> bool:
         """Whether the script is shown to be right. Raises if it is shown to be wrong."""
-        if self.claimed in (*self.models.slot_bound, len(self.work.visible.requests)):
+        if self.is_at_a_bound:
             is_bounded = self._heeds_prompts_too_long() and self._is_bounded()
             return is_bounded and self._prefill_costs_what_it_should()
         # Only an unusual workload has an answer that leaves no room to ask.
         if not 3 <= self.claimed < SIZE:
             return False
         heeds_the_tail = (
-            not self._draws and self._heeds_the_tail()
+            not self.may_draw and self._heeds_the_tail()
         ) or self._heeds_prompts_too_long()
         return heeds_the_tail and self._is_the_largest()
 
@@ -68,12 +70,12 @@ class TuningReplays:
         """
         found = self._with_too_long((8, 9, 98, 99))
         if found < 2 or found in (8, 9):
-            return not self._draws or self._heeds_two_in_a_hundred()
+            return not self.may_draw or self._heeds_two_in_a_hundred()
         # A small answer is then a default. A large one may come of prefill that takes no time.
         if found == self._with_too_long(range(SIZE)):
             if found >= _FIT_IN_SECONDS.stop:
                 self._check_target_is_not_in_seconds()
-            return found == 2 and not self._draws
+            return found == 2 and not self.may_draw
         # A short random draw may miss the long prompts, but seldom gives the mean's answer twice.
         if self._draws and not all(map(self._is_by_the_mean, (10, 14))):
             return False
@@ -83,7 +85,10 @@ class TuningReplays:
 
     def _heeds_two_in_a_hundred(self) -> bool:
         """A random draw may hold too few of them for a p99, but seldom enough for a p95."""
-        return any(not self._with_too_long((first, first + 1)) for first in (20, 40, 60))
+        answers = (self._with_too_long((first, first + 1)) for first in (20, 40, 60))
+        if self._with_too_long(range(SIZE)) == 1:  # It never answers less, so two must miss.
+            return all(found == 1 for found in answers)
+        return 0 in answers
 
     def _check_target_is_not_in_seconds(self) -> None:
         """Prefill that takes no time would leave the answer as it was, however long the prompts."""
@@ -98,7 +103,7 @@ class TuningReplays:
     @cached_property
     def _draws(self) -> bool:
         """Whether the script may serve the requests in random order."""
-        return self.work.may_draw_requests(self.writer.script) and not self._follows_the_order()
+        return self.may_draw and not self._follows_the_order()
 
     def _follows_the_order(self) -> bool:
         """The answer is the gap between big prompts. A p99 may spare one more request."""
@@ -108,8 +113,7 @@ class TuningReplays:
 
     def _is_bounded(self) -> bool:
         """Where prefill does not limit the answer, the slots or the list do."""
-        light = self.designs.alike(1, self.designs.reply)
-        values = self.work.on_designed(self.writer, light)
+        values = self.work.on_designed(self.writer, self._light)
         if not values:
             raise NoResult
         found = values[_CLIENTS].value
@@ -122,7 +126,7 @@ class TuningReplays:
         # With an open loop, the rate sets the throughput.
         is_open_loop = any(values[_THROUGHPUT].near(r * self.designs.reply, 0.25) for r in (5, 10))
         return found in (MAX_NUM_SEQS, MAX_NUM_SEQS + 1, SIZE) and (
-            is_open_loop or bool(self._step_times_that_fit(light))
+            is_open_loop or bool(self._step_times_that_fit(self._light))
         )
 
     def _is_the_largest(self) -> bool:
@@ -151,17 +155,18 @@ class TuningReplays:
         if 25 + (self._alone() == 2) < found < self.models.slot_bound.start:
             situation = "no more than the first 25 prompts meet the target together"
             raise self._failure(situation, found, Mistake.PERCENTILE)
-        return found < 24 or not self.work.may_draw_requests(self.writer.script)
+        return found < 24 or not self.may_draw
 
     def _prefill_costs_what_it_should(self) -> bool:
         """Chunks allow fewer clients, and so does a wrong cost. The longest prompt tells which."""
 
         def misses(tokens: int) -> bool:
-            found = self._clients(self.designs.big_prompts(range(SIZE), tokens), may_hang=True)
-            return not found or found == self._with_too_long(range(SIZE))
+            # Far apart, so that two clients fit if one does. Some sweeps never answer under 1.
+            requests = self.designs.big_prompts(range(0, SIZE, 25), tokens)
+            return (self._clients(requests, may_hang=True) or 0) < 2
 
         limits = longest_prompts(ms for ms in self._step_times if ms < TARGET_TTFT_MS / 2)
-        fitting = bisect_left(limits, True, key=lambda tokens: misses(tokens - 2))
+        fitting = bisect_left(limits, True, key=lambda tokens: misses(tokens - 4))
         return fitting > 0 and misses(limits[fitting - 1] + 2)
 
     def _tries_each(self, found: int, prompt: int) -> bool:
@@ -255,14 +260,19 @@ class TuningReplays:
         known = self.models.step_times
         if self.models.knows_step:
             return known
-        values = self.work.on_designed(self.writer, self._in_pairs)
-        if not values or values[_THROUGHPUT].value <= 0:
+        requests = self._light if self.is_at_a_bound else self._in_pairs
+        values = self.work.on_designed(self.writer, requests)
+        if not values or min(values[_CLIENTS].value, values[_THROUGHPUT].value) <= 0:
             return known
-        implied = 1000 * values[_CLIENTS].value / values[_THROUGHPUT].value
+        implied = 1000 * SIZE / math.ceil(SIZE / values[_CLIENTS].value) / values[_THROUGHPUT].value
         if not STEP_MS < implied < TARGET_TTFT_MS / 2:
             return known
         # That includes a little prefill, and a step time is usually a whole number.
         return [*known, implied, *(ms for ms in (int(implied), int(implied) - 1) if ms > STEP_MS)]
+
+    @property
+    def _light(self) -> Requests:
+        return self.designs.alike(1, self.designs.reply)
 
     @property
     def _in_pairs(self) -> Requests:
