@@ -14,6 +14,7 @@ from typing import Any
 import pytest
 
 from batchlab import catalog
+from batchlab.core import step_files
 from batchlab.core.grading import Grading
 from batchlab.core.result import Result, Status, StepResult
 from batchlab.core.rules import Step, describe
@@ -24,6 +25,7 @@ from batchlab_reference.errors import InputError
 
 _GRADING = pytest.StashKey[Grading]()
 _RESULT = pytest.StashKey[Result]()
+_LINKS = pytest.StashKey[list[str]]()
 _RULES = pytest.StashKey[tuple[str, dict[int, list[str]]]]()
 """The name of the lab in hand, and the labels of each step's rules."""
 _OUR_FAULT = pytest.ExitCode.INTERNAL_ERROR
@@ -110,7 +112,8 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         options = Options.of(given)
         if (folder := _checks_folder(config)) and folder != CHECKS and not options.submission:
             options = options._replace(submission=folder.parent)
-        grading = config.stash[_GRADING] = Grading(*resolve(options))
+        lab, task = resolve(options)
+        grading = config.stash[_GRADING] = Grading(lab, task, step_files.cache_for(task.folder))
         config.stash[_RULES] = grading.lab.name, _labels(grading.steps)
 
 
@@ -159,7 +162,8 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> Genera
     if result := terminalreporter.config.stash.get(_RESULT, None):
         terminalreporter.section(f"batchlab: {result.lab}")
         width = terminalreporter.config.get_terminal_writer().fullwidth
-        for text, colour in terminal.summary(result, width):
+        links = terminalreporter.config.stash.get(_LINKS, [])
+        for text, colour in terminal.summary(result, width, links):
             terminalreporter.write_line(text, **({colour: True} if colour else {}))
 
 
@@ -168,6 +172,7 @@ def _finish(config: pytest.Config) -> None:
         with _plain_errors():
             whole = config.option.report or not config.option.keyword
             result = config.stash[_RESULT] = grading.result() if whole else grading.result_so_far()
+            config.stash[_LINKS] = step_files.save(Path(grading.files_at), grading.files)
             if config.option.report:
                 from batchlab.marks.report import write_result
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from batchlab.cli import OUR_FAULT
-from batchlab.core.grading import grade
+from batchlab.core import step_files
+from batchlab.core.grading import Grading
 from batchlab.core.result import Status
 from batchlab.core.storage import CHECKS, SUITE
 from batchlab.course.self_check import Options, add_options, resolve
@@ -39,8 +40,10 @@ def main(arguments: Sequence[str]) -> int:
         from batchlab.marks.report import check_replaceable, write_result
 
         check_replaceable(given.report)
-    result = grade(*resolve(Options.of(given)))
-    terminal.show(result)
+    lab, task = resolve(Options.of(given))
+    grading = Grading(lab, task, cache := step_files.cache_for(task.folder))
+    result = grading.result()
+    terminal.show(result, step_files.save(cache, grading.files))
     if given.report:
         write_result(given.report, result)
     statuses = {step.status for step in result.steps}

@@ -1,11 +1,13 @@
 """The loop that judges a lab's rules. pytest drives it an item at a time, and a cohort at once."""
 
+import shlex
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from pathlib import PurePath
 from typing import Any
 
-from batchlab.core import discretion
+from batchlab.core import discretion, step_files
 from batchlab.core.folder import left_out_notes
 from batchlab.core.lab import Chart, Lab
 from batchlab.core.result import BROKEN_UPLOAD, UNREADABLE_FILE, Result, Status, StepResult
@@ -14,10 +16,15 @@ from batchlab.core.task import Task
 from batchlab.core.work import Work
 from batchlab_reference.errors import InputError, NothingToRead
 
+_Judged = tuple[StepResult, dict[str, bytes]]
+"""With the files that its rules gave."""
+
 
 class Grading:
-    def __init__(self, lab: Lab[Any], task: Task) -> None:
-        self.lab, self.task = lab, task
+    def __init__(self, lab: Lab[Any], task: Task, files_at: PurePath | str = "files") -> None:
+        self.lab, self.task, self.files_at = lab, task, files_at
+        self.files: dict[str, bytes] = {}
+        """What the steps judged so far hand to the student, by its path below `files_at`."""
         self._replays = discretion.Replays(task.replayer)
         self.work = (lab.work_class or Work)(lab, replace(task, replayer=self._replays.for_points))
         self.steps = _steps_set(lab, task)
@@ -28,7 +35,8 @@ class Grading:
         first = number if self.lab.independent_steps else 0
         for step in self.steps:
             if first <= step.number <= number and step.number not in self._judged:
-                self._judged[step.number] = judged = self._discreet(step, _judge(step, self.work))
+                judged, files = self._discreet(step, *_judge(step, self.work))
+                self._judged[step.number] = self._hand_over(judged, files)
                 self.work.statuses[step.number] = judged.status
         return self._judged[number]
 
@@ -50,18 +58,27 @@ class Grading:
             return list(self.lab.charts(self._public_work))
         return []
 
-    def _discreet(self, step: Step, judged: StepResult) -> StepResult:
-        """Once a script has seen a secret workload, any message might quote it."""
+    def _discreet(self, step: Step, judged: StepResult, files: dict[str, bytes]) -> _Judged:
+        """Once a script has seen a secret workload, any message might quote it. So might a file."""
         is_secret = self.task.is_exam or self.task.public_seed
-        if not (is_secret and self.work.has_replayed and judged.message):
-            return judged
+        if not (is_secret and (files or (self.work.has_replayed and judged.message))):
+            return judged, files
         if self.task.is_exam:
-            message = discretion.IN_AN_EXAM[judged.status]
+            message, files = discretion.IN_AN_EXAM[judged.status], {}
         else:
-            public = _judge(step, self._public_work)
+            public, files = _judge(step, self._public_work)
             message = discretion.in_a_course(judged, public, self.lab, self.work.files)
+            files = files if message == public.message else {}
         detail = None if message == judged.message else judged.message
-        return replace(judged, message=message, detail=detail)
+        detail = detail and detail.replace("{files}", "(not saved)")
+        return replace(judged, message=message, detail=detail), files
+
+    def _hand_over(self, judged: StepResult, files: dict[str, bytes]) -> StepResult:
+        if not files:
+            return judged
+        self.files |= {f"step{judged.step}/{name}": data for name, data in files.items()}
+        folder = shlex.quote(f"{self.files_at}/step{judged.step}")
+        return replace(judged, message=judged.message.replace("{files}", folder))
 
     @cached_property
     def _public_work(self) -> Work[Any]:
@@ -86,22 +103,28 @@ def ungraded(lab: Lab[Any], task: Task, stop: Exception) -> Result:
     return _result(lab, task, steps)
 
 
-def _judge(step: Step, work: Work[Any]) -> StepResult:
+def _judge(step: Step, work: Work[Any]) -> _Judged:
     last, notes, withhold = Finding(Evidence.UNVERIFIED), [], False
+    files: dict[str, bytes] = {}
     for rule in step.rules:
         try:
-            last = rule.check(work) or last._replace(note="")
+            try:
+                last = rule.check(work) or last._replace(note="")
+            except Failed as failure:
+                files = step_files.that_fit(failure.files or {})
+                return _stopped(step, work.task, failure, rule.label), files
+            files = step_files.that_fit({**files, **(last.files or {})})
             notes.append(last.note)
             withhold |= last.withhold
         except Exception as stop:
-            return _stopped(step, work.task, stop, rule.label)
+            return _stopped(step, work.task, stop, rule.label), {}
     rubric, message = work.task.rubric, " ".join(filter(None, dict.fromkeys(notes)))
     worth = rubric.points[step.number]
     passed = StepResult(*step[:2], Status.PASSED, worth, worth, last.evidence, message)
     if withhold:
         message += " This rubric withholds the points until a person has looked."
-        return replace(passed, points=0, message=message.strip(), withheld=True)
-    return replace(passed, awarded=passed.is_unverified and rubric.award_unverified)
+        return replace(passed, points=0, message=message.strip(), withheld=True), files
+    return replace(passed, awarded=passed.is_unverified and rubric.award_unverified), files
 
 
 def _steps_set(lab: Lab[Any], task: Task) -> list[Step]:

@@ -3,7 +3,7 @@
 import inspect
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -46,13 +46,20 @@ class Finding(NamedTuple):
     note: str = ""
     withhold: bool = False
     """Whether the points wait for a person, whatever the rubric does with unverified passes."""
+    files: Mapping[str, bytes] | None = None
+    """As those of `Failed`."""
 
 
 REPLAYED, RECOMPUTED = Finding(Evidence.REPLAYED), Finding(Evidence.RECOMPUTED)
 
 
 class Failed(Exception):
-    """The student broke a rule. `expected` is kept out of the message unless it is asked for."""
+    """The student broke a rule. `expected` is kept out of the message unless it is asked for.
+
+    `files` are handed to the student, by plain names such as `run.html`, and each `.html` file is
+    linked. In the message, `{files}` stands for their folder, quoted for a shell, as in
+    `python replay.py {files}/case.json`. A step's files are kept, in order, while they fit in 2 MB.
+    """
 
     def __init__(
         self,
@@ -60,11 +67,13 @@ class Failed(Exception):
         mistake: str | None = None,
         expected: str = "",
         evidence: Evidence = Evidence.RECOMPUTED,
+        files: Mapping[str, bytes] | None = None,
     ) -> None:
         super().__init__(message)
         self.mistake = mistake
         self.expected = expected
         self.evidence = evidence
+        self.files = files
 
 
 class Blocked(Exception):

@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from batchlab.core.result import Result, Status, tidy
 from batchlab.core.task import Sandbox
@@ -29,13 +29,13 @@ _COLOURS = {
 _CODES = {"bold": 1, "red": 31, "green": 32, "yellow": 33, "purple": 35}
 
 
-def show(result: Result) -> None:
+def show(result: Result, links: Sequence[str] = ()) -> None:
     is_coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    for text, colour in summary(result, shutil.get_terminal_size().columns):
+    for text, colour in summary(result, shutil.get_terminal_size().columns, links):
         print(f"\x1b[{_CODES[colour]}m{text}\x1b[0m" if colour and is_coloured else text)
 
 
-def summary(result: Result, width: int) -> Iterator[Line]:
+def summary(result: Result, width: int, links: Sequence[str] = ()) -> Iterator[Line]:
     def paragraph(text: str, indent: str = "") -> Iterator[Line]:
         lines = textwrap.wrap(
             printable(text),
@@ -62,7 +62,7 @@ def summary(result: Result, width: int) -> Iterator[Line]:
             yield from paragraph(step.message, "  ")
         if step.detail:
             yield from paragraph(f"On the secret workload (not for students): {step.detail}", "  ")
-    for note in result.notes:
+    for note in (*links, *result.notes):
         yield "", None
         yield from paragraph(note)
     if not result.max_score:
