@@ -1,0 +1,5 @@
+from scheduler import Scheduler
+
+
+class Engine(Scheduler):
+    pass

@@ -1,0 +1,5 @@
+from scheduler import Scheduler
+
+
+class ChunkedEngine(Scheduler):
+    chunks = True

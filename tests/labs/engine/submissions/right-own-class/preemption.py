@@ -1,0 +1,6 @@
+from scheduler import Scheduler
+
+
+class PreemptingEngine(Scheduler):
+    chunks = True
+    preempts = True

@@ -1,0 +1,7 @@
+from scheduler import Scheduler
+
+
+class PrefixEngine(Scheduler):
+    chunks = True
+    preempts = True
+    caches = True
