@@ -163,6 +163,8 @@ def test_commit_dates_count_only_if_they_are_trusted(tmp_path):
     found = marks(tmp_path)
     assert found["ada"] == found["bo"]
     assert "--times, or set `trust_commit_dates: true`" in found["ada"][1]
+    said = grade(tmp_path)
+    assert (said.count("trust_commit_dates"), "wait for a time: 2." in said) == (1, True)
 
     # Without a penalty, a date only chooses among versions of the work.
     edit(course, POLICY, "")

@@ -11,7 +11,7 @@ from batchlab.marks import final
 from batchlab.marks.report import as_json, read_report
 from batchlab.review.folder import MarksFolder
 from batchlab_reference.errors import InputError
-from support import copy_of, edit, grade_cohort
+from support import copy_of, edit, grade_cohort, lay_out
 from terms import run, set_up, table
 
 RELEASED = Path(__file__).parent / "released"
@@ -48,9 +48,12 @@ def test_a_journal_opens_whole(out):
 def test_regrading_keeps_the_overrides_and_moves_no_mark(out, tmp_path):
     copy_of("honest-event-driven", tmp_path / "uploads" / "ada")
     copy_of("wrong-mean-ttft", tmp_path / "uploads" / "bo")
+    lay_out(out, {"feedback/ada.html": "As written.", "feedback/bo.html": "See me."})
     run, entries = grade_cohort(tmp_path / "uploads", out, "--jobs=1", "--allow-unisolated")
     assert (entries["bo"]["score"], "moved" in run.stdout) == (90, False)
-    assert not list(out.glob("*.edited-*"))
+    assert not list(out.rglob("*.edited-*"))
+    assert (out / "earlier-feedback/bo.html").read_text() == "See me."
+    assert run.stdout.count("earlier-feedback") == 1
 
 
 def test_an_override_is_not_carried_over_to_work_that_has_changed(out, tmp_path):

@@ -21,9 +21,10 @@ STATE = ".batchlab"
 PATH = Path(STATE, "journal.jsonl")
 UNFINISHED = "grading-unfinished.txt"
 """This lies beside the report from the start of a regrading to its end."""
+_EARLIER = "earlier-feedback"
 _OURS = re.compile(
     r"\.batchlab|feedback|scorecards|(overview|gradebook|report|junit|changes|overrides)\..*"
-    rf"|{UNFINISHED}|\..*\.part"
+    rf"|{UNFINISHED}|{_EARLIER}|\..*\.part"
 )
 
 
@@ -78,8 +79,15 @@ class Journal:
         path = self.out / name
         now = digest([path.read_bytes()]) if path.is_file() else None
         if now and now not in self._written.get(name, []):
-            spare = (path.with_stem(f"{path.stem}.edited-{n}") for n in count(1))
-            self.set_aside.append(path.rename(next(p for p in spare if not p.exists())))
+            # Some releases noted no digests of feedback pages, so any of those may be edited.
+            unknown = name not in self._written and path.parent != self.out
+            (folder := self.out / _EARLIER if unknown else path.parent).mkdir(0o700, exist_ok=True)
+            spare = (folder / f"{path.stem}.edited-{n}{path.suffix}" for n in count(1))
+            kept = path.rename(
+                next(p for p in chain([folder / path.name], spare) if not p.exists())
+            )
+            if (told := folder if unknown else kept) not in self.set_aside:
+                self.set_aside.append(told)
         return now
 
     def compact(self) -> None:
