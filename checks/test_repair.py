@@ -65,18 +65,25 @@ class TestMending:
 @LAB.step(2, "Write a test that catches it")
 class TestTheirTest:
     def test_passes(self, work: Work) -> None:
-        """the tests pass on a right engine"""
-        passed, failure = work.tested(mended=True)
+        """the tests pass on right engines, however they schedule"""
+        any_passed, engine, failure = work.tested_on_right_engines()
         assert not failure, kit.Failed(
-            f"On a right engine, this fails: {failure}. Test behaviour, through the names that you "
-            "were given, and allow for rounding. The engine's source files cannot be read here.",
+            f"On {engine}, this fails: {failure}. Step 2 of the handout says what a test may rely "
+            "on: not a saved log, the engine's source files or exact rounding.",
             "test-fails-a-right-engine",
         )
-        assert passed, kit.Failed("No test ran. Name each function test_something.", "no-test")
+        assert any_passed, kit.Failed("No test ran. Name each function test_something.", "no-test")
 
     def test_fails(self, work: Work) -> kit.Finding:
-        """a test fails on the engine that you were given"""
-        assert work.tested(mended=False).failure, kit.Failed(
+        """a test fails on the engine that you were given, and on a worse one"""
+        caught, test = work.tested_on_wrong_engines()
+        assert not test, kit.Failed(
+            f"{test} fails on the engine that you were given, but passes on one that has the same "
+            "defect and gives other wrong tokens in more steps. Say what is right. It is not "
+            "enough that a run differs from one that was wrong.",
+            "test-passes-a-wrong-engine",
+        )
+        assert caught, kit.Failed(
             "Your tests pass on the engine that you were given, so they would not have caught it.",
             "test-misses-the-defect",
         )

@@ -10,7 +10,8 @@ from batchlab import catalog, kit
 from batchlab.authoring import materials
 from batchlab.labs.repair.work import TESTS, complaints
 from batchlab_reference.errors import InputError
-from batchlab_reference.solutions.repair import defects
+from batchlab_reference.solutions.engine import sources
+from batchlab_reference.solutions.repair import defects, lookalikes
 from batchlab_reference.solutions.repair.defects import DEFECTS, ENGINE
 from engine_labs import exam_variant, failures, judged, variant
 from support import ALL_VARIANTS, conforms
@@ -111,6 +112,85 @@ def test_no_file_that_is_handed_out_names_the_defect():
 def test_a_test_that_tests_nothing_earns_nothing(body, mistake):
     text = f"import inspect, prefix, pytest\n\ndef test_it():\n    {body}\n"
     assert judged(LAB, WORKLOAD, {TESTS: text.encode()}, [2])[2].mistake == mistake
+
+
+COSTLY = planted("one-place-unused")
+_TESTS = """
+from pathlib import Path
+from reproduce import log, read, run
+traffic = read("complaint-1.json")
+def test_it():
+    assert {}
+"""
+
+
+def as_saved(workload, release, expression):
+    """What a student would paste into a test from a run of the given or the right engine."""
+    made = complaints(workload)
+    names = vars(getattr(made, release)["reproduce"]) | {"traffic": made.all[0].traffic}
+    return repr(eval(expression, names))
+
+
+@pytest.mark.parametrize(
+    ("workload", "release", "expression", "sign", "mistake"),
+    [
+        (WORKLOAD, "given", "list(log(traffic))", "!=", "test-passes-a-wrong-engine"),
+        (WORKLOAD, "right", "list(log(traffic))", "==", "test-fails-a-right-engine"),
+        *[
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [
+                (WORKLOAD, "given", "run(traffic).outputs", "!=", "test-passes-a-wrong-engine"),
+                (COSTLY, "given", "run(traffic).figures()", "!=", "test-passes-a-wrong-engine"),
+                (COSTLY, "right", "run(traffic).figures()['steps']", "<=", None),
+            ]
+        ],
+    ],
+    ids=["other log", "same log", "other output", "other figures", "a bound"],
+)
+def test_a_saved_run_is_no_test_but_a_bound_is(workload, release, expression, sign, mistake):
+    text = _TESTS.format(f"{expression} {sign} {as_saved(workload, release, expression)}")
+    files = LAB.inputs(workload) | {TESTS: text.encode()}
+    [step] = judged(LAB, workload, files, [2]).values()
+    assert (step.mistake, step.status == "passed") == (mistake, not mistake)
+
+
+@pytest.mark.slow
+def test_a_good_test_counts_after_one_that_only_compares():
+    files = materials.solution(LAB, WORKLOAD)
+    compares = _TESTS.format("[*log(traffic)] != Path('complaint-1.log').read_text().splitlines()")
+    assert not failures(
+        judged(LAB, WORKLOAD, files | {TESTS: compares.encode() + files[TESTS]}, [2])
+    )
+
+
+def test_a_conftest_that_cannot_be_imported_is_named():
+    files = {TESTS: b"def test_it(): pass", "conftest.py": b"import absent_package"}
+    message = judged(LAB, WORKLOAD, LAB.inputs(WORKLOAD) | files, [2])[2].message
+    assert "conftest.py (ModuleNotFoundError: No module named 'absent_package')" in message
+
+
+def test_the_right_engines_schedule_differently_for_the_same_figures():
+    workload = planted("prompts-before-decodes")
+    traffic = complaints(workload).all[0].traffic
+    runs = [
+        sources.Modules(sources.files(defects.GIVEN) | engine)["reproduce"].run(traffic)
+        for engine in lookalikes.right(LAB.parse(workload)).values()
+    ]
+    assert all(run.runner.ends_ms == runs[0].runner.ends_ms for run in runs)
+    assert all(run.figures() == runs[0].figures() for run in runs)
+    assert all(one.runner.steps != other.runner.steps for one, other in combinations(runs, 2))
+    cuts = [{chunk[::2] for step in run.runner.steps for chunk in step} for run in runs]
+    assert cuts[0] != cuts[2]
+
+
+def test_a_complaint_cites_the_first_wrong_token():
+    made = complaints((LAB.folder / "workload.json").read_bytes())
+    run = made.given["reproduce"].run(made.all[1].traffic)
+    id, at = map(int, re.search(r"request (\d+). At index (\d+)", made.all[1].text).groups())
+    prompt, output = run.requests[id].prompt, run.outputs[id]
+    scores = made.right["slow"].logits(run.model, prompt + output[:-1])[len(prompt) - 1 :]
+    short = scores.max(axis=1) - scores[range(len(output)), output]
+    assert at == (short > 0.1).argmax() != short.argmax()
 
 
 def test_a_unit_test_of_the_defect_earns_its_step_alone():

@@ -1,14 +1,15 @@
 """A mended engine on hidden cases, and a student's test on the engine before and after."""
 
+from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from batchlab import kit
 from batchlab_reference.errors import InputError
 from batchlab_reference.solutions.engine import sources, workload
 from batchlab_reference.solutions.engine.trace import Fault, Reply, Trace
 from batchlab_reference.solutions.engine.workload import Workload
-from batchlab_reference.solutions.repair import defects
+from batchlab_reference.solutions.repair import defects, lookalikes
 
 if TYPE_CHECKING:
     from batchlab_reference.solutions.engine.suite import Suite
@@ -19,11 +20,20 @@ TESTS = "test_complaints.py"
 BATCHING, CHUNKING, PREEMPTION, PREFIXES = TRAFFIC = (3, 4, 5, 6)
 """The kinds of hidden traffic, which are those of these steps of `engine`."""
 _PAGED, _OFFLOADED = 2, 7
+_DRIVER = "run_tests.py"
+T = TypeVar("T")
 
 
-class Tested(NamedTuple):
-    passed: int
-    failure: str | None
+class OnRightEngines(NamedTuple):
+    any_passed: bool
+    engine: str
+    failure: str
+
+
+class OnWrongEngines(NamedTuple):
+    caught: bool
+    only_on_the_given: str
+    """A test that fails on the engine that was given, and passes on a worse one."""
 
 
 @lru_cache(maxsize=4)
@@ -83,16 +93,33 @@ class RepairWork(kit.Work[Workload]):
             return False
         return True
 
-    def tested(self, *, mended: bool) -> Tested:
-        """The student's tests, on our engine. Their own engine plays no part."""
+    def tested_on_right_engines(self) -> OnRightEngines:
+        engines = lookalikes.right(self.workload)
+        ran, index, failure = self._tested("right", engines.values(), tuple[bool, int, str])
+        engine = dict(enumerate(engines)).get(index, "")
+        return OnRightEngines(ran, f"a right engine{engine}", kit.printable(failure[:300]))
+
+    def tested_on_wrong_engines(self) -> OnWrongEngines:
+        caught, test = self._tested("wrong", lookalikes.wrong(self.workload), tuple[bool, str])
+        return OnWrongEngines(caught, kit.printable(test[:100]))
+
+    def replay(self, files: Mapping[str, bytes], workload: bytes, **options: Any) -> list[Any]:
+        """The rubric's time is for one run of the tests, and a replay makes up to three."""
+        if _DRIVER in files:
+            limits = self.task.rubric.limits
+            options["limits"] = limits._replace(seconds=3 * limits.seconds)
+        return super().replay(files, workload, **options)
+
+    def _tested(self, kind: str, engines: Iterable[kit.Files], returns: type[T]) -> T:
+        """The student's tests, on our engines. Their own engine plays no part."""
         self.read(TESTS)
-        changes = self.workload.changes
-        files = sources.files((*defects.GIVEN, "run_tests.py"), changes)
-        files |= defects.engine(changes, () if mended else self.workload.defects)
+        files = sources.files((*defects.GIVEN, _DRIVER), self.workload.changes)
         if not self.find("complaint-1.json"):  # Some hand in only their code.
             files |= complaints(self.task.workload.data).files()
-        tested = kit.call(self, "run_tests.run", TESTS, defects.ENGINE, returns=Tested, files=files)
-        return tested._replace(failure=tested.failure and kit.printable(tested.failure[:300]))
+        texts = [{name: text.decode() for name, text in engine.items()} for engine in engines]
+        files |= dict.fromkeys(texts[0], b"")
+        function = f"run_tests.on_{kind}_engines"
+        return kit.call(self, function, TESTS, texts, returns=returns, files=files)
 
     def _replies(self) -> dict[int, list[Reply]]:
         for name in defects.ENGINE:

@@ -12,7 +12,8 @@ from batchlab_reference.solutions.engine.workload import Workload
 from batchlab_reference.solutions.repair import defects
 
 _TRIES = 100
-_NEAR_TIE, _PLAINLY_WRONG = 0.05, 0.3
+_NEAR_TIE, _WRONG, _PLAINLY_WRONG = 0.05, 0.1, 0.3
+"""How far below the slow way's best a token scores. The handout allows up to the second."""
 _FIGURES = {
     "steps": "steps",
     "tokens_computed": "computed tokens",
@@ -25,6 +26,16 @@ class Complaint(NamedTuple):
     traffic: dict[str, Any]
     last_release: dict[str, float]
     """The figures of the right engine."""
+
+
+class Token(NamedTuple):
+    step: int
+    request: int
+    at: int
+    """Its index in the reply."""
+    best: int
+    short: float
+    """How much higher the slow way scores `best`."""
 
 
 class Complaints:
@@ -69,7 +80,7 @@ class Complaints:
             right = self.right["reproduce"].run(traffic)
             runs = (server["reproduce"].run(traffic) for server in servers)
             seen = [self._symptom(defect.symptom, run, right) for run in runs]
-            if all(seen) and self._worst(right)[0] < _NEAR_TIE:
+            if all(seen) and self._worst(right) < _NEAR_TIE:
                 return Complaint(f'"{defect.story}"\n{seen[0]}', traffic, right.figures())
         raise RuntimeError(f"the defect {name} does not show in {_TRIES} draws of traffic.")
 
@@ -78,12 +89,13 @@ class Complaints:
             lost = [str(request.id) for request in run.requests if request.id not in run.outputs]
             return f"These requests never got a reply: {', '.join(lost)}." if lost else None
         if symptom == "wrong":
-            short, id, at, best = self._worst(run)
-            if short < _PLAINLY_WRONG:
+            wrong = [token for token in self._tokens(run) if token.short > _WRONG]
+            if all(token.short < _PLAINLY_WRONG for token in wrong):
                 return None
+            _, id, at, best, short = min(wrong)
             return (
-                f"One example is request {id}. At index {at} of its reply the server chose token "
-                f"{run.outputs[id][at]}, but the slow way scores token {best} higher, "
+                f"The first wrong token is in request {id}. At index {at} of its reply the server "
+                f"chose token {run.outputs[id][at]}, but the slow way scores token {best} higher, "
                 f"by {short:.3f}."
             )
         now, before = run.figures()[symptom], right.figures()[symptom]
@@ -91,15 +103,20 @@ class Complaints:
             return None
         return f"The log shows {now:g} {_FIGURES[symptom]}. The last release had {before:g}."
 
-    def _worst(self, run: Any) -> tuple[float, int, int, int]:
-        """The token that the slow way likes least: by how much, its place, and the better one."""
-        found = [(0.0, 0, 0, 0)]
-        for request in run.requests:
-            if output := run.outputs.get(request.id):
-                scores = self.right["slow"].logits(run.model, request.prompt + output[:-1])
+    def _worst(self, run: Any) -> float:
+        return max((token.short for token in self._tokens(run)), default=0)
+
+    def _tokens(self, run: Any) -> Iterator[Token]:
+        made: dict[tuple[int, int], int] = {}
+        for step, chunks in enumerate(run.runner.steps):
+            for id, tokens, start, _ in chunks:
+                made.setdefault((id, start + len(tokens)), step)
+        for id, prompt, *_ in run.requests:
+            if output := run.outputs.get(id):
+                scores = self.right["slow"].logits(run.model, prompt + output[:-1])
                 for at, (row, token) in enumerate(zip(scores[-len(output) :], output, strict=True)):
-                    found.append((float(row.max() - row[token]), request.id, at, int(row.argmax())))
-        return max(found)
+                    short = float(row.max() - row[token])
+                    yield Token(made[id, len(prompt) + at], id, at, int(row.argmax()), short)
 
     def _drift(self) -> Iterator[Complaint]:
         """A right engine's near tie, which the lane's rounding decides. No defect may touch it."""
@@ -111,7 +128,7 @@ class Complaints:
             )
             runs = [self.right["reproduce"].run(traffic, lane) for lane in (True, False)]
             on, off = (run.outputs[0] for run in runs)
-            if on == off or max(self._worst(run)[0] for run in runs) > _NEAR_TIE:
+            if on == off or max(self._worst(run) for run in runs) > _NEAR_TIE:
                 continue
             given = [self.given["reproduce"].run(traffic, lane).outputs for lane in (True, False)]
             if given == [{0: on}, {0: off}]:
