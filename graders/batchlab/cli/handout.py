@@ -1,5 +1,6 @@
 """Write a lab's folder for each student on the roster."""
 
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated
 
@@ -8,11 +9,12 @@ from batchlab.authoring.handouts import public_course
 from batchlab.authoring.sealing import handed_out
 from batchlab.cli._options import CourseFolder, Force, LabName, Variants, flag, option
 from batchlab.core.storage import write_files
-from batchlab.course.roster import ROSTER
+from batchlab.course.roster import ROSTER, Roster
 from batchlab.course.roster_file import load_roster
 from batchlab.course.self_check import OWN_COPY
-from batchlab.course.settings import load_course
-from batchlab.course.term import load_term
+from batchlab.course.settings import Course, load_course
+from batchlab.course.term import Term, load_term
+from batchlab.marks.late import is_accepted
 from batchlab.readers import record
 from batchlab.reports.gradebooks import table
 from batchlab.reports.pages import file_name
@@ -28,6 +30,9 @@ def command(
     course: CourseFolder = None,
     zips: Annotated[bool, flag("Write a zip for each student, and no folder.", "--zip")] = False,
     variants: Variants = False,
+    early: Annotated[
+        bool, flag("Hand it out even if it gives away a lab that is still due.", "--early")
+    ] = False,
     force: Force = False,
 ) -> None:
     lab, taught = catalog.load(name), load_course(course)
@@ -36,6 +41,10 @@ def command(
         cause = f"there is no {ROSTER} here. Save your platform's list of students under that name."
         raise InputError(taught.folder, cause)
     term, files = load_term(taught, roster), list[tuple[Path, bytes]]()
+    for other in () if early else getattr(lab, "gives_away", ()):
+        if why := _still_due(other, taught, term, roster):
+            cause = f"the files of {lab.name} give away {other}, {why} Or pass --early."
+            raise InputError(term.path, cause)
     # A sealed folder is checked without the course.
     public = {} if taught.is_exam else public_course(lab, taught)
     index = [["id", "name", "email", "handout"]]
@@ -57,3 +66,21 @@ def command(
     for warning in roster.warnings:
         print(f"Warning: {warning}")
     print(f"Give each student only their own. {out / INDEX} says whose is whose.")
+
+
+def _still_due(name: str, course: Course, term: Term, roster: Roster) -> str | None:
+    """Why somebody may yet hand in that lab, and what to do about it."""
+    if name not in term.weights and not (course.folder / name).is_dir():
+        return None
+    if not (usual := term.deadline(name)):
+        return f"which this course sets with no due date. Give it one, as labs.{name}.due."
+    own = {student.id: term.deadline(name, [student.id]) or usual for student in roster.students}
+    last = max(own, key=lambda id: own[id].due, default="")
+    deadline = own.get(last, usual)
+    due = deadline.shown(deadline.due) + f" for {last}" * (deadline.due != usual.due)
+    if (now := datetime.now(UTC)) <= deadline.due:
+        return f"which is not due until {due}. Wait until then."
+    # Where late work counts for ever, there is no later day to wait for.
+    if is_accepted(now, deadline) and not is_accepted(now + timedelta(days=365), deadline):
+        return f"which was due {due}, but late work still earns points. Wait until it does not."
+    return None

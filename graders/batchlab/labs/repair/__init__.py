@@ -21,6 +21,7 @@ class RepairLab(kit.Lab[Workload]):
     name = "repair"
     title = "Repair an inference engine"
     files = ("reproduce.py", TESTS, *ENGINE)
+    gives_away = ("engine",)
     independent_steps = True
     work_class = RepairWork
 
