@@ -1,13 +1,18 @@
 """What goes out is today's mark, with every decision, and nobody else can read it."""
 
 import shutil
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from batchlab.cohort import snapshot
+from batchlab.course.assignment import Assignment
+from batchlab.course.settings import load_course
 from batchlab.marks import overrides
 from batchlab.marks.overrides import Decision
-from batchlab.marks.report import read_report
+from batchlab.marks.report import Cohort, read_report
+from batchlab_reference.errors import InputError
 from support import edit, lay_out
 from terms import entries, grade, run, set_up, table, work
 
@@ -86,6 +91,29 @@ def test_the_course_is_checked_wherever_it_has_gone(folder):
     run(folder, *EXPORT, "--course=other")
     lay_out(folder, {"other/first/rubric.yaml": "format: 1\nlab: first\npoints: {1: 1}\n"})
     assert "have changed" in run(folder, *EXPORT, "--course=other", expect=2)
+
+
+def test_an_edit_of_the_workload_or_the_lab_is_noticed(folder):
+    run(
+        lay_out(folder, {"labs/first/handout.md": "Reworded.", "course/lateness/a.log": "1"}),
+        *EXPORT,
+    )
+    for name in ("labs/first/__init__.py", "labs/first/rubric.yaml", "course/first/workload.json"):
+        before = path.read_text() if (path := folder / name).exists() else ""
+        lay_out(folder, {name: f"{before}\n"})
+        assert f"{path.suffix} has changed" in run(folder, *EXPORT, expect=2)
+        lay_out(folder, {name: before})
+
+
+def test_a_new_log_of_lateness_is_noticed(tmp_path):
+    course, lab = load_course(set_up(tmp_path) / "course"), "diagnosis"
+    inputs = snapshot.input_digests(Assignment(lab, course, None, None, None))
+    cohort = Cohort(lab, course.name, "folders", True, True, [], [], inputs=inputs)
+    cohort = replace(cohort, course_digest=snapshot.course_digest(course, lab))
+    snapshot.check_course(tmp_path, course, cohort)
+    lay_out(tmp_path, {"course/lateness/a.log": "250"})
+    with pytest.raises(InputError, match=r"lateness/\*.log has changed"):
+        snapshot.check_course(tmp_path, course, cohort)
 
 
 def test_no_zero_is_final_while_the_student_has_time(tmp_path):

@@ -203,18 +203,30 @@ def test_a_step_with_no_doubt_shows_its_work(browser, url):
     assert (browser.text(".student > b"), browser.text(".code td + td")) == ("di", "right")
 
 
-def test_two_uploads_of_one_student_cannot_both_be_accepted(browser, tmp_path):
+def test_the_upload_the_owner_and_the_time_are_chosen_on_the_page(browser, folder):
+    def choose(doubt, who, keys):
+        browser.open(url, doubt, who)
+        browser.all("#choice [name=choice]")[0].send_keys(keys)
+        browser.click("#choice button")
+
     files = {"size.txt": "right", "unit.txt": "GiB"}
-    lay_out(tmp_path, {"uploads/ada.zip": zipped(files)})
-    lay_out(tmp_path / "uploads/ada", files | {"more.txt": "x"})
-    accepted = "{owner: {reason: Seen.}}"
-    text = f"format: 1\noverrides: {{ada: {accepted}, 'ada #2': {accepted}}}"
-    grade(lay_out(tmp_path, {"marks/overrides.yaml": text}))
-    with review(tmp_path / "marks") as url:
-        browser.open(url, "Owner in doubt", "ada")
-        assert ("ada #2" in browser.text(".notice"), browser.all("button")) == (True, [])
-        browser.driver.get(f"{url}/all")
-        assert browser.text("h1") == "Need attention: 2"
+    lay_out(
+        folder, {"uploads/di.zip": zipped(files), "course/roster.csv": "id\nada\nbo\ncy\ndi\ned"}
+    )
+    lay_out(folder / "uploads/who", files)
+    grade(folder, "--course=course")
+    with review(folder / "marks") as url:
+        browser.open(url, "Several uploads", "di")
+        assert ("di #2" in browser.text(".notice"), browser.text("button")) == (True, "Choose")
+        choose("Several uploads", "di", "di.zip")
+        assert "Chose di.zip (di #2)." in browser.text(".saved")
+        assert "di #2" not in scores(folder)
+        browser.control("z")
+        assert (browser.text("h1"), "di #2" in scores(folder)) == ("Several uploads", True)
+
+        choose("Owner in doubt", "who", "ed")
+        choose("Time in doubt", "ed", "2027-02-01 13:00")
+        assert (scores(folder)["ed"], "who" in scores(folder)) == ("8", False)
 
 
 def test_the_secret_does_not_reach_another_port(browser, url):

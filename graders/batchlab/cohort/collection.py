@@ -2,12 +2,13 @@
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime
-from functools import cache, cached_property
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from batchlab.cohort.choices import Options, Owner, Source
 from batchlab.cohort.commits import checked_out, work_digest
 from batchlab.cohort.times import Given, Memory, in_table, team
 from batchlab.core.lab import Lab
@@ -18,15 +19,17 @@ from batchlab.course.roster_file import load_roster, read_roster
 from batchlab.course.settings import Course
 from batchlab.course.term import Deadline, Term, load_term
 from batchlab.intake import owners
-from batchlab.intake.details import COMMIT, TIME
-from batchlab.intake.downloads import Download, with_distinct_ids
+from batchlab.intake.details import COMMIT, OWNER, TIME, student_of
+from batchlab.intake.downloads import Download, label, with_distinct_ids
 from batchlab.intake.uploads import Upload
 from batchlab.marks.late import lateness
 from batchlab.marks.mark import Mark
+from batchlab.marks.overrides import Choices, chosen_for
+from batchlab.readers.times import parse_time
 from batchlab_reference.errors import InputError
 
-_NO_TIME = "no time that can be read. Give its time to `batchlab grade` with --times."
-_NEWER = "Its time was given for earlier work. Give a new one with --times or --worksheet."
+_NO_TIME = "no time that can be read. Give its time in the review, or with --times."
+_NEWER = "Its time was given for earlier work. Give a new one in the review, or with --times."
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,9 @@ class Collection:
     out: Path
     """The marks folder, which remembers the worksheet and the times."""
     is_new_worksheet: bool
+    _as_sent: dict[str, Upload] = field(default_factory=dict)
+    """Before any commit was checked out."""
+    _digests: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -53,12 +59,17 @@ class Collection:
         roster = owners.joined(load_roster(course), sheet)
         return cls(lab, load_term(course, roster), roster, sheet, given, out, bool(worksheet))
 
-    def uploads(self, download: Download, assignment: Assignment, scratch: Path) -> list[Upload]:
+    def uploads(
+        self, download: Download, assignment: Assignment, scratch: Path, choices: Choices
+    ) -> list[Upload]:
         """Commits are written to `scratch`."""
         if (is_git := download.layout == "git") and not shutil.which("git"):
             raise InputError("git", "it is not installed, and the uploads are git repositories.")
         placed = owners.placed(download.read_with(self.roster).found, self.roster, self.worksheet)
-        found = self._with_due_dates(self._with_times(with_distinct_ids([*placed]), is_git))
+        self._as_sent.update((upload.id, upload) for upload in with_distinct_ids([*placed]))
+        chosen = {id: self._chosen(id, choices, is_git) for id in self._as_sent}
+        found = [self._with_owner(self._as_sent[id], own) for id, own in chosen.items()]
+        found = self._with_due_dates(self._with_times(found, chosen, is_git))
         if not is_git:
             return found
         trust = self.term.trust_commit_dates
@@ -66,6 +77,31 @@ class Collection:
             checked_out(one, assignment, self._deadline(one), scratch / str(number), trust=trust)
             for number, one in enumerate(found)
         ]
+
+    def options(
+        self, download: Download, marks: Mapping[str, Mark], choices: Choices, *, variants: bool
+    ) -> Options:
+        """What a person may choose for the uploads, of which these are the marks."""
+
+        def due(deadline: Deadline | None) -> str:
+            return deadline.due.isoformat() if deadline else ""
+
+        def is_unplaced(id: str) -> bool:
+            return OWNER in self._as_sent[id].details.doubts
+
+        is_git, sources, students = download.layout == "git", {}, {}
+        for one in self._students.values() if any(map(is_unplaced, marks)) else ():
+            students[one.id] = Owner(one.name, one.ids, due(self.deadline(one.ids)))
+        several = {student_of(id) for id in marks if student_of(id) != id}
+        for upload in download.found:
+            id, mark = upload.id, marks[upload.id]
+            # One that fits nobody may become anybody's second upload.
+            if students or id in choices or student_of(id) in several or mark.doubts:
+                own = due(self._deadline(upload)), self._chosen(id, choices, is_git)
+                sources[id] = Source(label(upload), self._work(id, is_git), is_unplaced(id), *own)
+        usual, zone = self.term.deadline(self.lab.name), str(self.term.zone or "")
+        policy = usual.policy if usual else None
+        return Options(sources, students, zone, policy, variants or bool(self.worksheet))
 
     def deadline(self, ids: Mapping[str, str]) -> Deadline | None:
         """A student's own, with any extension from course.yaml or from Moodle."""
@@ -125,21 +161,36 @@ class Collection:
                 dues[team(upload)] = max(own.due, dues.get(team(upload), own.due))
         return [replace(u, details=replace(u.details, due=dues.get(team(u)))) for u in uploads]
 
-    def _with_times(self, uploads: Sequence[Upload], is_git: bool) -> list[Upload]:
-        """The instructor's, or else the worksheet's, or else the platform's."""
-        by_id = {upload.id: upload for upload in uploads}
+    def _work(self, id: str, is_git: bool) -> str:
+        if id not in self._digests:
+            upload = self._as_sent[id]
+            nameless = replace(upload, parts=tuple(("", path) for _, path in upload.parts))
+            self._digests[id] = (is_git and work_digest(upload, self.lab)) or nameless.digest()
+        return self._digests[id]
 
-        @cache
-        def work_of(id: str) -> str:
-            nameless = replace(by_id[id], parts=tuple(("", path) for _, path in by_id[id].parts))
-            return (is_git and work_digest(by_id[id], self.lab)) or nameless.digest()
+    def _chosen(self, id: str, choices: Choices, is_git: bool) -> dict[str, str]:
+        """A choice of owner holds only while the upload fits nobody, and they are on the roster."""
+        found = chosen_for(choices, id, self._work(id, is_git)) if id in choices else {}
+        if OWNER not in self._as_sent[id].details.doubts or found.get(OWNER) not in self._students:
+            found.pop(OWNER, None)
+        return found
 
-        kept = self._kept(uploads, memory := Memory(uploads, lambda upload: work_of(upload.id)))
+    def _with_owner(self, upload: Upload, chosen: Mapping[str, str]) -> Upload:
+        return owners.given_to(self._students[chosen[OWNER]], upload) if OWNER in chosen else upload
+
+    def _with_times(
+        self, uploads: Sequence[Upload], chosen: Mapping[str, Mapping[str, str]], is_git: bool
+    ) -> list[Upload]:
+        """The review's, or else the table's, or else the worksheet's, or else the platform's."""
+        memory = Memory(uploads, lambda upload: self._work(upload.id, is_git))
+        kept = self._kept(uploads, memory)
         given, moodles = memory.recalled(kept.times), memory.recalled(kept.worksheet_times)
         found = []
         for upload in uploads:
             details, id = upload.details, upload.id
             details = replace(details, time=given.get(id) or moodles.get(id) or details.time)
+            if TIME in chosen[id]:
+                details = replace(details, time=parse_time(chosen[id][TIME], UTC))
             deadline = self._deadline(upload)
             needs_time = is_git or (deadline and deadline.deducts and details.is_late is not False)
             if needs_time and not details.time and (id in given or id in moodles):
@@ -159,6 +210,10 @@ class Collection:
         if kept != earlier:
             kept.save(self.out)
         return kept
+
+    @cached_property
+    def _students(self) -> dict[str, Student]:
+        return {one.id: one for one in self.roster.students} if self.roster else {}
 
     @cached_property
     def _moodle(self) -> MoodleDates:

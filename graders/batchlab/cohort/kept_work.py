@@ -36,7 +36,7 @@ def keep(state: Path, lab: Lab[Any], report: Report, uploads: Mapping[str, Uploa
     """`uploads` is by digest. Copies of earlier uploads are removed."""
     folder, items = state / _FOLDER, queue.items(report)
     present = {path.stem: path for path in folder.glob("*.json")}
-    for gone in present.keys() - {mark.upload for mark in report.submissions}:
+    for gone in present.keys() - uploads.keys():
         present[gone].unlink()
     for digest in uploads.keys() - present.keys():
         # A broken upload has nothing to show, and its mark says why.

@@ -13,7 +13,7 @@ from batchlab.cohort.collection import Collection
 from batchlab.cohort.grading import Graded, absent, settings_digest
 from batchlab.cohort.journal import UNFINISHED, Journal, open_journal
 from batchlab.cohort.outputs import Summary
-from batchlab.cohort.snapshot import Snapshot, course_digest, note_new_overrides
+from batchlab.cohort.snapshot import Snapshot, course_digest, input_digests, note_new_overrides
 from batchlab.cohort.workers import Progress, Workers, grade_all, obstacles
 from batchlab.core.storage import PRIVATE, digest, write_atomically
 from batchlab.core.task import Sandbox
@@ -53,7 +53,9 @@ def grade_cohort(
         assignment = replace(assignment, private=(folder, out), replays=journal.state / "replays")
         download = find_uploads(folder, lab.files, out)
         download = replace(download, ignored=[*left_out, *download.ignored])
-        placed = collection.uploads(download, assignment, scratch / "commits")
+        choices = overrides.choices(out)
+        placed = collection.uploads(download, assignment, scratch / "commits", choices)
+        download = replace(download, found=placed)
         uploads = {upload.id: upload for upload in placed}
         if any(scratch.iterdir()):
             obstacles(workers.remotes, scratch)
@@ -63,12 +65,14 @@ def grade_cohort(
         earlier = outputs.earlier_marks(journal)
         same = renames.identities(uploads, earlier, overrides.unplaced(out, known, uploads))
         digests = {id: one.upload for id, one in same.items()}
-        note_new_overrides(journal, overrides.read(out, known, assignment.rubric.points))
+        note_new_overrides(journal, overrides.read(out, known, assignment.rubric.points), earlier)
+        redo = [(id in earlier and earlier[id].source) or id for id in redo]
         if unknown := set(redo) - uploads.keys():
             raise InputError("--redo", f"no upload has the id {min(unknown)}.")
 
         settings = settings_digest(assignment)
         course = str(assignment.course.folder.resolve()), course_digest(assignment.course, lab.name)
+        inputs = input_digests(assignment)
         keys = {
             id: digest([settings, digests[id], repr(replace(upload, parts=()))])
             for id, upload in uploads.items()
@@ -99,23 +103,27 @@ def grade_cohort(
             mark = replace(mark, contents=None if mark.stale else same[id].contents)
             graded[id] = replace(one, entry=collection.stamped(mark, uploads[id]))
         rules = {str(step.number): [rule.label for rule in step.rules] for step in lab.steps}
-        cohort = _cohort(assignment, collection, replace(download, found=placed), graded)
+        cohort = _cohort(assignment, collection, download, graded)
         place = "" if assignment.course.is_bundled else os.path.relpath(course[0], out)
-        ids = overrides.ids_of(one.entry for one in (graded | missing).values())
-        warnings = [*cohort.warnings, *overrides.unapplied(out, ids)]
-        cohort = replace(cohort, warnings=warnings, course_path=place, course_digest=course[1])
-        snapshot = Snapshot(lab.title, rules, cohort, graded | missing, *course)
-        own_marks = overrides.read(out, ids, assignment.rubric.points)
+        cohort = replace(cohort, course_path=place, course_digest=course[1], inputs=inputs)
+        marks = {id: one.entry for id, one in graded.items()}
+        options = collection.options(download, marks, choices, variants=cohort.variants)
+        stored = Snapshot(lab.title, rules, cohort, graded | missing, *course, options)
+        snapshot = stored.chosen(choices)
+        cohort.warnings.extend(overrides.unapplied(out, snapshot.ids))
+        own_marks = overrides.read(out, snapshot.ids, assignment.rubric.points)
         report = snapshot.decided(journal, own_marks)
         by_digest = {digests[id]: uploads[id] for id in uploads}
         kept_work.keep(journal.state, lab, report, by_digest)
-        snapshot.save(out)
+        stored.save(out)
         changes = outputs.write_all(journal, snapshot, report, earlier)
         journal.compact()
         (out / UNFINISHED).unlink(missing_ok=True)
-    failures = {id: one.entry.error for id, one in failed.items()}
+    counted = {mark.source or mark.id: mark.id for mark in report.submissions}
+    failures = {counted[id]: one.entry.error for id, one in failed.items() if id in counted}
+    now = len(todo.keys() & counted)
     return Summary(
-        report.submissions, report.cohort or cohort, changes, len(todo), failures, journal.set_aside
+        report.submissions, report.cohort or cohort, changes, now, failures, journal.set_aside
     )
 
 
@@ -124,8 +132,8 @@ def _best(saved: Graded | None, failed: Graded | None) -> Graded:
     if saved and failed and not saved.entry.missing:
         note = f"This is an earlier result. Grading it again failed. {failed.entry.error}"
         mark = replace(saved.entry, notes=(*saved.entry.notes, note), stale=True)
-        # A stored result may name no upload.
-        return replace(saved, entry=replace(mark, upload=mark.upload or failed.entry.upload))
+        # What a person decides of it must not hold for a later upload that we fail on too.
+        return replace(saved, entry=replace(mark, upload=failed.entry.upload))
     best = failed or saved
     assert best
     return best

@@ -1,19 +1,24 @@
 """A graded cohort before any person's decision, from which the outputs can be written again."""
 
 import json
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 import msgspec
 
+from batchlab import catalog
+from batchlab.cohort.choices import Options
 from batchlab.cohort.grading import Graded
 from batchlab.cohort.journal import STATE, UNFINISHED, Journal
 from batchlab.core.storage import FIXTURES, PRIVATE, digest, write_atomically
-from batchlab.course.settings import RUBRIC, SETTINGS, Course, load_course
+from batchlab.course.assignment import Assignment
+from batchlab.course.settings import LATENESS, RUBRIC, SETTINGS, Course, load_course
 from batchlab.course.term import load_term
 from batchlab.marks import overrides
-from batchlab.marks.overrides import Decision, Overrides
+from batchlab.marks.mark import Mark
+from batchlab.marks.overrides import Choices, Decision, Overrides
 from batchlab.marks.report import Absent, Cohort, Report, gathered
 from batchlab_reference.errors import InputError, check_format
 
@@ -33,11 +38,27 @@ class Snapshot:
     """With an empty result for each student who handed in nothing."""
     course_folder: str
     course_digest: str
+    options: Options = field(default_factory=Options)
 
     def save(self, out: Path) -> None:
         graded = {id: replace(one, fingerprints="") for id, one in self.graded.items()}
         stored = {"format": FORMAT, **vars(self), "graded": graded}
         write_atomically(out / PATH, json.dumps(stored, default=vars).encode(), PRIVATE)
+
+    def chosen(self, choices: Choices) -> Self:
+        """With only the uploads that count, each under its owner's id."""
+        if not choices and not any(one.graded_with for one in self.options.sources.values()):
+            return self
+        stored = {id: one.entry for id, one in self.graded.items()}
+        marks = dict(self.options.applied(stored, choices))
+        graded = {mark.id: replace(self.graded[id], entry=mark) for id, mark in marks.items()}
+        groups = [
+            replace(group, ids=ids)
+            for group in self.cohort.similar
+            if len(ids := [marks[id].id for id in group.ids if id in marks]) + group.reference > 1
+        ]
+        cohort = replace(self.cohort, similar=groups, choices=overrides.choices_digest(choices))
+        return replace(self, cohort=cohort, graded=dict(sorted(graded.items())))
 
     def decided(self, journal: Journal, decisions: Overrides) -> Report:
         own = _with_uploads(journal, decisions, self.graded)
@@ -53,6 +74,11 @@ class Snapshot:
 
 
 def load(out: Path) -> Snapshot:
+    return load_stored(out).chosen(overrides.choices(out))
+
+
+def load_stored(out: Path) -> Snapshot:
+    """With every upload, under the id that it came with."""
     try:
         stored = json.loads((out / PATH).read_bytes())
         check_format(out / PATH, stored["format"], FORMAT)
@@ -69,6 +95,30 @@ def course_digest(course: Course, lab: str) -> str:
     return digest([course.secret, rubric, load_term(course).digests.get(lab, "")])
 
 
+def input_digests(assignment: Assignment) -> dict[str, str]:
+    """Of the other files that a mark rests on: in the course, and in a lab of one's own."""
+    lab, course, patterns = assignment.lab, assignment.course, []
+    if assignment.workload and not course.is_bundled:
+        patterns.append(f"course/{lab.name}/{lab.input_name}")
+    # The logs of one lab must not put the marks of the term's other labs out of date.
+    if lab.name == "diagnosis":
+        patterns.append(f"course/{LATENESS}/*.log")
+    patterns += [f"lab/{name}" for name in ("**/*.py", "**/questions.yaml", RUBRIC, lab.input_name)]
+    return _digests(course, lab.name, patterns)
+
+
+def _digests(course: Course, lab: str, patterns: Iterable[str]) -> dict[str, str]:
+    """Those of a lab that is ours, or that cannot be found, are left out."""
+    own = None if lab in catalog.bundled() else catalog.outside().get(lab)
+    roots, found = {"course": course.folder, "lab": own and own.package}, {}
+    for pattern in patterns:
+        place, _, rest = pattern.partition("/")
+        if root := roots.get(place):
+            files = filter(Path.is_file, sorted(root.glob(rest)))
+            found[pattern] = digest(path.read_bytes() for path in files)[:16]
+    return found
+
+
 def check_course(marks: Path, course: Course | None = None, cohort: Cohort | None = None) -> None:
     """Whether these marks are today's. By default, by the course that they were graded with."""
     out = marks if marks.is_dir() else marks.parent
@@ -78,7 +128,7 @@ def check_course(marks: Path, course: Course | None = None, cohort: Cohort | Non
     if cohort and (stored := cohort.course_digest):
         places.append(out.resolve() / cohort.course_path if cohort.course_path else FIXTURES)
     if (out / PATH).exists():
-        graded = load(out)
+        graded = load_stored(out)
         cohort, stored = cohort or graded.cohort, stored or graded.course_digest
         places.insert(0, Path(graded.course_folder))
     if not (cohort and stored):
@@ -92,12 +142,20 @@ def check_course(marks: Path, course: Course | None = None, cohort: Cohort | Non
     if stored != course_digest(course, cohort.lab):
         cause = "the course's rubric, dates or secret have changed since it was graded."
         raise InputError(marks, f"{cause} Run `batchlab grade` again.")
+    for pattern, now in _digests(course, cohort.lab, cohort.inputs).items():
+        if now != cohort.inputs[pattern]:
+            place, _, name = pattern.partition("/")
+            cause = f"the {place}'s {name.removeprefix('**/')} has changed since it was graded."
+            raise InputError(marks, f"{cause} Run `batchlab grade` again.")
 
 
-def note_new_overrides(journal: Journal, decisions: Overrides) -> None:
+def note_new_overrides(journal: Journal, decisions: Overrides, shown: Mapping[str, Mark]) -> None:
     """A new override was typed with the last result in view, whatever has been uploaded since."""
     found = dict(journal.override_uploads)
     for name, id, _, _ in _without_upload(decisions):
+        # The journal has these results under another id, or for another upload.
+        if (mark := shown.get(id)) and mark.upload and (mark.source or mark.stale):
+            found.setdefault(name, mark.upload)
         earlier = journal.results.get(id)
         found.setdefault(name, earlier.entry.upload or _outline(earlier) if earlier else _UNKNOWN)
     journal.save_override_uploads(found)

@@ -35,7 +35,7 @@ _AFTER_THE_NAME = re.compile(rf"(_LATE|_late)?_(\d+)_{_ATTACHED}")
 _ANONYMOUS = re.compile(rf"(LATE_)?anon_([A-Za-z0-9]{{5}})_{_ATTACHED}")
 _MOODLE = re.compile(r"(.*?)(?:_(\d+))?_assignsubmission_[a-z]+_?(.*)")
 _HIDDEN = "Canvas hides whose this is. Turn off anonymous grading, and download it again."
-_NO_GROUP = "Moodle files this under no group. Rename its folder to the student's id."
+_NO_GROUP = "Moodle files this under no group. Choose its owner in the review."
 
 LAYOUTS = {
     "folders": "a folder or archive for each student, named by their id",
@@ -331,18 +331,18 @@ def _submitters(record: Any, path: Path, folder: str) -> list[dict[str, str]]:
     raise InputError(path, f"the submitters of {folder} cannot be read.")
 
 
+def label(upload: Upload) -> str:
+    return _clean(upload.parts[0][0]) if upload.parts else "an empty upload"
+
+
 def with_distinct_ids(uploads: list[Upload]) -> list[Upload]:
     """Two uploads with one id are both graded: it is not for us to choose between them."""
     total, seen, distinct = Counter(upload.id for upload in uploads), Counter[str](), []
     for upload in uploads:
         seen[upload.id] += 1
         if total[upload.id] > 1:
-            source = _clean(upload.parts[0][0]) if upload.parts else "an empty upload"
-            note = f"{upload.id} has {total[upload.id]} uploads. This one is {source}."
+            note = f"{upload.id} has {total[upload.id]} uploads. This one is {label(upload)}."
             id = upload.id if seen[upload.id] == 1 else f"{upload.id} #{seen[upload.id]}"
-            details = upload.details.with_doubt(
-                OWNER, f"{note} Remove all but one, and grade again."
-            )
-            upload = replace(upload, id=id, notes=(*upload.notes, note), details=details)
+            upload = replace(upload, id=id, notes=(*upload.notes, note))
         distinct.append(upload)
     return sorted(distinct, key=lambda upload: upload.id)

@@ -78,6 +78,13 @@ def placed(
             )
 
 
+def given_to(student: Student, upload: Upload) -> Upload:
+    """As the work of the student whom a person chose. It keeps the id that it came with."""
+    details = replace(upload.details, ids=student.ids)
+    others = tuple(student.ids.values())
+    return replace(upload, variant=student.id, other_ids=others, details=details)
+
+
 def _owners(
     upload: Upload, roster: Roster, worksheet: Roster | None, prefix: str
 ) -> tuple[list[Student], str, str]:
@@ -102,7 +109,7 @@ def _owners(
     elif CANVAS in ids:
         remedy = f"Save Canvas's gradebook export as {ROSTER}, or give the student a canvas_id."
     else:
-        remedy = "Rename it to the student's id, or add this id to their row, under `alias`."
+        remedy = "Choose its owner in the review, or add this id to their row, under `alias`."
     return [], "", f"{label} fits {fits} in {roster.path.name}. {remedy}"
 
 

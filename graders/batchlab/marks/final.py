@@ -22,6 +22,8 @@ class Doubt(StrEnum):
     """The headings of the review, in order. A decision goes by the name, in lower case."""
 
     OWNER = "Owner in doubt"
+    UPLOAD = "Several uploads"
+    REGRADE = "To be graded again"
     COPY = "Copy of the public solution"
     VARIANT = "Started on another workload"
     TIME = "Time in doubt"
@@ -70,8 +72,11 @@ def explained(mark: Mark) -> str:
 def unshown(mark: Mark) -> Iterator[Cause]:
     """What the grader could not show, whether or not a person has settled it since."""
     if mark.rivals:
-        text = f"The student also handed in {', '.join(mark.rivals)}. Keep one, and grade again."
-        yield Cause(Fact.WORK, Doubt.OWNER, text)
+        text = f"The student also handed in {', '.join(mark.rivals)}. Choose one in the review."
+        yield Cause(Fact.WORK, Doubt.UPLOAD, text)
+    for key, text in (mark.chosen or {}).items():
+        doubt = Doubt[key.upper()]
+        yield Cause(_FACTS[doubt], doubt, text, None, text)
     for key, text in (mark.doubts or {}).items():
         doubt = Doubt[key.upper()]
         yield Cause(_FACTS.get(doubt, Fact.CURRENT), doubt, text, None, mark.decision(key))
@@ -89,7 +94,7 @@ def unshown(mark: Mark) -> Iterator[Cause]:
 
 _FACTS = {
     **dict.fromkeys((Doubt.OWNER, Doubt.COPY), Fact.OWNER),
-    **dict.fromkeys((Doubt.VARIANT, Doubt.COMMIT), Fact.WORK),
+    **dict.fromkeys((Doubt.UPLOAD, Doubt.VARIANT, Doubt.COMMIT), Fact.WORK),
     Doubt.TIME: Fact.TIME,
 }
 

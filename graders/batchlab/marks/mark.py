@@ -12,6 +12,8 @@ AWAITS_REVIEW = "awaits review"
 UNREADABLE_ANSWER = "unreadable-answer"
 COPY = "copy"
 """The doubt about an upload whose scripts are the public solution's."""
+REGRADE = "regrade"
+"""The doubt about a mark that was not graded as a person has chosen since."""
 SCORE, ADJUST = "score", "adjust"
 """An instructor's points in place of the steps' sum, and points that are added to it."""
 _ABOUT_THE_GRADING = (VARIANT, COPY, "broken", "stale")
@@ -77,7 +79,7 @@ class Mark(Result):
     stale: bool = False
     """Whether this is an earlier result, kept because grading it again failed."""
     upload: str | None = None
-    """The digest of the upload that was graded."""
+    """The digest of the upload that was graded, or that we failed on if the result is stale."""
     contents: str | None = None
     """The same without the upload's name, by which it is known again after a renaming."""
     to_read: tuple[str, ...] = ()
@@ -90,6 +92,10 @@ class Mark(Result):
     """The reason that was given for each of those."""
     rivals: tuple[str, ...] = ()
     """The ids of the same student's other uploads."""
+    chosen: dict[str, str] | None = None
+    """What a person chose as its upload, owner or time, in words."""
+    source: str | None = None
+    """The id that the upload came with, if a choice has given it another."""
     former_ids: tuple[str, ...] = ()
     """The ids under which decisions were made for this very upload."""
     doubts: dict[str, str] | None = None

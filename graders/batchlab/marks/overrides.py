@@ -4,19 +4,21 @@ import stat
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
+from datetime import UTC
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from batchlab.core.result import Points, tidy
-from batchlab.core.storage import PRIVATE, write_atomically
+from batchlab.core.storage import PRIVATE, digest, write_atomically
 from batchlab.course.roster import folded
-from batchlab.intake.details import COMMIT, LATE, NOT_IDS, OWNER
+from batchlab.intake.details import COMMIT, LATE, NOT_IDS, OWNER, TIME
 from batchlab.marks.mark import ADJUST, SCORE, Adjustment, Mark, Outdated, StepMark
 from batchlab.marks.report import REPORT, Absent, Report, read_report
 from batchlab.readers.documents import parse_document
 from batchlab.readers.plain_yaml import Place, YamlLimits
+from batchlab.readers.times import parse_time
 from batchlab.readers.yaml_writer import REMOVED, edited
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.text import MIB, decode, read_bytes, unpasted
@@ -45,10 +47,14 @@ class Decision(NamedTuple):
     """The digest of the upload that it was made for."""
     assumed: bool | None = None
     """Whether that upload is only our guess. This is never in the file."""
+    choice: str | None = None
+    """The owner, the time or the upload that was chosen."""
 
 
 Overrides = dict[str, dict[str, Decision]]
 """By student, and then by a step's number or the name of a doubt."""
+Choices = dict[str, dict[str, Decision]]
+"""The decisions that choose, by the id that the upload came with. They are in no `Overrides`."""
 Ids = Mapping[str, Mapping[str, str]]
 """Each student's id in the report, and the others that they are known by, by kind."""
 _FORMERLY = "formerly "
@@ -67,10 +73,31 @@ def ids_of(everyone: Iterable[Mark | Absent]) -> Ids:
     }
 
 
+def choices(out: Path) -> Choices:
+    found = _written(path := out / NAME, choose=True)
+    for id, own in found.items():
+        try:
+            if TIME in own:
+                parse_time(own[TIME].choice or "", UTC)
+        except ValueError as error:
+            raise InputError(path, f"{id}: {error}") from None
+    return found
+
+
+def chosen_for(choices: Choices, id: str, upload: str) -> dict[str, str]:
+    own = choices.get(id, {}).items()
+    return {key: one.choice for key, one in own if one.choice and one.upload == upload}
+
+
+def choices_digest(choices: Choices) -> str:
+    made = ((id, key, one) for id, own in choices.items() for key, one in own.items())
+    texts = sorted(repr((id, key, one.choice, one.upload)) for id, key, one in made)
+    return digest(texts)[:16] if texts else ""
+
+
 def unplaced(out: Path, ids: Ids, uploads: Container[str]) -> Overrides:
     """The decisions under ids that have no upload, as the file spells them."""
-    path = out / NAME
-    written = parse(read_bytes(path, LIMITS.size), str(path)) if path.exists() else {}
+    written = _written(path := out / NAME)
     placed = {typed for id, typed in spellings(path, written, ids).items() if id in uploads}
     return {typed: own for typed, own in written.items() if typed not in placed}
 
@@ -117,13 +144,13 @@ def record_many(out: Path, ids: Ids, decisions: Mapping[tuple[str, str], Decisio
     added: dict[Place, Any] = {}
     removed: dict[Place, Any] = {}
     for (student, key), decision in decisions.items():
-        id = typed.get(student, student)
+        id = student if decision and decision.choice else typed.get(student, student)
         if decision:
             wanted.setdefault(id, {})[key] = decision
             fields = decision._asdict().items()
             added["overrides", id, key] = {k: v for k, v in fields if v is not None}
             continue
-        for spelt in (id, *(former for former, _, is_sure in formers[student] if is_sure)):
+        for spelt in (id, student, *(old for old, _, is_sure in formers[student] if is_sure)):
             if wanted.get(spelt, {}).pop(key, None):
                 removed["overrides", spelt, key] = REMOVED
     for id in [id for id, own in wanted.items() if old.get(id) and not own]:
@@ -201,6 +228,9 @@ def current_report(marks: Path) -> Report:
     report, path = read_report(file), file.with_name(NAME)
     if not (report.cohort and path.exists()):
         return report
+    if report.cohort.choices != choices_digest(choices(path.parent)):
+        cause = "its choices are not those in the report."
+        raise InputError(path, f"{cause} Run `batchlab grade` again to apply them.")
     absent = report.cohort.missing
     found = _by_student(path, ids_of([*report.submissions, *absent]))
     changed = [mark.id for mark in report.submissions if not _follows(mark, found.get(mark.id, {}))]
@@ -245,6 +275,8 @@ def spellings(path: Path, written: Overrides, ids: Ids) -> dict[str, str]:
         for other in {folded(others[kind]) for kind in kinds}:
             known_as[other].append(id)
     for typed, own in written.items():
+        if own and all(decision.choice for decision in own.values()):
+            continue
         meant = [typed] if typed in ids else alike.get(folded(typed)) or known_as[folded(typed)]
         if not meant and own and all(decision.upload for decision in own.values()):
             continue  # `review` wrote this id, so it is no slip: the upload has been taken out.
@@ -262,8 +294,19 @@ def _decision(points: Points | None = None, **others: Any) -> Decision:
     return Decision(None if points is None else tidy(points), **others)
 
 
+def _written(path: Path, *, choose: bool = False) -> Overrides:
+    """The decisions that choose, or else all the others."""
+    found: Overrides = {}
+    whole = parse(read_bytes(path, LIMITS.size), str(path)) if path.exists() else {}
+    for id, own in whole.items():
+        kept = {key: one for key, one in own.items() if bool(one.choice) == choose}
+        if kept or not (own or choose):
+            found[id] = kept
+    return found
+
+
 def _by_student(path: Path, ids: Ids) -> Overrides:
-    written = parse(read_bytes(path, LIMITS.size), str(path))
+    written = _written(path)
     found = {id: dict(written[typed]) for id, typed in spellings(path, written, ids).items()}
     for id, formers in _formers(ids).items():
         for former, upload, is_sure in formers:

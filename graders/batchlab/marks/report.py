@@ -1,7 +1,6 @@
 """The JSON report, of which every other output is a view. See report.schema.json."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ import msgspec
 from batchlab.core.result import Result
 from batchlab.core.storage import check_outputs, write_atomically
 from batchlab.course.roster import CANVAS, MOODLE
+from batchlab.intake.details import student_of
 from batchlab.marks import final
 from batchlab.marks.mark import COPY, Mark
 from batchlab.readers.documents import validate
@@ -38,6 +38,7 @@ _LEFT_OUT_IF_UNSET = (
         "missing",
     ),
     *("handed_in", "commit", "adjustments", "late", "earlier_reasons", "rivals", "former_ids"),
+    *("chosen", "source"),
     *("override", "outdated", "unconfirmed", "withheld", "detail", "nothing_to_read", "awarded"),
 )
 # The schema does not require these, and no export uses them.
@@ -82,6 +83,10 @@ class Cohort:
     """From the report's folder. It is empty for the bundled course."""
     course_digest: str = ""
     """Of the rubric, dates and secret that were applied."""
+    inputs: dict[str, str] = field(default_factory=dict)
+    """The digests of the other files that the marks rest on, by a pattern for their paths."""
+    choices: str = ""
+    """The digest of the choices in overrides.yaml that were applied."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +111,8 @@ class Report:
                 "still_due",
                 "course_path",
                 "course_digest",
+                "inputs",
+                "choices",
             )
             if cohort
             else ()
@@ -119,8 +126,7 @@ class Report:
 
 def gathered(marks: Sequence[Mark], cohort: Cohort | None) -> Report:
     """Each mark is given what only the whole cohort shows, so that it can be judged alone."""
-    # A student's second upload has their id, followed by ` #2`.
-    uploads, students = defaultdict(list), [re.sub(r" #\d+$", "", mark.id) for mark in marks]
+    uploads, students = defaultdict(list), [student_of(mark.id) for mark in marks]
     for mark, student in zip(marks, students, strict=True):
         uploads[student].append(mark.id)
     # The releases that stored no digest did not tell a copy from a likeness.

@@ -1,27 +1,64 @@
 """What a person's answer on a page means, and when it is refused."""
 
 from collections.abc import Mapping
+from datetime import UTC
 
 from batchlab.core.result import Points, Status, tidy
 from batchlab.core.storage import digest
 from batchlab.core.text import printable
+from batchlab.intake.details import OWNER, TIME, UPLOAD
 from batchlab.marks.mark import SCORE
 from batchlab.marks.queue import Doubt, Item
-from batchlab.review.folder import Choice, MarksFolder, Refused
+from batchlab.readers.times import parse_time
+from batchlab.review.folder import Choice, MarksFolder, Refused, source
 from batchlab_reference.formats.numbers import cell_number
 
 MAX_REASON = 1000
 
 _HALF = 16
 _TAKE_A_SCORE = (Doubt.COPY, Doubt.VARIANT, Doubt.SCORE, Doubt.STALE, Doubt.BROKEN)
+_CHOOSE = {Doubt.UPLOAD: UPLOAD, Doubt.OWNER: OWNER, Doubt.TIME: TIME, Doubt.COMMIT: TIME}
 
 
 def version(item: Item) -> str:
     """Of the work and of the decision that a person is shown. Their answer holds only for those."""
     step = item.step and (item.step.status, item.step.max_points)
-    work = digest([repr(step), *(f"{mark.id} {mark.upload}" for mark in item.marks)])
-    decided = decision(item)
-    return work[:_HALF] + digest([repr(decided and (decided.points, decided.reason))])[:_HALF]
+    work = digest([repr(step), *(f"{source(mark)} {mark.upload}" for mark in item.marks)])
+    decided, chosen = decision(item), (item.marks[0].chosen or {}).values()
+    shown = digest([repr(decided and (decided.points, decided.reason)), *chosen])
+    return work[:_HALF] + shown[:_HALF]
+
+
+def to_choose(folder: MarksFolder, item: Item) -> tuple[str, dict[str, str]] | None:
+    """What can be chosen here, and the words for each option. A time has none, and is typed."""
+    options, key = folder.snapshot.options, item.doubt and _CHOOSE.get(item.doubt)
+    if not key or item.step or source(item.marks[0]) not in options.sources:
+        return None
+    if key == TIME:
+        return key, {}
+    if key == OWNER:
+        found = {id: f"{id} {one.name}".strip() for id, one in options.owners.items()}
+    else:
+        found = {id: f"{options.sources[id].name} ({id})" for id in folder.uploads_of(item)[1]}
+    return (key, found) if found else None
+
+
+def picked(folder: MarksFolder, item: Item, form: Mapping[str, str]) -> Choice:
+    _check_version(item, form.get("version", ""))
+    if not (offered := to_choose(folder, item)):
+        raise Refused("There is nothing to choose here.")
+    (key, options), value = offered, form.get("choice", "")
+    if form.get("work") != folder.subject(item, key)[1]:
+        raise Refused("Nothing was saved. Other work has come since you opened this page.")
+    if key == TIME:
+        zone = folder.snapshot.options.zone
+        try:
+            value = f"{parse_time(value, zone).astimezone(zone or UTC):%Y-%m-%d %H:%M:%S %z}"
+        except ValueError as error:
+            raise Refused(f"Nothing was saved: {error}") from None
+    elif value not in options:
+        raise Refused(f"Choose the {key} from the list.")
+    return Choice(item, None, f"Chose {options.get(value, value)}.", (key, value))
 
 
 def most_points(item: Item) -> Points | None:
@@ -40,8 +77,8 @@ def decision(item: Item) -> Choice | None:
 
 
 def acceptance(item: Item) -> Choice | None:
-    """What accepting decides. It cannot judge a step, or choose between two uploads."""
-    if item.doubt is Doubt.OWNER and item.marks[0].rivals:
+    """What accepting decides. It cannot judge a step, or stand in for a choice or a grading."""
+    if item.doubt in (Doubt.UPLOAD, Doubt.REGRADE) or item.key in (item.marks[0].chosen or ()):
         return None
     if standing := decision(item):
         return standing
@@ -93,7 +130,7 @@ def ticked(folder: MarksFolder, key: str, form: Mapping[str, str]) -> list[Choic
 
 
 def described(choice: Choice) -> str:
-    item, points, reason = choice
+    item, points, reason, _ = choice
     ids = ", ".join(mark.id for mark in item.marks[:3]) + " and others" * (len(item.marks) > 3)
     about = f"step {item.key}" if item.step else str(item.doubt).lower()
     given = "" if points is None else f"{points} of {most_points(item)} points, "
@@ -107,6 +144,8 @@ def _check_version(item: Item, shown: str) -> None:
         cause = f"The work of {item.marks[0].id} was graded again since you opened this page."
     elif standing := decision(item):
         cause = f"This was decided elsewhere since you opened the page: {described(standing)}."
+    elif chosen := item.marks[0].chosen:
+        cause = f"A choice was made since you opened this page. {' '.join(chosen.values())}"
     else:
         cause = "The decision was taken back elsewhere since you opened this page."
     raise Refused(f"Nothing was saved. {cause}")

@@ -19,16 +19,21 @@ from batchlab_reference.errors import InputError
 
 ADVICE = {
     Doubt.OWNER: (
-        "Mend the cause, and grade again. An accepted mark stays under this id, and is no other "
-        "student's."
+        "With a roster, you can choose its owner. An accepted mark stays under this id, and is no "
+        "other student's."
     ),
+    Doubt.UPLOAD: "Look at each of them, and choose the one that counts.",
+    Doubt.REGRADE: "The mark is not final until it has been graded as you chose.",
     Doubt.COPY: "Set the score, or accept the grader's if the student was allowed to use it.",
     Doubt.VARIANT: (
         "The mark may be too low, and accepting makes it final. Mend the cause and grade again, "
         "or set the score."
     ),
-    Doubt.TIME: "Give the time, and grade again. If you accept, it is on time until you give one.",
-    Doubt.COMMIT: "Mend the cause, and grade again. If you accept, the work that was graded stays.",
+    Doubt.TIME: "Give the time at which it was handed in. If you accept, it counts as graded.",
+    Doubt.COMMIT: (
+        "Give a time to have the last commit up to it graded, or mend the cause and grade again. "
+        "If you accept, the work that was graded stays."
+    ),
     Doubt.LATE: "If you accept, this upload has no penalty either.",
     Doubt.SCORE: "Set the score again, or accept the grader's for the work as it is now.",
     Doubt.ADJUST: "Accept the mark without it, or type other points in overrides.yaml.",

@@ -8,6 +8,7 @@ import os
 import secrets
 import socket
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from aiohttp import web
@@ -102,8 +103,9 @@ async def _show_together(request: web.Request) -> web.Response:
 
 async def _decide(request: web.Request) -> web.Response:
     form, folder = await _form(request), _folder(request)
+    choose = partial(forms.picked, folder) if "choice" in form else forms.chosen
     try:
-        raise _save(request, lambda item: [forms.chosen(item, form)])
+        raise _save(request, lambda item: [choose(item, form)])
     except (Refused, InputError) as refusal:
         return _page(request, screens.doubt(folder, _item(request), form), str(refusal))
 
@@ -150,7 +152,7 @@ def _folder(request: web.Request) -> MarksFolder:
 
 def _item(request: web.Request) -> Item:
     if not (item := request.app[_FOLDER].item(**request.match_info)):
-        raise Refused("This is not among the marks any more.")
+        raise Refused("This is not among the marks any more. Another upload may have been chosen.")
     return item
 
 

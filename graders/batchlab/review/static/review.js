@@ -19,6 +19,7 @@ function enter(field) {
 
 document.addEventListener("keydown", (event) => {
   if (event.altKey || event.isComposing || !event.key) return;
+  if (event.target.closest("#choice")) return;
   const control = event.ctrlKey || event.metaKey;
   const name = (control ? "Ctrl+" : "") + (event.shiftKey ? "Shift+" : "") + event.key;
   const typing = event.target === points || event.target === reason;
