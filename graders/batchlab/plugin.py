@@ -172,7 +172,8 @@ def _finish(config: pytest.Config) -> None:
         with _plain_errors():
             whole = config.option.report or not config.option.keyword
             result = config.stash[_RESULT] = grading.result() if whole else grading.result_so_far()
-            config.stash[_LINKS] = step_files.save(Path(grading.files_at), grading.files)
+            cache = step_files.cache_for(grading.task.folder)
+            config.stash[_LINKS] = step_files.save(cache, grading.files)
             if config.option.report:
                 from batchlab.marks.report import write_result
 

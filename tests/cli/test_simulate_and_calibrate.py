@@ -136,7 +136,15 @@ def test_the_result_is_read_back_and_refusals_are_failures(tmp_path):
     assert (result["batchlab"]["seed"], result["batchlab"]["settings"]["kv_tokens"]) == (5, 6000)
 
 
-@pytest.mark.parametrize(("name", "start"), [("p.png", b"\x89PNG"), ("p.svg", b"<?xml")])
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("p.png", b"\x89PNG"),
+        ("p.svg", b"<?xml"),
+        ("p.html", b"<!doctype"),
+        ("p.json", b'{"otherData'),
+    ],
+)
 def test_a_second_run_replaces_its_own_files_with_the_same_bytes(tmp_path, name, start):
     def files():
         run("simulate", WORKLOAD, "--rate=9", "--out=out.csv", "--result=r.json", "--plot", name)
@@ -144,6 +152,14 @@ def test_a_second_run_replaces_its_own_files_with_the_same_bytes(tmp_path, name,
 
     assert files() == files()
     assert (tmp_path / name).read_bytes().startswith(start)
+
+
+@pytest.mark.parametrize(("requests", "output"), [(1001, 1), (1, 50_001)])
+def test_a_run_too_long_for_the_page_writes_nothing(tmp_path, requests, output):
+    (tmp_path / "w.csv").write_text("input_toks,output_toks\n" + f"1,{output}\n" * requests)
+    with pytest.raises(InputError, match=r"1,000 requests and 50,000 steps.*ending in \.json"):
+        run("simulate", "w.csv", "--out=out.csv", "--plot=run.html")
+    assert [path.name for path in tmp_path.iterdir()] == ["w.csv"]
 
 
 @pytest.mark.parametrize(
@@ -154,7 +170,8 @@ def test_a_second_run_replaces_its_own_files_with_the_same_bytes(tmp_path, name,
         (["--result=mine.png"], "mine.png: this would overwrite"),
         (["--result=out.csv"], "named twice"),
         (["--profile=mine.png", "--out=mine.png", "--force"], "named twice"),
-        (["--plot=p.gif"], ".png or .svg"),
+        (["--plot=p.gif"], ".png or .svg or .html or .json"),
+        (["--result=r.json", "--plot=r.json"], "named twice"),
         (["--kv-tokens=64"], "requests.json: request 1 can never fit"),
         (["--max-num-batched-tokens=64", "--max-num-seqs=256"], "vLLM refuses to start"),
         (["--max-num-seqs=2049"], "2,049 slots and a budget of 2,048"),

@@ -1,7 +1,7 @@
 """Plots, as PNG or SVG. Commands import this module, so it imports matplotlib late."""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
@@ -26,10 +26,11 @@ ByLoad = Mapping[tuple[str, str], Sequence[Mapping[str, Any]]]
 """The results of each load, such as ("rate", "2"), in rising order."""
 
 
-def plot_output(plot: Path | None, mark: str) -> list[Output]:
+def plot_output(plot: Path | None, mark: str, others: Iterable[str] = ()) -> list[Output]:
     """A command knows its own plots by their mark."""
-    if plot and plot.suffix.lower() not in (".png", ".svg"):
-        raise InputError(plot, "a plot's name ends in .png or .svg.")
+    endings = [".png", ".svg", *others]
+    if plot and plot.suffix.lower() not in endings:
+        raise InputError(plot, f"a plot's name ends in {' or '.join(endings)}.")
     return [(plot, lambda data: mark.encode() in data)] if plot else []
 
 

@@ -1,10 +1,10 @@
 """Serve a workload on a model of vLLM's engine."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
@@ -28,6 +28,7 @@ from batchlab.cli._tables import figure, metric_lines
 from batchlab.core.storage import check_outputs, write_atomically
 from batchlab.core.text import columns
 from batchlab.kit.measurements.sweep_files import result_json
+from batchlab_reference import timeline
 from batchlab_reference.errors import InputError
 from batchlab_reference.formats.simulated_results import is_requests_csv, is_result, requests_csv
 from batchlab_reference.formats.source import Source
@@ -37,9 +38,36 @@ from batchlab_reference.simulator.engine import NeverFits, simulate
 from batchlab_reference.simulator.metrics import Metrics, Objectives
 from batchlab_reference.simulator.result import MOST_DETAILED_TOKENS, document, engine_inputs
 from batchlab_reference.simulator.stepping import Outcome, Watcher
-from batchlab_reference.simulator.watchers import GapCounts, Occupancy, TokenTimes
+from batchlab_reference.simulator.watchers import (
+    GapCounts,
+    History,
+    Occupancy,
+    TokenTimes,
+    TooManySteps,
+)
 
 Objective = Annotated[float | None, amount("MS", "Goodput counts requests within this limit.")]
+_PLOT = "Draw the run: a plot (.png, .svg), a page (.html) or a trace for Perfetto (.json)."
+
+
+class View(NamedTuple):
+    """Of every request and step, up to as many as a browser shows with ease."""
+
+    draw: Callable[[timeline.Run], bytes]
+    requests: int
+    steps: int
+    instead: str
+
+    def too_long(self, path: Path) -> InputError:
+        limit = f"at most {self.requests:,} requests and {self.steps:,} steps"
+        cause = f"this run is too long for a {path.suffix} file, which holds {limit}."
+        return InputError(path, f"{cause} Use fewer requests, or a name ending in {self.instead}.")
+
+
+VIEWS = {
+    ".html": View(timeline.page, 1000, 50_000, ".json or .png"),
+    ".json": View(timeline.chrome_trace, 50_000, 500_000, ".png"),
+}
 
 
 class Pattern(StrEnum):
@@ -66,11 +94,11 @@ def command(
     slo_ttft_ms: Objective = None,
     slo_tpot_ms: Objective = None,
     slo_e2e_ms: Objective = None,
-    plot: options.Plot = None,
+    plot: Annotated[Path | None, option("FILE", _PLOT)] = None,
     result: Annotated[Path | None, option("FILE.json", "Write a result in vLLM's format.")] = None,
     force: options.Force = False,
 ) -> None:
-    settings, image = engine.settings(), plot_output(plot, SIMULATION_MARK)
+    settings, image = engine.settings(), plot_output(plot, SIMULATION_MARK, VIEWS)
     outputs = (out, is_requests_csv), (result, is_result)
     named = [(path, is_ours) for path, is_ours in outputs if path]
     check_outputs([*named, *image], force=force, inputs=(workload, profile))
@@ -80,32 +108,45 @@ def command(
     if result and sum(one.output_tokens for one in trace.requests) > MOST_DETAILED_TOKENS:
         cause = f"a result holds every token's time, and at most {MOST_DETAILED_TOKENS:,}"
         raise InputError(result, f"{cause}. Leave out --result, or use fewer requests.")
+    view = VIEWS.get(plot.suffix.lower()) if plot else None
+    if plot and view and len(trace.requests) > view.requests:
+        raise view.too_long(plot)
 
     gaps, occupancy, tokens = GapCounts(), Occupancy(), TokenTimes()
-    watchers: list[Watcher] = [gaps, *[occupancy] * bool(plot), *[tokens] * bool(result)]
+    history = History(view.steps if view else 0)
+    drawn: Watcher = history if view else occupancy
+    watchers: list[Watcher] = [gaps, *[drawn] * bool(plot), *[tokens] * bool(result)]
     times = _arrivals(pattern, trace, Load(rate or math.inf, clients), seed)
     try:
         outcome = simulate(trace.requests, times, settings, cost, trace.prefixes, watchers)
     except NeverFits as error:
         raise InputError(workload, f"{error} Raise --kv-tokens.") from None
+    except TooManySteps:
+        assert plot
+        assert view
+        raise view.too_long(plot) from None
     limits = zip(Objectives._fields, (slo_ttft_ms, slo_tpot_ms, slo_e2e_ms), strict=True)
     given = {name: limit for name, limit in limits if limit}
     metrics = outcome.timings.metrics(gaps.gaps_ms, Objectives(**given) if given else None)
+    heading = (
+        f"Simulated {len(trace.requests):,} requests. Arrivals: {pattern}. {profile_line(profile)}",
+        settings_line(settings),
+    )
 
     if out:
         write_atomically(out, requests_csv(outcome.timings))
-    if plot:
+    if plot and view:
+        title = f"{SIMULATION_MARK}: {workload.name}"
+        run = history.run(title, outcome.timings, settings, Objectives(**given))
+        write_atomically(plot, view.draw(run._replace(notes=heading)))
+    elif plot:
         simulation_plot(occupancy.moments, outcome.end_ms, settings, plot)
     if result:
         inputs = {"arrivals": pattern, "rate": rate, "clients": clients, "seed": seed}
         saved = document(outcome, metrics, inputs | engine_inputs(settings, cost), tokens)
         write_atomically(result, result_json(saved))
 
-    print(
-        f"Simulated {len(trace.requests):,} requests. Arrivals: {pattern}. {profile_line(profile)}"
-    )
-    print(settings_line(settings), end="\n\n")
-    print(*_summary(outcome, metrics), sep="\n")
+    print(*heading, "", *_summary(outcome, metrics), sep="\n")
     for warning in trace.warnings:
         print(f"Warning: {workload}: {warning}")
 

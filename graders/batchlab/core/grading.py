@@ -1,10 +1,9 @@
 """The loop that judges a lab's rules. pytest drives it an item at a time, and a cohort at once."""
 
-import shlex
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any
 
 from batchlab.core import discretion, step_files
@@ -21,10 +20,10 @@ _Judged = tuple[StepResult, dict[str, bytes]]
 
 
 class Grading:
-    def __init__(self, lab: Lab[Any], task: Task, files_at: PurePath | str = "files") -> None:
-        self.lab, self.task, self.files_at = lab, task, files_at
+    def __init__(self, lab: Lab[Any], task: Task, cache: Path | None = None) -> None:
+        self.lab, self.task, self.cache = lab, task, cache
         self.files: dict[str, bytes] = {}
-        """What the steps judged so far hand to the student, by its path below `files_at`."""
+        """What the steps judged so far hand to the student, by its path below `cache`."""
         self._replays = discretion.Replays(task.replayer)
         self.work = (lab.work_class or Work)(lab, replace(task, replayer=self._replays.for_points))
         self.steps = _steps_set(lab, task)
@@ -36,7 +35,12 @@ class Grading:
         for step in self.steps:
             if first <= step.number <= number and step.number not in self._judged:
                 judged, files = self._discreet(step, *_judge(step, self.work))
-                self._judged[step.number] = self._hand_over(judged, files)
+                if files:
+                    said, kept = step_files.hand_over(
+                        judged.message, files, step.number, self.cache
+                    )
+                    judged, self.files = replace(judged, message=said), self.files | kept
+                self._judged[step.number] = judged
                 self.work.statuses[step.number] = judged.status
         return self._judged[number]
 
@@ -73,13 +77,6 @@ class Grading:
         detail = detail and detail.replace("{files}", "(not saved)")
         return replace(judged, message=message, detail=detail), files
 
-    def _hand_over(self, judged: StepResult, files: dict[str, bytes]) -> StepResult:
-        if not files:
-            return judged
-        self.files |= {f"step{judged.step}/{name}": data for name, data in files.items()}
-        folder = shlex.quote(f"{self.files_at}/step{judged.step}")
-        return replace(judged, message=judged.message.replace("{files}", folder))
-
     @cached_property
     def _public_work(self) -> Work[Any]:
         """The work as the student's own check sees it. It gives words, and never points."""
@@ -111,9 +108,9 @@ def _judge(step: Step, work: Work[Any]) -> _Judged:
             try:
                 last = rule.check(work) or last._replace(note="")
             except Failed as failure:
-                files = step_files.that_fit(failure.files or {})
+                files = step_files.checked(failure.files)
                 return _stopped(step, work.task, failure, rule.label), files
-            files = step_files.that_fit({**files, **(last.files or {})})
+            files |= step_files.checked(last.files)
             notes.append(last.note)
             withhold |= last.withhold
         except Exception as stop:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,15 +15,30 @@ MAX_BYTES = 2_000_000
 """Of one step's files together. A cohort keeps them for every student."""
 
 
-def that_fit(files: Mapping[str, bytes]) -> dict[str, bytes]:
-    """Their size can follow from a student's work, so it must not change a verdict."""
-    kept, room = {}, MAX_BYTES
-    for name, data in files.items():
+def checked(files: Mapping[str, bytes] | None) -> dict[str, bytes]:
+    for name, data in (files := files or {}).items():
         if not (re.fullmatch(r"\w[\w.-]{0,99}", name, re.ASCII) and isinstance(data, bytes)):
             raise GraderError(f"`files` maps plain file names to bytes, and {name!r} does not.")
+    return dict(files)
+
+
+def hand_over(
+    message: str, files: Mapping[str, bytes], step: int, cache: Path | None
+) -> tuple[str, dict[str, bytes]]:
+    """The message with `{files}` filled in, and the files that fit, by their path in `cache`.
+
+    Their size can follow from a student's work, so it changes no verdict.
+    """
+    kept, room = {}, MAX_BYTES
+    message = message.replace("{files}", shlex.quote(str(cache / f"step{step}")) if cache else ".")
+    for name, data in files.items():
         if len(data) <= room:
-            kept[name], room = data, room - len(data)
-    return kept
+            kept[f"step{step}/{name}"], room = data, room - len(data)
+        else:
+            message += f" {name} was not kept, as a step's files may take {MAX_BYTES / 1e6:g} MB."
+    if kept and not cache:
+        message += " This step's files are on your feedback page, and `batchlab check` makes them."
+    return message.strip(), kept
 
 
 def cache_for(submission: Path) -> Path:

@@ -1,6 +1,7 @@
 """The table of steps and points, and the reason for each step that did not pass."""
 
 import os
+import re
 import shutil
 import sys
 import textwrap
@@ -37,15 +38,16 @@ def show(result: Result, links: Sequence[str] = ()) -> None:
 
 def summary(result: Result, width: int, links: Sequence[str] = ()) -> Iterator[Line]:
     def paragraph(text: str, indent: str = "") -> Iterator[Line]:
+        # A command that is broken over two lines cannot be copied.
         lines = textwrap.wrap(
-            printable(text),
+            re.sub(r"`[^`]*`", lambda found: found[0].replace(" ", "\0"), printable(text)),
             min(max(width, 40), 100),
             initial_indent=indent,
             subsequent_indent="  ",
             break_long_words=False,
             break_on_hyphens=False,
         )
-        return ((line, None) for line in lines)
+        return ((line.replace("\0", " "), None) for line in lines)
 
     yield from paragraph(f"Submission: {result.id}")
     yield from paragraph(f"Workload:   {result.workload}")

@@ -5,8 +5,13 @@ from array import array
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+from batchlab_reference import timeline
+from batchlab_reference.simulator.metrics import Objectives, Reply
+from batchlab_reference.simulator.requests import SequenceState
 from batchlab_reference.simulator.scheduler import Scheduler
+from batchlab_reference.simulator.settings import Settings
 from batchlab_reference.simulator.stepping import RepeatedStep
+from batchlab_reference.simulator.timings import Timings
 
 
 class GapCounts:
@@ -103,3 +108,88 @@ class Occupancy:
         if len(self.moments) > self._MOST:
             del self.moments[1::2]
             self._keep_every *= 2
+
+
+class TooManySteps(Exception):
+    pass
+
+
+class _Rank:
+    def __init__(self, number: int | None) -> None:
+        self.number = number
+        self.steps: list[timeline.Step] = []
+        self.prefilled: list[SequenceState] = []
+        """Those that had a chunk in the last step, and so may begin to decode."""
+        self.preempted: list[int] = []
+        """Since the last step. A plan that only preempts is no step."""
+
+
+class History:
+    """Every step, for a timeline. A request's decodes in a row are one chunk, so few are kept.
+
+    Requests are numbered from 1, as in the simulator's messages.
+    """
+
+    def __init__(self, most_steps: int) -> None:
+        self._left = most_steps
+        self._ranks: dict[Scheduler, _Rank] = {}
+        self._decodes: dict[SequenceState, tuple[list[timeline.Chunk], int, int]] = {}
+        """For each that is decoding: the chunks that hold its own, its place, and their step."""
+
+    def __call__(self, repeated: RepeatedStep, scheduler: Scheduler) -> None:
+        step, kv, decoding = repeated.step, scheduler.kv, scheduler.decoding
+        if not (rank := self._ranks.get(scheduler)):
+            is_alone = scheduler.settings.data_parallel_size == 1
+            rank = self._ranks[scheduler] = _Rank(None if is_alone else len(self._ranks))
+        for seq in step.preempted:
+            rank.preempted.append(seq.index + 1)
+            if seq in self._decodes:
+                chunks, place, began = self._decodes.pop(seq)
+                chunks[place] = chunks[place]._replace(steps=len(rank.steps) - began)
+        if not step.decodes and not step.chunks:
+            return
+        self._left -= repeated.steps
+        if self._left < 0:
+            raise TooManySteps
+        chunks = []
+        for seq in filter(decoding.seqs.__contains__, rank.prefilled):
+            self._decodes[seq] = chunks, len(chunks), len(rank.steps)
+            to_come = seq.final_tokens - seq.tokens
+            chunks.append(timeline.Chunk(seq.index + 1, seq.computed, 1, steps=to_come))
+        for seq, tokens in step.chunks.items():
+            start = seq.computed - tokens
+            cached = start if seq in step.admitted else 0
+            chunks.append(timeline.Chunk(seq.index + 1, start, tokens, cached=cached))
+        rank.prefilled = list(step.chunks)
+        before = kv.capacity - kv.free - decoding.new_blocks(1)
+        for done in range(repeated.steps):
+            times = repeated.after(done), repeated.after(done + 1)
+            used = before + decoding.new_blocks(done + 1)
+            rank.steps.append(timeline.Step(*times, chunks, rank.preempted, used, rank.number))
+            chunks, rank.preempted = [], []
+
+    def run(
+        self, title: str, timings: Timings, settings: Settings, objectives: Objectives
+    ) -> timeline.Run:
+        requests = [
+            timeline.Request(index, arrival, prompt, first, last, _missed(reply, objectives))
+            if reply
+            else timeline.Request(index, arrival, prompt, refused=True)
+            for index, ((prompt, _), arrival, first, last, reply) in enumerate(
+                zip(*timings, timings.replies(), strict=True), start=1
+            )
+        ]
+        steps = [step for rank in self._ranks.values() for step in rank.steps]
+        steps.sort(key=lambda step: step.start_ms)
+        blocks = settings.kv_tokens and settings.kv_tokens // settings.block_size
+        return timeline.Run(title, requests, steps, blocks, settings.block_size)
+
+
+def _missed(reply: Reply, objectives: Objectives) -> list[str]:
+    tpot_ms = (reply.e2e_ms - reply.ttft_ms) / max(reply.output_tokens - 1, 1)
+    times = {"TTFT": reply.ttft_ms, "TPOT": tpot_ms, "E2E": reply.e2e_ms}
+    return [
+        f"Its {name} was {ms:,.2f} ms, and the target is {target:,g} ms."
+        for (name, ms), target in zip(times.items(), objectives, strict=True)
+        if ms > target
+    ]

@@ -16,6 +16,7 @@ class Request(NamedTuple):
     tokens: Sequence[int] = ()
     """The prompt and then the output. With these, the pool shows the token in each slot."""
     replica: int | None = None
+    refused: bool = False
 
 
 class Chunk(NamedTuple):
@@ -29,6 +30,8 @@ class Chunk(NamedTuple):
     """The request's block table, if the engine names its blocks."""
     cached: int = 0
     """How many tokens before `start` it took from the prefix cache in this step."""
+    steps: int = 1
+    """A decode may stand for this many in a row, in the next steps of its replica."""
 
 
 class Step(NamedTuple):
