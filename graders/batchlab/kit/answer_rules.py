@@ -23,15 +23,22 @@ UNREADABLE = "unreadable-answer"
 FOR_A_PERSON = "If you leave it as it is, a person will read it when your work is graded."
 
 
-def question_rule(name: str) -> Rule[Work[Any]]:
+Excuse = Callable[[Work[Any], str, Any, str], str]
+
+
+def question_rule(name: str, excuse: Excuse) -> Rule[Work[Any]]:
     def check(work: Work[Any]) -> Finding:
         variant = variant_in(work)
         question = variant.questions[name]
         try:
             _check(work, name, question.key)
         except Failed as failure:
-            written_for = work.once(read_answers).aside(answers.CASE)
-            if written_for in ("", variant.digest) or failure.mistake == "unanswered":
+            sheet = work.once(read_answers)
+            if not (given := sheet.given(name)):
+                raise
+            if sheet.aside(answers.CASE) in ("", variant.digest):
+                if why := excuse(work, name, question.key, given[0].text):
+                    return Finding(Evidence.UNVERIFIED, f"{failure} {why}", withhold=True)
                 raise
             cause = f"{name} is wrong for {work.task.workload.source}. {STARTED_FOR_ANOTHER}"
             raise Failed(f"{answers.NAME}: {cause}", OTHER_VARIANT, failure.expected) from None

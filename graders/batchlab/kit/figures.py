@@ -97,6 +97,10 @@ class Figure:
             return Miss(f"That is out by a thousand. Give {self.form}.", "wrong-unit")
         return Miss(f"That does not follow from the evidence, within {tolerance * 100:g}%.")
 
+    def read(self, typed: str) -> list[Number]:
+        """Each number that a readable answer may mean."""
+        return readings_of(typed, self.unit)
+
     def wrong_answers(self) -> Iterator[str]:
         """Without the traps that happen to give the right value, or that of an earlier one."""
         for trap in self.traps:

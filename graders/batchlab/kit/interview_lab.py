@@ -43,7 +43,11 @@ class InterviewLab(CaseLab[W]):
 
     def asks(self, *names: str) -> list[Rule[Any]]:
         """A rule for each question: its answer is right."""
-        return [question_rule(name) for name in names]
+        return [question_rule(name, self.excuse) for name in names]
+
+    def excuse(self, work: Work[W], name: str, key: Any, typed: str) -> str:
+        """Why a wrong answer may not be the candidate's fault. With a reason, a person decides."""
+        return ""
 
     def replays(self, scenarios: Scenarios) -> list[Rule[Any]]:
         """Three rules: the script runs, is right on visible scenarios, and on hidden ones."""

@@ -56,7 +56,10 @@ class Diagnosis(InterviewLab[DiagnosisCase]):
     def asks(self, *names: str, **thresholds: float) -> list[Rule[Any]]:
         """`thresholds` set the fields of these questions' keys: see `Measured` and `Deployment`."""
         self._thresholds |= dict.fromkeys(names, thresholds)
-        return [lateness.allowing_for(rule) for rule in super().asks(*names)]
+        return super().asks(*names)
+
+    def excuse(self, work: Work[DiagnosisCase], name: str, key: Any, typed: str) -> str:
+        return lateness.excuse(work, name, key, typed)
 
     def questions(self, case: DiagnosisCase) -> list[Question]:
         def with_thresholds(question: Question) -> Question:

@@ -3,18 +3,15 @@
 A candidate can edit their raw results, so lateness never earns a point by itself.
 """
 
-import csv
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
-from batchlab.kit import Evidence, Failed, Finding, Rule, Work
-from batchlab.kit.answer_rules import OTHER_VARIANT, read_answers
-from batchlab.kit.questions import Key
-from batchlab.kit.typed_numbers import readings_of
-from batchlab.kit.variant import variant_in
+from batchlab.kit import Work
 from batchlab.labs.diagnosis.questions import Deployment, Measured, typed_settings
+from batchlab_reference.formats.numbers import cell_number
+from batchlab_reference.formats.tables import find_table
 from batchlab_reference.solutions.diagnosis.model import DiagnosisCase, best_run
 
 ON_TIME_MS = 5
@@ -28,27 +25,12 @@ _STEPS_OF_PATIENCE = 10
 """A request that has had no token for so many steps may fairly be taken to be waiting."""
 
 
-def allowing_for(rule: Rule[Work[DiagnosisCase]]) -> Rule[Work[DiagnosisCase]]:
-    strictly, name = rule.check, str(rule.subject)
-
-    def check(work: Work[DiagnosisCase]) -> Finding | None:
-        try:
-            return strictly(work)
-        except Failed as miss:
-            # The others are answers that are missing, unreadable, or for another server.
-            if miss.evidence is not Evidence.RECOMPUTED or miss.mistake == OTHER_VARIANT:
-                raise
-            late_ms, source = work.once(_worst_lateness)
-            key, typed = variant_in(work).questions[name].key, work.once(read_answers).given(name)
-            given = (work.case, name, key, typed[0].text, work.tolerances["answer"])
-            if late_ms <= ON_TIME_MS or not _explains(late_ms, *given):
-                raise
-            cause = f"But {source} shows the server up to {late_ms:,.0f} ms late"
-            return Finding(Evidence.UNVERIFIED, f"{miss} {cause}, which could explain it.", True)
-
-    # A question's rule finds its step by looking for itself, so it must stay the same object.
-    object.__setattr__(rule, "check", check)
-    return rule
+def excuse(work: Work[DiagnosisCase], name: str, key: Any, typed: str) -> str:
+    late_ms, source = work.once(_worst_lateness)
+    given = (work.case, name, key, typed, work.tolerances["answer"])
+    if late_ms <= ON_TIME_MS or not _explains(late_ms, *given):
+        return ""
+    return f"But {source} shows the server up to {late_ms:,.0f} ms late, which could explain it."
 
 
 def _worst_lateness(work: Work[DiagnosisCase]) -> tuple[float, str]:
@@ -62,18 +44,19 @@ def _late_ms_in(data: bytes) -> Iterator[float]:
     """After its name, as in JSON or a log, or under it, as in a table."""
     text = data.replace(b"\0", b"").decode(errors="replace")
     yield from map(float, _LABELLED.findall(text))
-    lines = text.splitlines()
-    if lines and "late_ms" in lines[0]:
-        with suppress(csv.Error):
-            header, *rows = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count))
-            for cells in rows:
-                for title, cell in zip(header, cells, strict=False):
-                    if "late_ms" in title and (number := re.match(_NUMBER, cell.strip())):
-                        yield float(number[0])
+    if table := find_table(text, "", _rating, within=1, strict=False):
+        for row in table.rows:
+            cells = zip(table.header.cells, row.cells, strict=False)
+            found = (cell_number(cell) for title, cell in cells if "late_ms" in title)
+            yield from (late_ms for late_ms in found if late_ms < 1e9)
+
+
+def _rating(header: list[str]) -> int:
+    return len(header) * any("late_ms" in title for title in header)
 
 
 def _explains(
-    late_ms: float, case: DiagnosisCase, name: str, key: Key, typed: str, tolerance: float
+    late_ms: float, case: DiagnosisCase, name: str, key: Any, typed: str, tolerance: float
 ) -> bool:
     # A request can be read late, and then be answered late.
     error = {question: 2 * late_ms / ms for question, ms in _timed_ms(case).items()}
@@ -91,7 +74,7 @@ def _explains(
         share = share if share >= 1 else 0
     least = key.value * (1 - share * (name not in _ONLY_HIGHER))
     most = key.value * (1 + share * (name not in _ONLY_LOWER))
-    nearest = (min(max(number.value, least), most) for number in readings_of(typed, key.unit))
+    nearest = (min(max(number.value, least), most) for number in key.read(typed))
     return any(not replace(key, value=value).judge(typed, tolerance) for value in nearest if value)
 
 
