@@ -14,6 +14,7 @@ requests.forEach((request, i) => {
 });
 const KINDS = { waiting: "waiting", prefill: "prefill", decode: "decode", skipped: "left out of the step",
   preempted: "preempted", recompute: "computed again" };
+const LABEL = 74; // The width of a lane's name, in pixels.
 const MOST_ROWS = 16, MOST_SLOTS = 1024, MOST_BLOCKS = 1024;
 
 // A fault that belongs to no step gets a column of its own, after the last.
@@ -101,20 +102,18 @@ function axis() {
 }
 
 function drawLanes() {
-  $("chart").replaceChildren(row("", make("div", "name")));
-  const label = $("chart").querySelector(".name").offsetWidth;
-  width = Math.min($("scroll").clientWidth - label - 18, columns * 84) * zoom;
+  width = Math.min($("scroll").clientWidth - LABEL - 18, columns * 84) * zoom;
   const roomy = width / columns >= 18 && requests.length * columns <= 20000 && turns.size < 2;
   const isCounted = steps.some((step) => step.used != null) && turns.size < 2;
   const head = make("div", "head", axis(), bars("Tokens", (step) => step.tokens), isCounted && bars("Blocks", (step) => step.used, run.num_blocks));
   const rows = requests.flatMap((one, i) => [
     one.replica != null && one.replica !== requests[i - 1]?.replica && row("replica", make("div", "name", `Replica ${one.replica}`)),
     lane(one, roomy)]);
-  const column = (classes) => styled(make("div", `column ${classes}`), { marginLeft: `${label}px` });
+  const column = (classes) => styled(make("div", `column ${classes}`), { marginLeft: `${LABEL}px` });
   $("chart").replaceChildren(make("div", roomy ? "roomy" : "", head, rows, fault && placed(column("faulty"), edgesOfStep(faultAt)), column("cursor")));
-  $("chart").style.cssText = `width: ${label + width}px; --lane: ${requests.length > 16 ? 15 : 30}px`;
+  $("chart").style.cssText = `width: ${LABEL + width}px; --label: ${LABEL}px; --lane: ${requests.length > 16 ? 15 : 30}px`;
   $("chart").onclick = (event) => {
-    const x = event.clientX - $("chart").getBoundingClientRect().left - label;
+    const x = event.clientX - $("chart").getBoundingClientRect().left - LABEL;
     if (event.target.closest(".name")) return select(at);
     const under = range(columns).findLast((i) => edgesOfStep(i)[0] <= x && (!chosen || isOn(chosen, i)));
     select(under ?? 0);
@@ -267,9 +266,9 @@ function select(step) {
   drawPool(here, pool);
   for (const request of requests) request.row.classList.toggle("chosen", request === chosen);
   // Only the lanes are scrolled, so that the page stays where the reader put it.
-  const [left, right] = edgesOfStep(at), view = $("scroll"), label = view.querySelector(".name").offsetWidth;
+  const [left, right] = edgesOfStep(at), view = $("scroll");
   placed(view.querySelector(".cursor"), [left, right]);
-  if (left < view.scrollLeft || right + label > view.scrollLeft + view.clientWidth) view.scrollLeft = left - (view.clientWidth - label) / 2;
+  if (left < view.scrollLeft || right + LABEL > view.scrollLeft + view.clientWidth) view.scrollLeft = left - (view.clientWidth - LABEL) / 2;
 }
 
 function choose(request, step) {
@@ -282,12 +281,17 @@ function choose(request, step) {
 // Where a request's time went
 
 function spent(request) {
-  const ms = {};
-  for (const span of request.spans) ms[span.kind] = (ms[span.kind] ?? 0) + span.end_ms - span.start_ms;
-  const parts = Object.keys(ms).filter((kind) => ms[kind] > 0).sort((a, b) => ms[b] - ms[a]).map((kind) => `${figure(ms[kind])} ms ${KINDS[kind]}`);
+  const part = (heading, isAfter) => {
+    const ms = {};
+    for (const span of request.spans.filter((one) => one.end_ms > (request.first_token_ms ?? Infinity) + 0.001 === isAfter)) {
+      ms[span.kind] = (ms[span.kind] ?? 0) + span.end_ms - span.start_ms;
+    }
+    const kinds = Object.keys(ms).filter((kind) => ms[kind] > 0).sort((a, b) => ms[b] - ms[a]);
+    return kinds.length ? ` ${heading}: ${kinds.map((kind) => `${figure(ms[kind])} ms ${KINDS[kind]}`).join(", ")}.` : "";
+  };
   const i = slowestDecode(request);
   const slowest = i == null ? "" : ` Its slowest decode was step ${i + 1}, which took ${figure(steps[i].end_ms - steps[i].start_ms)} ms for ${count(steps[i].tokens, "token")}.`;
-  return parts.length ? `Its time: ${parts.join(", ")}.${slowest}` : "";
+  return part("Before its first token", false) + part("After it", true) + slowest;
 }
 
 function slowestDecode(request) {

@@ -151,7 +151,8 @@ def test_the_page_opens_at_the_fault_on_a_phone_and_follows_the_keyboard(tmp_pat
         # Request 1 writes over position 6 only after request 0 has read its slots.
         assert texts("#pool .block.wrong") == ["1 R0 R1 shared 70 R1:4 55 R0:5 56 R0:6 · empty"]
         assert texts("#batch .slot.wrong") == ["54 4, but finds 70 of R1:4"]
-        assert texts("#misses p") == [f"R1{MARKUP} Its time: 20 ms prefill, 5 ms waiting."]
+        spent = "Before its first token: 20 ms prefill, 5 ms waiting."
+        assert texts("#misses p") == [f"R1{MARKUP} {spent}"]
         browser.find_element("id", "scroll").send_keys(Keys.LEFT, Keys.LEFT, Keys.DOWN)
         assert (texts(".chosen .name"), texts(".wrong")) == (["R1 ✗"], [])
         assert texts("#held") == ["The pool: 2 of 6 blocks are in a request's table"]
