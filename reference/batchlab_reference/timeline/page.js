@@ -346,5 +346,8 @@ const hasItsPlace = fault && (faultAt < steps.length || !missers.length);
 // Near a fault, each step must be wide enough to read.
 if (hasItsPlace && !missers.length && width / columns < 38) zoomBy((38 * columns) / width);
 if (hasItsPlace) choose(culprit, faultAt);
-else if (missers.length) choose(culprit ?? missers[0], worstStep(culprit ?? missers[0]));
-else select(steps.reduce((best, step, i) => (step.used > steps[best].used ? i : best), 0));
+else if (missers.length) {
+  const first = culprit ?? missers[0], life = xOfTime(first.last_token_ms ?? lastMs) - xOfTime(first.arrival_ms);
+  zoomBy(width / 3 / Math.max(life, 1));
+  choose(first, worstStep(first));
+} else select(steps.reduce((best, step, i) => (step.used > steps[best].used ? i : best), 0));
