@@ -1,5 +1,6 @@
 """The files that a rule hands to the student."""
 
+import base64
 import re
 import shlex
 from dataclasses import replace
@@ -14,7 +15,7 @@ from batchlab.core.grading import Grading
 from batchlab.labs.batching import Batching
 from staged import task
 from support import batchlab, contents, edit, lay_out
-from terms import set_up, work
+from terms import grade, set_up, work
 
 FAILS = """kit.Failed(
                 "This is another number, as you will see when you run `cat {files}/seen.txt`.",
@@ -100,3 +101,14 @@ def test_a_cache_that_cannot_be_written_changes_no_verdict(term):
     done = check(term, cache="course/secret.txt")
     assert (done.returncode, "Score: 70/100" in done.stdout, done.stderr) == (1, True, "")
     assert ("could not be saved" in done.stdout, "file://" in done.stdout) == (True, False)
+
+
+def test_the_feedback_page_holds_them_and_the_report_does_not(term):
+    for _ in ("graded", "read from the journal"):
+        (page := term / "marks/feedback/ada.html").unlink(missing_ok=True)
+        grade(term)
+        links = re.findall(r'download="(.*?)" href="data:.*?,(.*?)"', page.read_text())
+        files = {name: base64.b64decode(data) for name, data in links}
+        assert files == {"run.html": b"<p>Drawn", "seen.txt": b"0"}
+    report = (term / "marks/report.json").read_text()
+    assert ("`cat ./seen.txt`" in report, "run.html" in report) == (True, False)

@@ -135,7 +135,7 @@ def test_a_log_with_too_many_ids():
 
 @pytest.mark.parametrize("points", [[("1", 5e-324)], [("0", 1)], [("1", 1), ("inf", 2)], []])
 def test_no_chart_stops_a_feedback_page(points):
-    page = pages.feedback("", MARK, [Chart("", "", "", points, joined=True)]).decode()
+    page = pages.feedback("", MARK, [Chart("", "", "", points, joined=True)], {}).decode()
     assert (page.count("<circle"), '"nan"' in page) == (len(points), False)
 
 

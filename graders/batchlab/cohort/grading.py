@@ -4,13 +4,14 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
 import batchlab_reference
 from batchlab import catalog
 from batchlab.cohort import similarity, variants
+from batchlab.core import step_files
 from batchlab.core.grading import Grading, ungraded
 from batchlab.core.lab import Chart
 from batchlab.core.result import Points
@@ -60,6 +61,8 @@ class Graded:
     """Whose variant it was graded against."""
     copied: tuple[str, ...] = ()
     """The reference's scripts that it holds."""
+    files: dict[str, str] = field(default_factory=dict)
+    """Those that its steps hand to the student, packed by `step_files`."""
 
 
 @cache
@@ -129,6 +132,7 @@ def _graded(assignment: Assignment, upload: Upload, task: Task) -> Graded:
     data = task.workload.data
     copied = similarity.copied(grading.work.files, lab.scripts(data), lab.starter(data))
     graded = Graded(mark, tuple(grading.charts()), prints, student=student, copied=copied)
+    graded = replace(graded, files=step_files.packed(grading.files))
     if not any(queue.items_of(mark)):
         return graded
     with_key: tuple[tuple[int, str], ...] = ()

@@ -49,7 +49,8 @@ def write_all(
 def write_views(journal: Journal, snapshot: Snapshot, report: Report, new: Iterable[Mark]) -> None:
     """The feedback pages of the `new` marks, and all that is about the whole cohort."""
     for mark in new:
-        page = pages.feedback(snapshot.title, mark, snapshot.graded[mark.id].charts)
+        graded = snapshot.graded[mark.id]
+        page = pages.feedback(snapshot.title, mark, graded.charts, graded.files)
         journal.write(pages.feedback_path(mark.id), page)
     journal.write(OVERVIEW, pages.overview(snapshot.title, report))
     journal.write("junit.xml", gradebooks.junit(report.submissions))

@@ -1,9 +1,11 @@
 """The files that a rule hands to the student with its message, such as a drawing of a run."""
 
+import base64
 import os
 import re
 import shlex
 import shutil
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -39,6 +41,21 @@ def hand_over(
     if kept and not cache:
         message += " This step's files are on your feedback page, and `batchlab check` makes them."
     return message.strip(), kept
+
+
+def packed(files: Mapping[str, bytes]) -> dict[str, str]:
+    """As a cohort stores them, in JSON."""
+    return {path: base64.b64encode(zlib.compress(data)).decode() for path, data in files.items()}
+
+
+def downloads(stored: Mapping[str, str], step: int) -> dict[str, str]:
+    """A link that holds each of a step's files, so that a feedback page stays one file."""
+    links = {}
+    for path, text in stored.items():
+        if (name := path.removeprefix(f"step{step}/")) != path:
+            data = base64.b64encode(zlib.decompress(base64.b64decode(text))).decode()
+            links[name] = f"data:application/octet-stream;base64,{data}"
+    return links
 
 
 def cache_for(submission: Path) -> Path:

@@ -4,7 +4,7 @@ import math
 import re
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 
+from batchlab.core import step_files
 from batchlab.core.lab import Chart
 from batchlab.core.result import Status
 from batchlab.core.storage import digest
@@ -50,9 +51,10 @@ def render(template: str, **values: object) -> bytes:
     return _templates().get_template(template).render(values).encode()
 
 
-def feedback(title: str, mark: Mark, charts: Sequence[Chart]) -> bytes:
+def feedback(title: str, mark: Mark, charts: Sequence[Chart], files: Mapping[str, str]) -> bytes:
     drawn = [chart for chart in charts if chart.points]
-    return render("feedback.html", title=title, mark=mark, charts=drawn)
+    links = {step.step: step_files.downloads(files, step.step) for step in mark.steps}
+    return render("feedback.html", title=title, mark=mark, charts=drawn, links=links)
 
 
 def scorecard(**values: object) -> bytes:
