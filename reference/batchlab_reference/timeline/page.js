@@ -15,13 +15,14 @@ requests.forEach((request, i) => {
 const KINDS = { waiting: "waiting", prefill: "prefill", decode: "decode", skipped: "left out of the step",
   preempted: "preempted", recompute: "computed again" };
 const LABEL = 74; // The width of a lane's name, in pixels.
-const MOST_ROWS = 16, MOST_SLOTS = 1024, MOST_BLOCKS = 1024;
+const MOST_ROWS = 16, MOST_SLOTS = 256, MOST_BLOCKS = 1024, SMALL_POOL = 32;
 
 // A fault that belongs to no step gets a column of its own, after the last.
 const faultAt = fault ? (fault.step >= 1 && fault.step <= steps.length ? fault.step - 1 : steps.length) : -1;
 const columns = Math.max(steps.length, faultAt + 1, 1);
 const culprit = requests.find((one) => fault && one.id === fault.request);
 const missers = requests.filter((one) => one.missed.length);
+const isFew = requests.length <= 16;
 const hasTables = requests.some((one) => one.spans.some((span) => span.blocks.length));
 const zeroMs = requests.reduce((least, one) => Math.min(least, one.arrival_ms), steps[0]?.start_ms ?? 0);
 const lastMs = steps.reduce((most, step) => Math.max(most, step.end_ms), zeroMs + 0.001);
@@ -62,7 +63,7 @@ function lane(request, roomy) {
     for (const i of own) {
       const { start, end } = work(span, i), box = edgesOfStep(i);
       const text = end - start > 1 ? `${start}–${end - 1}` : end > start ? `${start}` : "none";
-      cells.push(placed(make("div", `span ${span.kind}`, fits(text, box) && text), box));
+      cells.push(placed(make("div", `span ${span.kind}`, isFew && fits(text, box) && text), box));
     }
     if (!own.length) cells.push(placed(make("div", `span ${span.kind}`), whole));
     if (span.cached) cells.push(placed(make("div", "hit", "◆"), [left]));
@@ -111,7 +112,7 @@ function drawLanes() {
     lane(one, roomy)]);
   const column = (classes) => styled(make("div", `column ${classes}`), { marginLeft: `${LABEL}px` });
   $("chart").replaceChildren(make("div", roomy ? "roomy" : "", head, rows, fault && placed(column("faulty"), edgesOfStep(faultAt)), column("cursor")));
-  $("chart").style.cssText = `width: ${LABEL + width}px; --label: ${LABEL}px; --lane: ${requests.length > 16 ? 15 : 30}px`;
+  $("chart").style.cssText = `width: ${LABEL + width}px; --label: ${LABEL}px; --lane: ${isFew ? 30 : 15}px`;
   $("chart").onclick = (event) => {
     const x = event.clientX - $("chart").getBoundingClientRect().left - LABEL;
     if (event.target.closest(".name")) return select(at);
@@ -122,8 +123,8 @@ function drawLanes() {
   $("legend").replaceChildren(...make("p", "",
     Object.keys(KINDS).filter((kind) => kinds.has(kind)).map((kind) => make("span", "", make("i", kind), KINDS[kind])),
     requests.some((one) => one.spans.some((span) => span.cached)) && make("span", "", make("b", "hit", "◆"), "cache hit"),
-    make("span", "", make("b", "", "┃"), "its last token"),
-    roomy && make("span", "", "A cell names the positions that it computed.")).children);
+    requests.some((one) => one.last_token_ms != null) && make("span", "", make("b", "", "┃"), "its last token"),
+    roomy && isFew && make("span", "", "A cell names the positions that it computed.")).children);
   select(at);
 }
 
@@ -171,17 +172,18 @@ const isWrong = (id) => at === faultAt && id != null && id === fault.block;
 
 // A request's own tokens, laid over its block table. Each has the colour of whoever wrote its slot.
 function strip({ request, span, ran, table }, pool) {
-  const { start, end } = ran.steps ? work(ran, at) : { start: 0, end: 0 };
+  const { start, end } = ran?.steps ? work(ran, at) : { start: 0, end: 0 };
   const made = request.spans.reduce((most, one) => (one.steps && one.first <= at ? Math.max(most, work(one, at).end + 1) : most), 0);
-  const length = Math.min(request.tokens.length, Math.max(request.prompt_tokens, made));
-  if (!length || length > 96) return null;
-  return make("div", "blocks", range(Math.max(Math.ceil(length / size), Math.min(table.length, 96))).map((index) => {
+  const length = Math.max(end, Math.min(request.tokens.length, Math.max(request.prompt_tokens, made)));
+  if (!request.tokens.length || length > 96) return null;
+  // The tokens that have no block come last, in one group.
+  return make("div", "blocks", range(Math.min(table.length, 96) + (length > table.length * size)).map((index) => {
     const id = table[index], mine = request === culprit && isWrong(id);
-    const slots = range(size).map((i) => index * size + i).filter((position) => position < length).map((position) => {
+    const slots = range(id == null ? length : size).map((i) => index * size + i).filter((position) => position < length).map((position) => {
       const held = position < end && pool.get(id)?.slots[position % size];
       const wrong = at === faultAt && request === culprit && position === fault.position;
-      const classes = [span?.steps && start <= position && position < end && "new", position >= request.prompt_tokens && "output", wrong && "wrong"];
-      return slot(classes.filter(Boolean).join(" "), request.tokens[position], wrong && mine ? `${position}, but finds ${found(held)}` : position, held?.request?.tint);
+      const classes = [span?.steps && start <= position && position < end && "new", position >= request.prompt_tokens && "output", (wrong || position >= request.tokens.length) && "wrong"];
+      return slot(classes.filter(Boolean).join(" "), request.tokens[position] ?? "no token", wrong && mine ? `${position}, but finds ${found(held)}` : position, held?.request?.tint);
     });
     return make("div", `block ${id == null ? "free" : ""} ${mine ? "wrong" : ""}`, id == null ? "no block" : `block ${id}`, make("div", "slots", slots));
   }));
@@ -199,7 +201,8 @@ function doing({ request, span, table }) {
   const positions = end - start > 1 ? `positions ${start} to ${end - 1}` : end > start ? `position ${start}` : `no tokens, at position ${start}`;
   const hit = span.cached && span.first === at ? ` It took ${count(span.cached, "token")} from the cache.` : "";
   const blocks = table.length && (!request.tokens.length || table.length * size > 96) ? ` Its blocks: ${table.slice(0, 64).join(", ")}${table.length > 64 ? ", …" : "."}` : "";
-  return `${KINDS[span.kind]}: ${positions}. Its prompt has ${count(request.prompt_tokens, "token")}.${hit}${ended}${blocks}`;
+  const left = end < request.prompt_tokens ? `, with ${request.prompt_tokens - end} still to compute` : "";
+  return `${KINDS[span.kind]}: ${positions}. Its prompt has ${count(request.prompt_tokens, "token")}${left}.${hit}${ended}${blocks}`;
 }
 
 function drawBatch(here, pool) {
@@ -210,7 +213,7 @@ function drawBatch(here, pool) {
   const rest = (requests.length <= 6 ? requests : [chosen]).filter((one) => one && !here.some(({ request }) => request === one));
   const rank = (one) => (requests.length > 6 ? (one.request === chosen ? 0 : one.span?.steps ? (one.span.kind === "decode" ? 2 : 1) : 3) : requests.indexOf(one.request));
   const all = [...here, ...rest.map((request) => ({ request, table: [] }))].sort((a, b) => rank(a) - rank(b));
-  const rows = all.slice(0, MOST_ROWS).map((one, i) => make("div", "", who(one.request), " ", doing(one), one.span && i < 6 && strip(one, pool),
+  const rows = all.slice(0, MOST_ROWS).map((one) => make("div", "", who(one.request), " ", doing(one), (requests.length <= 6 || one.request === chosen) && strip(one, pool),
     one.request === chosen && !fault && make("p", "soft", spent(chosen))));
   $("batch").replaceChildren(...make("div", "", rows, all.length > MOST_ROWS && make("p", "soft", `${figure(all.length - MOST_ROWS)} more are in the lanes above.`),
     rows.some((one) => one.querySelector(".slot")) && make("p", "soft", "Each token is above its position. A heavy edge: computed in this step. A round top: output.")).children);
@@ -230,11 +233,12 @@ function drawPool(here, pool) {
   const used = steps[Math.min(at, steps.length - 1)]?.used ?? [...pool.values()].filter((block) => block.holders.length).length;
   const of = run.num_blocks == null ? "" : ` of ${figure(run.num_blocks)}`;
   $("held").textContent = `The pool: ${figure(used)}${of} blocks are ${hasTables ? "in a request's table" : "in use"}`;
-  if (!hasTables && !(run.num_blocks <= MOST_BLOCKS && steps.every((step) => step.used == null))) {
+  if (!hasTables && !(run.num_blocks != null && steps.every((step) => step.used == null))) {
     return $("pool").replaceChildren(counted(here, used));
   }
-  const ids = [...new Set([...range(Math.min(run.num_blocks ?? 0, MOST_BLOCKS)), ...pool.keys()])].sort((a, b) => a - b).slice(0, MOST_BLOCKS);
-  const hasSlots = ids.length * size <= MOST_SLOTS;
+  const leaked = new Set(at === faultAt ? fault.leaked : []);
+  const ids = [...new Set([...range(run.num_blocks <= SMALL_POOL ? run.num_blocks : 0), ...pool.keys(), ...leaked])].sort((a, b) => a - b).slice(0, MOST_BLOCKS);
+  const hasSlots = Math.min(run.num_blocks ?? Infinity, isFew ? ids.length : Infinity) * size <= MOST_SLOTS;
   const cards = ids.map((id) => {
     const { slots = [], holders = [] } = pool.get(id) ?? {};
     const isOutside = id < 0 || id >= (run.num_blocks ?? Infinity);
@@ -243,15 +247,15 @@ function drawPool(here, pool) {
       if (!held) return slot(wrong, null, "empty");
       return slot(`${wrong} ${held.step === at ? "new" : ""}`, held.request.tokens[held.position] ?? "?", `R${held.request.id}:${held.position}`, held.request.tint);
     });
-    const classes = [holders.length > 1 && "shared", !holders.length && "free", (isWrong(id) || isOutside) && "wrong"];
+    const classes = [holders.length > 1 && "shared", leaked.has(id) ? "leaked" : !holders.length && "free", (isWrong(id) || isOutside) && "wrong"];
     return make("div", `block ${classes.filter(Boolean).join(" ")}`, make("b", "", `${id}`), " ", holders.slice(0, 8).flatMap((one) => [who(one), " "]),
-      holders.length > 1 && (holders.length > 8 ? `shared by ${holders.length}` : "shared"), isOutside && " is not in the pool", cells && make("div", "slots", cells));
+      holders.length > 1 && (holders.length > 8 ? `shared by ${holders.length}` : "shared"), leaked.has(id) && "leaked", isOutside && " is not in the pool", cells && make("div", "slots", cells));
   });
   const idle = here.filter((one) => one.table.length && !one.span.steps).map((one) => `R${one.request.id}`);
   $("pool").replaceChildren(make("div", "blocks", cards), make("p", "soft",
-    hasSlots && "Each slot shows its token, and the request and position that wrote it. ", "A dashed block is in no table: it is free, cached or leaked.",
+    hasSlots && "Each slot shows its token, and the request and position that wrote it. ", `A dashed block is in no table${leaked.size ? "" : ": it is free, cached or leaked"}.`,
     idle.length > 0 && ` For ${idle.slice(0, 8).join(", ")}, this is the table of its last run, which it may have given up.`,
-    run.num_blocks > MOST_BLOCKS && ` Only the first ${figure(MOST_BLOCKS)} blocks are drawn.`));
+    run.num_blocks > ids.length && (ids.length < MOST_BLOCKS ? ` The other ${figure(run.num_blocks - ids.length)} have not been used.` : ` Only the first ${figure(MOST_BLOCKS)} are drawn.`)));
 }
 
 function select(step) {
@@ -308,16 +312,17 @@ function slowestDecode(request) {
 function worstStep(request) {
   const length = (one) => (one ? one.end_ms - one.start_ms : 0), slowest = slowestDecode(request);
   const longest = request.spans.filter((span) => span.kind !== "decode").sort((a, b) => length(b) - length(a))[0];
-  return length(longest) > length(steps[slowest]) ? longest.first : (slowest ?? stepAt(request.arrival_ms));
+  return longest && length(longest) + 0.01 > length(steps[slowest]) ? longest.first : (slowest ?? stepAt(request.arrival_ms));
 }
 
 // The start
 
 document.title = $("title").textContent = run.title;
-$("notes").textContent = run.notes.join(" ");
+$("notes").append(...run.notes.map((note) => make("p", "", note)));
 if (fault) {
   $("fault").hidden = false;
-  $("fault").append(button(faultAt < steps.length ? `✗ Step ${faultAt + 1}` : "✗ At the end", () => choose(culprit, faultAt)), fault.message);
+  $("fault").append(button(faultAt < steps.length ? `✗ Step ${faultAt + 1}` : "✗ At the end", () => choose(culprit, faultAt)),
+    ...fault.message.split(/`([^`]*)`/).map((part, i) => (i % 2 ? make("code", "", part) : part)));
 }
 if (missers.length) {
   $("misses").hidden = false;

@@ -53,7 +53,9 @@ class Fault(NamedTuple):
     request: int | None = None
     block: int | None = None
     position: int | None = None
-    """The position in the request whose slot was wrong."""
+    """The position in the request whose slot or token was wrong."""
+    leaked: Sequence[int] = ()
+    """The blocks that no request uses, and that the engine has not freed."""
 
 
 class Run(NamedTuple):
