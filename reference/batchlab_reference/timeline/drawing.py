@@ -1,4 +1,4 @@
-"""A run as one page that needs no network. page.js draws it from the data that is put in here."""
+"""A run as one page that needs no network. The scripts in parts/ draw it from the data."""
 
 import base64
 import hashlib
@@ -8,6 +8,8 @@ from string import Template
 
 from batchlab_reference.timeline.lanes import Lanes
 from batchlab_reference.timeline.record import Run
+
+_SCRIPTS = "run.js", "lanes.js", "step.js", "targets.js", "controls.js"
 
 
 def page(run: Run) -> bytes:
@@ -31,11 +33,12 @@ def page(run: Run) -> bytes:
             for lane in lanes.lanes
         ],
     }
-    frame, style, script = (
-        Path(__file__).with_name(f"page.{kind}").read_text("utf-8")
-        for kind in ("html", "css", "js")
-    )
+    frame, style, script = _read("frame.html"), _read("style.css"), "".join(map(_read, _SCRIPTS))
     # Without a "<", no text can end the element that holds it.
     text = json.dumps(data, separators=(",", ":"), default=list).replace("<", "\\u003c")
     hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return Template(frame).substitute(style=style, script=script, hash=hash, data=text).encode()
+
+
+def _read(name: str) -> str:
+    return Path(__file__).with_name("parts").joinpath(name).read_text("utf-8")
