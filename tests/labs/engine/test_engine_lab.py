@@ -10,10 +10,10 @@ from batchlab.authoring import materials
 from batchlab.core.storage import files_in
 from batchlab.labs.engine.mistakes import MISTAKES
 from batchlab_reference.errors import InputError
-from batchlab_reference.solutions.engine import cases, measures, sources
+from batchlab_reference.solutions.engine import promises, sources
 from batchlab_reference.solutions.engine.rules import Rules
 from batchlab_reference.solutions.engine.sources import PARTS
-from batchlab_reference.solutions.engine.suite import without_a_model
+from batchlab_reference.solutions.engine.suite import Suite, in_process
 from engine_labs import exam_variant, failures, judged, variant
 from support import ALL_VARIANTS, batchlab, conforms, lay_out, slow_except
 
@@ -34,11 +34,6 @@ def solved(*edits):
 @pytest.mark.parametrize("folder", HONEST, ids=lambda f: f.name)
 def test_an_engine_of_another_design_earns_full_marks(folder, student):
     assert not failures(judged(LAB, variant(LAB, student), files_in(folder), student=student))
-
-
-def test_a_request_may_wait_for_another_to_be_computed_again():
-    """On these cases that engine has a half-empty pool while it ends a preempted prompt."""
-    assert not failures(judged(LAB, WORKLOAD, files_in(HONEST[2]), [5], "s14"))
 
 
 @pytest.mark.slow
@@ -71,7 +66,7 @@ _IN_GROUPS = "if self.running and len(self.waiting) < 4: return None"
     ("step", "method", "rule"),
     [
         (3, f"def admit(self):\n  {_IN_GROUPS}\n  return super().admit()", "a request starts"),
-        (4, f"def advance(self, s, n, t): {_AGAIN}", "each request gets"),
+        (4, f"def advance(self, s, n, t): {_AGAIN}", "each token is computed"),
         (5, _WHOLE, "no step is over"),
         (6, _WHOLE, "no step is over"),
         (8, _WHOLE, "no step is over"),
@@ -121,18 +116,6 @@ def test_in_an_exam_each_file_of_the_public_solution_fails_its_step(student):
     for step, part in PARTS.items():
         mixed = right | {part.file: solved()[part.file]}
         assert failures(judged(LAB, workload, mixed, [step], student)), step
-
-
-@pytest.mark.parametrize("step", slow_except([5], cases.BY_STEP))
-def test_in_every_draw_some_case_shows_that_a_rule_is_left_out(step):
-    files = (*sources.GIVEN, *(part.file for part in PARTS.values()))
-    module, name = PARTS[step].subject.split(".")
-    for seed in range(100 if step == 5 or ALL_VARIANTS else 20):
-        rules = Rules.drawn(kit.Draw("rules", seed))
-        others = [change for change in rules.changes() if change[0] != PARTS[step].file]
-        engine = getattr(sources.Modules(sources.files(files, others))[module], name)
-        traces = (without_a_model(engine, c) for c in cases.BY_STEP[step](kit.Draw(seed, step)))
-        assert any(measures.against(rules, step, trace) for trace in traces), seed
 
 
 def test_the_input_of_an_exam_holds_none_of_its_rules():

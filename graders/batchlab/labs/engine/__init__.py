@@ -12,7 +12,7 @@ from typing import Any
 from batchlab import kit
 from batchlab.labs.engine import mistakes
 from batchlab.labs.engine.work import EngineWork
-from batchlab_reference.solutions.engine import sources, workload
+from batchlab_reference.solutions.engine import cases, sources, workload
 from batchlab_reference.solutions.engine.rules import Rules
 from batchlab_reference.solutions.engine.sources import PARTS
 from batchlab_reference.solutions.engine.workload import Workload
@@ -71,5 +71,6 @@ class EngineLab(kit.Lab[Workload]):
         for step in steps:
             examples[step] = {"config": suite.config(step), "seed": suite.seed}
             if PARTS[step].use == "traffic":
-                examples[step]["cases"] = [case.as_json() for case in suite.cases(step)]
+                drawn = cases.BY_STEP[step](suite.draw_for(step))
+                examples[step]["cases"] = [case.as_json() for case in drawn]
         return json.dumps({"format": 1, "steps": examples}).encode() + b"\n"

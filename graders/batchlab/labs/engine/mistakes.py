@@ -12,7 +12,7 @@ from batchlab_reference.solutions.engine.sources import PARTS
 from batchlab_reference.solutions.engine.trace import Reply
 
 if TYPE_CHECKING:
-    from batchlab_reference.solutions.engine.suite import Suite
+    from batchlab_reference.solutions.engine.suite import Failure, Suite
 
 
 class Mistake(NamedTuple):
@@ -60,6 +60,11 @@ MISTAKES = (
             "Neighbouring query heads share a KV head: repeat each, and do not tile them."),
     Mistake(1, "scores-not-scaled", " / head_dim**0.5", "",
             "Scores are divided by the square root of head_dim."),
+    Mistake(1, "softmax-overflow", "softmax(np.where(behind >= 0, scores, -np.inf))",
+            "(p := np.exp(np.where(behind >= 0, scores, -np.inf))) / p.sum(-1, keepdims=True)"),
+    Mistake(1, "computed-again", "return attention(rotate(self.config, q, positions), self.keys,",
+            "self.q = [*getattr(self, 'q', []), *rotate(self.config, q, positions)]\n"
+            "        return (lambda *x: attention(*x)[-len(q):])(np.array(self.q), self.keys,"),
 
     Mistake(2, "table-ignored", _BLOCKS, "positions // block_size",
             "`position // block_size` is an index into the table, and not yet a block."),
@@ -89,7 +94,7 @@ MISTAKES = (
             "blocks_for(len(seq.request.prompt))"),
     Mistake(3, "block-given-twice", "return self.free.popleft()",
             "return len(self.running[0].block_table)"),
-    Mistake(3, "blocks-never-freed", "self.free.extend(seq.block_table)", "pass"),
+    Mistake(3, "block-leaked", "self.free.extend(seq.block_table)", "pass"),
     Mistake(3, "computed-again", "seq.tokens.append(token)",
             "seq.tokens.append(token)\n            seq.computed = 0"),
     Mistake(3, "too-many-running", ">= self.settings.max_num_seqs", "> self.settings.max_num_seqs"),
@@ -118,6 +123,7 @@ MISTAKES = (
     Mistake(5, "resumed-without-recomputing", "seq.computed = 0", "pass"),
     Mistake(5, "block-leaked", "self.release(seq)",
             "del seq.block_table[: len(self.running) == 1]\n        self.release(seq)"),
+    Mistake(5, "never-admitted", "wanted <= len", "wanted < len"),
     Mistake(5, "blocks-set-aside", "other.pending)",
             "other.pending + other.request.max_new_tokens - len(other.output) - 1)"),
     Mistake(5, "thrashing", "self.preempt(victim)",
@@ -134,7 +140,7 @@ MISTAKES = (
     Mistake(6, "partial-block-shared", "        return seq\n",
             "            self.last = getattr(self, 'last', {})\n"
             "            key, size = repr(seq.tokens), self.settings.block_size\n"
-            "            if key in self.last and len(seq.tokens) % size:\n"
+            "            if key in self.last and len(seq.tokens) % size > 1:\n"
             "                seq.block_table = list(self.last[key])\n"
             "                seq.computed = len(seq.tokens) - 1\n"
             "            self.last[key] = seq.block_table\n"
@@ -160,17 +166,21 @@ MISTAKES = (
 # fmt: on
 
 
-def recognise(suite: "Suite", step: int, replies: list[Reply]) -> Mistake | None:
-    """The mistake that gives the student's numbers in every case."""
+def recognise(
+    suite: "Suite", step: int, replies: list[Reply], failure: "Failure"
+) -> Mistake | None:
+    """The mistake that gives the student's numbers in the failing case, and in the small ones."""
     from batchlab_reference.solutions.engine.kernels import alike
     from batchlab_reference.solutions.engine.suite import in_process
 
-    if not any(reply.out for reply in replies):
+    numbers = [n for n in sorted({*range(16), failure.number}) if n < len(replies)]
+    theirs, job = [replies[n] for n in numbers], suite.job(step)
+    if not any(reply.out for reply in theirs):
         return None
-    job = suite.job(step)
+    job["cases"] = [job["cases"][n] for n in numbers]
     for mistake in (one for one in MISTAKES if one.step == step and one.hint):
         ours = in_process(suite.modules(mistake.edit), job)
-        if len(ours) == len(replies) and all(map(alike, ours, replies)):
+        if len(ours) == len(theirs) and all(map(alike, ours, theirs)):
             return mistake
     return None
 

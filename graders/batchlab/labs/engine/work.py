@@ -1,17 +1,21 @@
 """Calling a student's part, on their own earlier parts or, where those are broken, on ours."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from batchlab import kit
-from batchlab.labs.engine import mistakes
+from batchlab.labs.engine import mistakes, shown
 from batchlab_reference.errors import InputError
+from batchlab_reference.solutions.engine import promises, sources
+from batchlab_reference.solutions.engine.cases import Case
 from batchlab_reference.solutions.engine.sources import PARTS
 from batchlab_reference.solutions.engine.trace import Fault, Reply, Trace
 from batchlab_reference.solutions.engine.workload import Workload
 
 if TYPE_CHECKING:
-    from batchlab_reference.solutions.engine.suite import Suite
+    from batchlab_reference.solutions.engine.suite import Failure, Suite
 
 _BUILDS_ON = {2: (1,), 4: (3,), 5: (3, 4), 6: (3, 4, 5), 8: (3, 4, 5, 6)}
 _RUNNER_NEEDS = (1, 2, 7)
@@ -24,77 +28,111 @@ class EngineWork(kit.Work[Workload]):
 
         return Suite(partial(kit.Draw, self.hidden_workload.seed), self.workload.rules)
 
-    @cached_property
-    def _on_ours(self) -> dict[int, bool]:
-        """Whether each step runs on the reference's earlier files."""
-        return {}
+    def breaks(self, step: int, rule: str) -> kit.Failed | None:
+        """How the step breaks that rule of promises.py or kernels.py, if no earlier one first."""
+        on_ours = self.once(EngineWork._needs_ours, step)
+        failure = self.once(EngineWork._failure, step, on_ours)
+        if not failure or failure.rule != rule:
+            return None
+        explain = self._of_traffic if step in promises.BY_STEP else self._of_a_call
+        text, files = explain(step, on_ours, failure)
+        mistake = failure.fault.mistake
+        if "raises NotImplementedError" in failure.fault.seen and not failure.number:
+            text, files = f"The code {self._reply(step, on_ours, 0).error}.", {}
+            mistake, on_ours = "not-written", False
+        elif "slow.py is there" in failure.fault.seen:
+            mistake = "slow-way"
+        message = f"{PARTS[step].file}: {kit.printable(text)} {_borrowed(step) * on_ours}"
+        return kit.Failed(message.strip(), mistake, evidence=kit.Evidence.REPLAYED, files=files)
 
-    def replies(self, step: int) -> list[Reply]:
-        return self.once(EngineWork._replies, step, self._choose(step))
+    def finding(self, step: int) -> kit.Finding:
+        on_ours = self.once(EngineWork._needs_ours, step)
+        note, files = "", {}
+        if step == 8:
+            trace = Trace(step, self.suite.cases(step)[-1], self._reply(step, on_ours, -1))
+            note, files = shown.targets(trace)
+        note = f"{note} {_borrowed(step) * on_ours}".strip()
+        return kit.Finding(kit.Evidence.REPLAYED, note, files=files)
 
-    def difference(self, step: int, tolerance: float) -> kit.Failed | None:
-        """Where attention or the experts first part from the slow way."""
+    def _of_a_call(self, step: int, on_ours: bool, failure: "Failure") -> shown.Shown:
+        call, fault = self.suite.calls(step)[failure.number], failure.fault
+        replies = self.once(EngineWork._replies, step, on_ours)
+        if not fault.mistake and (slip := mistakes.recognise(self.suite, step, replies, failure)):
+            fault.mistake, fault.hint = slip.name, slip.hint
+        job = self._job(step, failure.number)
+        printed = self._reply(step, on_ours, failure.number).printed
+        return shown.of_a_call(call.title, fault, printed, call.out.ravel().tolist(), job)
+
+    def _of_traffic(self, step: int, on_ours: bool, failure: "Failure") -> shown.Shown:
+        case, fault = self.suite.cases(step)[failure.number], failure.fault
+        trace = Trace(step, case, self._reply(step, on_ours, failure.number))
+        job = self._job(step, failure.number)
+        if "NotImplementedError" in fault.seen or case.measured not in ("", "waste"):
+            return shown.of_traffic(trace, fault, job)
+        # The student's code shares a process with the shrinker, so its result is judged again.
+        with suppress(kit.Failed, ValueError, ArithmeticError):
+            arguments = (job, step, failure.rule, fault.mistake, self.workload.rules)
+            files = self._files(step, on_ours) | sources.shrinker()
+            found = kit.call(
+                self, sources.SHRINKER, *arguments, returns=tuple[Case, Reply], files=files
+            )
+            small = Trace(step, *found)
+            if again := getattr(promises, failure.rule)(small, self.workload.rules):
+                return shown.of_traffic(small, again, job | {"cases": [small.case.as_json()]})
+            fault.hint = shown.NOT_ALONE
+        return shown.of_traffic(trace, fault, job)
+
+    def _needs_ours(self, step: int) -> bool:
+        """Our files stand in only where an earlier step has lost its points."""
+        if step not in _BUILDS_ON or not (own := self._outcome(EngineWork._failure, step, False)):
+            return False
+        if not isinstance(own, Exception):
+            # The same fault on both is this step's own, whatever the earlier ones do.
+            ours = self._outcome(EngineWork._on_ours, step, own.number)
+            if isinstance(ours, Fault) and ours.seen == own.fault.seen:
+                return False
+        return any(self._outcome(EngineWork._failure, n, False) for n in _BUILDS_ON[step])
+
+    def _outcome(self, function: Callable[..., Any], *arguments: object) -> Any:
         try:
-            self.suite.check_calls(step, self.replies(step), tolerance)
-        except Fault as fault:
-            if slip := mistakes.recognise(self.suite, step, self.replies(step)):
-                fault.mistake, fault.hint = slip.name, slip.hint
-            return self.failed(step, f"{fault.seen} {fault.hint}", fault.mistake)
-        return None
+            return self.once(function, *arguments)
+        except (kit.Failed, InputError) as crash:
+            return crash
 
-    def traces(self, step: int) -> list[Trace]:
-        """One for each case, from the smallest up. It fails unless all the tokens are right."""
-        return self.once(EngineWork._traces, step, self._choose(step))
+    def _on_ours(self, step: int, number: int) -> Fault | None:
+        replies = self._call(step, True, self._job(step, number))
+        failure = self.suite.failure(step, replies, only=number)
+        return failure.fault if failure else None
 
-    def largest(self, step: int) -> Trace:
-        return self.traces(step)[-1]
+    def _failure(self, step: int, on_ours: bool) -> "Failure | None":
+        return self.suite.failure(step, self.once(EngineWork._replies, step, on_ours))
 
-    def failed(self, step: int, message: str, mistake: str | None = None) -> kit.Failed:
-        borrowed = "" if mistake == "not-written" else self._borrowed(step)
-        message = f"{PARTS[step].file}: {kit.printable(message.strip())} {borrowed}"
-        return kit.Failed(message.strip(), mistake, evidence=kit.Evidence.REPLAYED)
-
-    def finding(self, step: int, note: str = "") -> kit.Finding:
-        return kit.Finding(kit.Evidence.REPLAYED, f"{note} {self._borrowed(step)}".strip())
-
-    def _borrowed(self, step: int) -> str:
-        if not self._on_ours[step]:
-            return ""
-        files = ", ".join(PARTS[earlier].file for earlier in _BUILDS_ON[step])
-        return f"An earlier step does not pass, so this one ran on the reference's {files}."
-
-    def _choose(self, step: int) -> bool:
-        """Our files stand in only where a step has lost its points, or a fault could hide."""
-        if step not in self._on_ours:
-            self._on_ours[step] = False
-            if step in _BUILDS_ON and (own := self._complaint(step)):
-                self._on_ours[step] = True
-                # The same fault on both is this step's own, whatever the earlier ones do.
-                same = (self._complaint(step) or "").startswith(own)
-                self._on_ours[step] = not same and any(
-                    self._choose(earlier) or self._complaint(earlier)
-                    for earlier in _BUILDS_ON[step]
-                )
-        return self._on_ours[step]
-
-    def _complaint(self, step: int) -> str | None:
-        try:
-            for rule in self.lab.steps[step - 1].rules:
-                rule.check(self)
-        except (kit.Failed, InputError) as failure:
-            return str(failure)
-        return None
+    def _reply(self, step: int, on_ours: bool, number: int) -> Reply:
+        replies = self.once(EngineWork._replies, step, on_ours)
+        return replies[number] if number < len(replies) and replies else Reply()
 
     def _replies(self, step: int, on_ours: bool) -> list[Reply]:
+        job = self.suite.job(step)
+        return self._call(step, on_ours, job | {"prints": step not in promises.BY_STEP})
+
+    def _job(self, step: int, number: int) -> dict[str, Any]:
+        job = self.suite.job(step)
+        return job | {"cases": [job["cases"][number]]}
+
+    def _call(self, step: int, on_ours: bool, job: dict[str, Any]) -> list[Reply]:
         self.read(PARTS[step].file)
-        borrowed = [*_BUILDS_ON[step]] if on_ours else []
-        borrowed += _RUNNER_NEEDS if PARTS[step].use == "traffic" else ()
-        files = self.suite.supplied(*(PARTS[number].file for number in borrowed))
-        job: dict[str, Any] = self.suite.job(step)
+        files = self._files(step, on_ours)
         return kit.call(self, "harness.run", job, returns=list[Reply], files=files)
 
-    def _traces(self, step: int, on_ours: bool) -> list[Trace]:
-        try:
-            return self.suite.traces(step, self.replies(step))
-        except Fault as fault:
-            raise self.failed(step, f"{fault.seen} {fault.hint}", fault.mistake) from None
+    def _files(self, step: int, on_ours: bool) -> dict[str, bytes]:
+        needs = _RUNNER_NEEDS if step in promises.BY_STEP else ()
+        files = self.suite.supplied(*(PARTS[number].file for number in needs))
+        for name in (PARTS[number].file for number in _BUILDS_ON[step]) if on_ours else ():
+            own = self.read(name) if self.find(name) else b""
+            files |= sources.in_place_of(name, own, self.suite.changes)
+        return files
+
+
+def _borrowed(step: int) -> str:
+    files = ", ".join(PARTS[earlier].file for earlier in _BUILDS_ON.get(step, ()))
+    return f"An earlier step does not pass, so this one ran on the reference's {files}."

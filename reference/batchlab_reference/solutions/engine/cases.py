@@ -1,4 +1,7 @@
-"""Traffic for an engine. Each list starts with its smallest case and ends with its largest."""
+"""Traffic to look at: the examples of `engine`, and the complaints of `repair`.
+
+Each list starts with its smallest case and ends with its largest. traffic.py has what is judged.
+"""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -16,14 +19,21 @@ class Case(NamedTuple):
     title: str
     settings: Settings
     requests: list[Request]
+    measured: str = ""
+    """For heavy traffic, the bound that it is made for: steps, waste, prefill or targets."""
 
-    def in_words(self) -> str:
-        settings = ", ".join(f"{name}={value}" for name, value in self.settings._asdict().items())
-        return f"{self.title} ({settings})"
+    def limits(self) -> str:
+        return ", ".join(f"{name}={value}" for name, value in self.settings._asdict().items())
 
     def as_json(self) -> dict[str, Any]:
         requests = [request._asdict() for request in self.requests]
-        return {"title": self.title, "settings": self.settings._asdict(), "requests": requests}
+        given = {"title": self.title, "settings": self.settings._asdict(), "requests": requests}
+        return given | ({"measured": self.measured} if self.measured else {})
+
+    @classmethod
+    def from_json(cls, given: dict[str, Any]) -> "Case":
+        requests = [Request(**one) for one in given["requests"]]
+        return cls(**given | {"settings": Settings(**given["settings"]), "requests": requests})
 
 
 def model_shape(draw: Draw) -> dict[str, int]:

@@ -18,11 +18,6 @@ def static_steps(trace: Trace) -> int:
     return sum(max(lengths[n : n + STATIC_BATCH]) for n in range(0, len(lengths), STATIC_BATCH))
 
 
-def needed_tokens(trace: Trace) -> int:
-    """Each request's last token is never fed back."""
-    return sum(len(one.tokens) - 1 for one in trace.requests.values())
-
-
 def prompt_tokens(trace: Trace) -> int:
     return sum(len(request.prompt) for request in trace.case.requests)
 
@@ -53,26 +48,32 @@ def with_budget_unused(trace: Trace, least: float) -> list[Step]:
         for step in trace.steps
         if (step.waiting and len(step.begun) < trace.settings.max_num_seqs)
         or len(step.begun) > len(step.decoding)
-        if step.tokens < least * trace.settings.max_num_batched_tokens
+        if step.tokens < int(least * trace.settings.max_num_batched_tokens)
         if set(step.made) <= set(step.decoding)
     ]
 
 
-def with_pool_unused(trace: Trace, share: float) -> list[Step]:
+def is_roomy(trace: Trace, blocks: int, share: float, reserve: int) -> bool:
+    """Those blocks take at most that share of the pool. A few may be kept back in any pool."""
+    return blocks <= min(share * trace.settings.num_blocks, trace.settings.num_blocks - 4 - reserve)
+
+
+def with_pool_unused(trace: Trace, share: float, reserve: int = 0) -> list[Step]:
     """Any waiting request would fit in that share of the pool beside the others, and none starts.
 
     An engine may take its prompts one at a time, so it counts only over two steps of mere decodes.
     """
 
-    def blocks(step: Step) -> int:
-        longest = max(len(trace.requests[id].request.prompt) for id in step.waiting)
-        return step.blocks_needed + trace.settings.blocks_for(longest)
+    def is_idle(step: Step) -> bool:
+        places = trace.settings.max_num_seqs - len(step.begun)
+        if not ((step.waiting and places > 0) or (step.preempted and places >= 0)):
+            return False
+        longest = max((len(trace.requests[id].request.prompt) for id in step.waiting), default=0)
+        blocks = step.blocks_needed + trace.settings.blocks_for(longest)
+        only_decodes = step.tokens == len(step.made) and not step.starting
+        return only_decodes and is_roomy(trace, blocks, share, reserve)
 
-    idle = [
-        step
-        for step in with_a_free_place(trace)
-        if blocks(step) <= share * trace.settings.num_blocks and step.tokens == len(step.chunks)
-    ]
+    idle = list(filter(is_idle, trace.steps))
     return [step for step, following in pairwise(idle) if following.number == step.number + 1]
 
 
@@ -114,8 +115,14 @@ def against(rules: Rules, lab_step: int, trace: Trace) -> list[Step]:
             spare = settings.num_blocks - len({b for c in step.chunks for b in c.block_table})
             return bool(step.starting) and len(step.ids) > 1 and spare < rules.reserve
         if lab_step == 6:
-            shared = (settings.blocks_for(trace.requests[id].cached) for id in step.starting)
-            return any(0 < blocks < rules.least_shared for blocks in shared)
+            starting = (trace.requests[id] for id in step.starting)
+            # A prompt that is all in the cache still runs its last token.
+            taken = (
+                one.cached + (one.cached + 1 == len(one.request.prompt))
+                for one in starting
+                if one.cached
+            )
+            return any(n // settings.block_size < rules.least_shared for n in taken)
         return sum(size > 1 for size in sizes) > rules.prompts_per_step
 
     return list(filter(breaks, trace.steps))

@@ -1,6 +1,7 @@
 """The engine as a student has it: files side by side, which import each other by bare name."""
 
 import builtins
+import re
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
@@ -8,8 +9,12 @@ from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 _HERE = Path(__file__).parent
-_FOLDERS = (_HERE.parents[1] / "engine", _HERE / "scripts", _HERE.parent / "repair" / "scripts")
+_FOLDERS = (_HERE.parent.parent / "engine", _HERE / "scripts", _HERE.parent / "repair" / "scripts")
 _PACKAGES = ("engine", "solutions.engine.scripts", "solutions.repair.scripts")
+
+_JUDGE = "batchlab_judge"
+SHRINKER = f"{_JUDGE}.shrink.run"
+_HARNESS_HERE = "from harness import call, load  # noqa: E402\n"
 
 GIVEN = ("model.py", "slow.py", "request.py", "runner.py", "clock.py", "serving.py")
 """The files that students use and do not change."""
@@ -50,6 +55,36 @@ def files(names: Iterable[str], changes: Iterable[Change] = ()) -> dict[str, byt
                 raise ValueError(f"{name} should hold {old!r} once.")
             texts[name] = texts[name].replace(old, new)
     return {name: text.encode() for name, text in texts.items()}
+
+
+def in_place_of(name: str, own: bytes, changes: Iterable[Change]) -> dict[str, bytes]:
+    """Our file for a student's broken one. Their later files still find the helpers they added."""
+    ours = files([name], changes)[name].decode()
+    # What the starter files do not name must not hide a helper of the same name.
+    ours = re.sub(r"\b(missing|preempt|hashes|cached_blocks|users|\w+_of)\b", r"\1_ours", ours)
+    text = (
+        f"import {_JUDGE}_borrowed as _borrowed\n"
+        f"_own = _borrowed.load_own(globals(), {name!r}, {own!r})\n"
+        f"{ours}_borrowed.keep_helpers(globals(), _own)\n"
+    )
+    return {name: text.encode(), f"{_JUDGE}_borrowed.py": _text("borrowed.py").encode()}
+
+
+def replay() -> bytes:
+    """One script, with the harness in it, that finds the student's files where they are."""
+    start, _, end = _text("replay.py").partition(_HARNESS_HERE)
+    return (start + _text("harness.py") + end).encode()
+
+
+def shrinker() -> dict[str, bytes]:
+    """`SHRINKER` and what it needs, in a package whose name no file of a student's has."""
+    found = {f"{_JUDGE}/__init__.py": b""}
+    for name in ("cases", "measures", "promises", "rules", "shrink", "sources", "trace", "traffic"):
+        text = (_HERE / f"{name}.py").read_text("utf-8")
+        text = text.replace("from batchlab_reference.solutions.engine.scripts import", "import")
+        text = text.replace("from batchlab_reference.solutions.engine", f"from {_JUDGE}")
+        found[f"{_JUDGE}/{name}.py"] = text.replace("batchlab_reference.engine.", "").encode()
+    return found
 
 
 @cache

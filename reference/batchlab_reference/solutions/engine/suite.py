@@ -1,14 +1,15 @@
-"""One draw of weights and cases: the jobs for the harness, and the checks of its replies."""
+"""One draw of cases: the jobs for the harness, and the verdict on its replies.
 
-from collections.abc import Callable
+To judge an engine, run `job(step)` through the harness, and give the replies to `failure`.
+"""
+
+from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any
+from itertools import chain, repeat
+from typing import Any, NamedTuple
 
 from batchlab_reference.engine.model import Config, Model, random_model
-from batchlab_reference.engine.request import Chunk
-from batchlab_reference.engine.runner import Runner
-from batchlab_reference.engine.serving import TimedRunner, serve
-from batchlab_reference.solutions.engine import cases, kernels, sources
+from batchlab_reference.solutions.engine import cases, kernels, promises, sources, traffic
 from batchlab_reference.solutions.engine.rules import Draw, Rules
 from batchlab_reference.solutions.engine.sources import PARTS
 from batchlab_reference.solutions.engine.trace import Fault, Reply, Trace
@@ -23,9 +24,18 @@ attention = mix = logits = generate = _refuse
 """
 
 
+class Failure(NamedTuple):
+    fault: Fault
+    rule: str
+    """The name of the function that found it, in promises.py or kernels.py."""
+    number: int
+    """That of the case, in the job."""
+
+
 class Suite:
     def __init__(self, draw_for: Callable[[object], Draw], rules: Rules | None) -> None:
         self.draw_for, self.changes = draw_for, rules.changes() if rules else []
+        self.rules, self.reserve = rules, rules.reserve if rules else 0
         self.shape = cases.model_shape(draw := draw_for("model"))
         self.mixture = {"experts": draw.pick((8, 12)), "top_k": draw.whole(2, 3)}
         self.seed = draw.whole(0, 2**31)
@@ -59,28 +69,46 @@ class Suite:
             "cases": given,
         }
 
+    def failure(self, step: int, replies: list[Reply], only: int | None = None) -> Failure | None:
+        """The first of the step's rules that is broken, on the smallest case that breaks it.
+
+        With `only`, the one reply is to the case of that number.
+        """
+        chosen = slice(only, None if only is None else only + 1)
+        if step in _CALLS:
+            pairs = list(zip(self.calls(step)[chosen], _padded(replies), strict=False))
+            found = (
+                (check(*pair), check.__name__, number)
+                for check in (kernels.difference, kernels.wasted)
+                for number, pair in enumerate(pairs)
+            )
+        else:
+            traces = list(_traces(step, self.cases(step)[chosen], replies))
+            found = (
+                (promise(trace, self.rules), promise.__name__, number)
+                for promise in promises.BY_STEP[step]
+                for number, trace in enumerate(traces)
+            )
+        return next((Failure(fault, rule, at) for fault, rule, at in found if fault), None)
+
     def check_calls(self, step: int, replies: list[Reply], tolerance: float) -> None:
-        for call, reply in zip(self.calls(step), _padded(replies, self.calls(step)), strict=False):
-            if seen := kernels.difference(call, reply, tolerance):
-                raise _in_case(Fault(seen), call.title, reply)
+        for call, reply in zip(self.calls(step), _padded(replies), strict=False):
+            if fault := kernels.difference(call, reply, tolerance):
+                raise fault
 
     def traces(self, step: int, replies: list[Reply]) -> list[Trace]:
-        traces, model = [], self.model(step)
-        for case, reply in zip(self.cases(step), _padded(replies, self.cases(step)), strict=False):
-            try:
-                traces.append(trace := Trace(case, reply))
-                if wrong := kernels.wrong_token(self.right, model, trace):
-                    seen = "request {}'s token at position {} is not the slow model's"
-                    raise Fault(seen.format(*wrong))
-            except Fault as fault:
-                raise _in_case(fault, case.in_words(), reply) from None
+        """One for each case. It raises a `Fault` unless all the tokens are right."""
+        traces = list(_traces(step, self.cases(step), replies))
+        if traces[-1].fault:
+            raise traces[-1].fault
         return traces
 
     def _calls(self, step: int) -> list[kernels.Call]:
         return list(_CALLS[step](self.right, self.model(step), self.draw_for(step)))
 
     def _cases(self, step: int) -> list[cases.Case]:
-        return cases.BY_STEP[step](self.draw_for(step))
+        *others, largest = traffic.public(step, self.reserve)
+        return [*others, traffic.secret(step, self.draw_for(step), self.reserve), largest]
 
 
 def in_process(modules: sources.Modules, job: dict[str, Any]) -> list[Reply]:
@@ -88,29 +116,13 @@ def in_process(modules: sources.Modules, job: dict[str, Any]) -> list[Reply]:
     return [Reply(**reply) for reply in modules["harness"].run(job)]
 
 
-def without_a_model(kind: Any, case: cases.Case) -> Trace:
-    """An engine's schedule alone. Without stop tokens, the model has no say in it."""
-    runner = _ZerosRunner(random_model(Config(1, 1, 1, 1, 1, 2), 0), case.settings)
-    outputs = list(serve(kind(runner, case.settings), runner, case.requests))
-    return Trace(case, Reply(runner.steps, runner.next_tokens, outputs))
+def _traces(step: int, given: list[cases.Case], replies: list[Reply]) -> Iterator[Trace]:
+    for case, reply in zip(given, _padded(replies), strict=False):
+        yield (trace := Trace(step, case, reply))
+        if trace.fault:
+            return
 
 
-class _Zeros(Runner):
-    def run(self, chunks: list[Chunk]) -> list[int]:
-        return [0] * len(chunks)
-
-
-class _ZerosRunner(TimedRunner, _Zeros):
-    pass
-
-
-def _padded(replies: list[Reply], wanted: list[Any]) -> list[Reply]:
+def _padded(replies: list[Reply]) -> Iterator[Reply]:
     """A case that has no reply fails as an empty one does."""
-    return replies + [Reply()] * (len(wanted) - len(replies))
-
-
-def _in_case(fault: Fault, title: str, reply: Reply) -> Fault:
-    if "NotImplementedError" in reply.error and not reply.steps:
-        return Fault(f"The code {reply.error}.", "not-written")
-    mistake = "slow-way" if "slow.py is there" in reply.error else fault.mistake
-    return Fault(f"On {title}: {fault.seen}.", mistake, fault.hint)
+    return chain(replies, repeat(Reply()))

@@ -5,13 +5,15 @@ in its blocks, the engine computed what the slow way does. If not, the names say
 All counts of work are taken here, so none rests on the engine's word.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from batchlab_reference.engine.clock import STEP_MS, TOKEN_MS
 from batchlab_reference.engine.request import Chunk, Request
 from batchlab_reference.solutions.engine.cases import VOCAB, Case
+from batchlab_reference.solutions.engine.traffic import alone
 
 MAX_STEPS = 10_000
 """No case has even half as many tokens."""
@@ -23,6 +25,14 @@ class Fault(Exception):
     def __init__(self, seen: str, mistake: str | None = None, hint: str = "") -> None:
         super().__init__(seen)
         self.seen, self.mistake, self.hint = seen, mistake, hint
+        self.step: int | None = None
+        self.request: int | None = None
+        self.slot: tuple[int, int] | tuple[None, None] = (None, None)
+        """The block and the position that were read wrongly."""
+
+    def at(self, step: int | None, request: int | None) -> Self:
+        self.step, self.request = step, request
+        return self
 
 
 @dataclass
@@ -32,6 +42,14 @@ class Reply:
     steps: list[list[Chunk]] = field(default_factory=list)
     next_tokens: list[list[int]] = field(default_factory=list)
     outputs: list[tuple[int, list[int]]] = field(default_factory=list)
+    turns: list[int] = field(default_factory=list)
+    """How many steps had run before each call of the engine's `step`."""
+    free: list[int] | None = None
+    """The engine's `free` when it stopped short, if it has one. It is only for messages."""
+    tables: list[tuple[int, list[int]]] | None = None
+    """Likewise, the id and the blocks of each sequence in its `running`."""
+    printed: str = ""
+    growth: list[float] = field(default_factory=list)
     out: list[float] = field(default_factory=list)
     pool: list[float] = field(default_factory=list)
     calls: list[tuple[int, int]] = field(default_factory=list)
@@ -43,7 +61,7 @@ class Progress:
     def __init__(self, request: Request) -> None:
         self.request, self.tokens = request, list(request.prompt)
         self.names: list[int] = []
-        self.computed = self.furthest = 0
+        self.computed = self.furthest = self.last_step = 0
         self.table: list[int] = []
         self.kept_table = False
         """Whether it has started again in the blocks that it had before."""
@@ -72,6 +90,11 @@ class Step(NamedTuple):
     """For all the tokens of `begun`."""
     made: list[int]
     """Got a token in this step."""
+    again: list[int]
+    """Compute a token that they have computed before."""
+    preempted: list[int]
+    """Miss this step, and go back to an earlier position when they next run."""
+    end_ms: float
 
     @property
     def tokens(self) -> int:
@@ -87,31 +110,38 @@ class Step(NamedTuple):
 
 
 class Trace:
-    """Making one raises a `Fault` unless every request ended with its own tokens."""
+    """It has a `fault`, at which it ends, unless every request ended with its own tokens."""
 
-    def __init__(self, case: Case, reply: Reply) -> None:
-        self.case, self.settings = case, case.settings
+    def __init__(self, lab_step: int, case: Case, reply: Reply) -> None:
+        self.lab_step, self.case, self.settings, self.reply = lab_step, case, case.settings, reply
         self.requests = {request.id: Progress(request) for request in case.requests}
         self.steps: list[Step] = []
         self.recomputed = self.prefilled = 0
-        self._now_ms = 0.0
+        self._now_ms = self._heard_ms = 0.0
+        self._left, self._turns = list(self.requests.values()), set(reply.turns)
         self._names: dict[tuple[int, int], int] = {}
         self._token_of: list[int] = []
         size = self.settings.block_size
-        self._pool = [[-1] * size for _ in range(self.settings.num_blocks)]
+        self._pool: dict[int, list[int]] = defaultdict(lambda: [-1] * size)
         self._writer: dict[int, Progress] = {}
-        self._given_again = False
-        if len(reply.steps) > MAX_STEPS:
-            raise Fault(f"the engine takes more than {MAX_STEPS:,} steps")
-        for number, chunks in enumerate(reply.steps):
-            tokens = reply.next_tokens[number] if number < len(reply.next_tokens) else []
-            self._step(chunks, tokens)
-        self._check_end(reply)
+        self._ever: set[tuple[int, int]] = set()
+        """Each block, with each name that it has held."""
+        self.fault: Fault | None = None
+        try:
+            for number, chunks in enumerate(reply.steps[:MAX_STEPS]):
+                tokens = reply.next_tokens[number] if number < len(reply.next_tokens) else []
+                self._step(chunks, tokens)
+            self._check_end(reply)
+        except Fault as fault:
+            self.fault = fault
 
     def _step(self, chunks: list[Chunk], next_tokens: Sequence[int]) -> None:
-        left = [one for one in self.requests.values() if not one.ended]
+        left = self._left = [one for one in self._left if not one.ended]
         self._now_ms = max(self._now_ms, min((one.request.arrival_ms for one in left), default=0))
-        here = [one for one in left if one.request.arrival_ms <= self._now_ms]
+        if len(self.steps) in self._turns or not self._turns:
+            self._heard_ms = self._now_ms  # An engine hears of arrivals only between its calls.
+        here = [one for one in left if one.request.arrival_ms <= self._heard_ms]
+        self._now_ms += STEP_MS + TOKEN_MS * sum(len(chunk.tokens) for chunk in chunks)
         begun = [one for one in here if one.furthest]
         step = Step(
             len(self.steps) + 1,
@@ -121,17 +151,19 @@ class Trace:
             decoding=[one.request.id for one in begun if one.token_ms],
             blocks_needed=sum(self.settings.blocks_for(len(one.tokens)) for one in begun),
             made=[],
+            again=[],
+            preempted=[],
+            end_ms=self._now_ms,
         )
         self.steps.append(step)
-        self._now_ms += STEP_MS + TOKEN_MS * step.tokens
         for index, chunk in enumerate(chunks):
             try:
                 one = self._owner(chunk, step)
                 self._check_tokens(one, chunk)
-                self._compute(one, chunk)
+                self._compute(one, chunk, step)
             except Fault as fault:
-                seen = f"in step {step.number}, request {chunk.request_id} {fault.seen}"
-                raise Fault(seen, fault.mistake, fault.hint) from None
+                fault.seen = f"in step {step.number}, request {chunk.request_id} {fault.seen}"
+                raise fault.at(step.number, chunk.request_id) from None
             if len(next_tokens) == len(chunks) and 0 <= next_tokens[index] < VOCAB:
                 self._take(one, next_tokens[index], step)
 
@@ -143,7 +175,7 @@ class Trace:
                 raise Fault("runs on after its stop token", "stop-token-ignored", hint)
             hint = "It has its `max_new_tokens`. `Request.ends_with` says when to stop."
             raise Fault("runs on after its end", "runs-past-the-end", hint)
-        if not one or chunk.request_id not in (*step.waiting, *step.begun):
+        if not one or one.request.arrival_ms > self._heard_ms:
             raise Fault("is not a request that has arrived")
         if not chunk.tokens:
             if not one.furthest and chunk.start >= len(one.tokens):
@@ -173,15 +205,16 @@ class Trace:
             raise Fault(seen, "tokens-mixed-up", hint)
         raise Fault(seen)
 
-    def _compute(self, one: Progress, chunk: Chunk) -> None:
+    def _compute(self, one: Progress, chunk: Chunk, step: Step) -> None:
         size, start, end = self.settings.block_size, chunk.start, chunk.start + len(chunk.tokens)
         table = chunk.block_table[: self.settings.blocks_for(end)]
         if len(table) * size < end:
             hint = "Give it blocks for all its positions, this chunk's too, before the step."
             seen = f"needs {end} slots, and its table has {len(table)} blocks of {size}"
             raise Fault(seen, "table-too-short", hint)
-        if wrong := [block for block in table if not 0 <= block < len(self._pool)]:
-            raise Fault(f"has block {wrong[0]}, and the pool has only {len(self._pool)} blocks")
+        blocks = self.settings.num_blocks
+        if wrong := [block for block in table if not 0 <= block < blocks]:
+            raise Fault(f"has block {wrong[0]}, and the pool has blocks 0 to {blocks - 1}")
         if not one.furthest:
             one.cached = start
             if start % size and (start // size + 1) * size > len(one.tokens):
@@ -200,18 +233,27 @@ class Trace:
             one.names.append(self._names[key])
         for position in range(start, end):
             block = table[position // size]
-            self._given_again |= self._writer.get(block, one) is not one
             self._pool[block][position % size], self._writer[block] = one.names[position], one
+            self._ever.add((block, one.names[position]))
         found = [name for block in table for name in self._pool[block]][:end]
         if found != one.names[:end]:
             position = next(n for n, name in enumerate(found) if name != one.names[n])
-            raise self._misread(one, table, position, found[position])
+            fault = self._misread(one, chunk, position, found[position])
+            fault.slot = table[position // size], position
+            raise fault
 
+        if start < one.furthest:
+            step.again.append(chunk.request_id)
+        if start < one.computed:
+            for missed in self.steps[one.last_step : -1]:
+                missed.preempted.append(chunk.request_id)
+        one.last_step = step.number
         self.recomputed += max(0, min(end, one.furthest) - start)
         self.prefilled += max(0, min(end, len(one.request.prompt)) - start)
         one.computed, one.furthest, one.table = end, max(end, one.furthest), table
 
-    def _misread(self, one: Progress, table: list[int], position: int, name: int) -> Fault:
+    def _misread(self, one: Progress, chunk: Chunk, position: int, name: int) -> Fault:
+        table = chunk.block_table
         index = position // (size := self.settings.block_size)
         block, writer = table[index], self._writer.get(table[index])
         holds = "nothing was written there"
@@ -221,17 +263,22 @@ class Trace:
             )
             holds = f"that slot holds {whose}"
         seen = f"reads position {position} from block {block}, but {holds}"
-        if not one.furthest and position < one.cached:
+        has_paused = one.last_step < len(self.steps) - 1 or chunk.start != one.computed
+        is_from_cache = self.lab_step >= 6 and position < chunk.start
+        if is_from_cache and (has_paused or not one.furthest):
+            if (block, one.names[position]) in self._ever:
+                hint = "When a block is taken for something else, forget its hash."
+                return Fault(seen, "stale-hash", hint)
+            is_unfinished = writer and writer.table[-1:] == [block] and writer.computed % size
+            if name < 0 or is_unfinished:
+                hint = "A block can be shared only once all its slots have been computed."
+                return Fault(seen, "shared-before-computed", hint)
             tokens = [self._token_of[n] for n in self._pool[block] if n >= 0]
             if tokens == one.tokens[index * size : (index + 1) * size]:
                 seen += ", for the same tokens after different ones"
                 hint = "A key depends on all the tokens before it, so a block's hash must too."
                 return Fault(seen, "hash-without-parent", hint)
-            if name < 0:
-                hint = "A block can be shared only once it has been computed."
-                return Fault(seen, "shared-before-computed", hint)
-            hint = "When a block is taken for something else, forget its hash."
-            return Fault(seen, "stale-hash", hint)
+            return Fault(f"{seen}, and the block holds the tokens {tokens}")
         if any(other.kept_table for other in self.requests.values()):
             hint = "A preempted request gives its blocks back, so its table must be emptied."
             return Fault(seen, "block-kept-after-preemption", hint)
@@ -255,44 +302,70 @@ class Trace:
         step.made.append(one.request.id)
 
     def _check_end(self, reply: Reply) -> None:
-        outputs = dict(reply.outputs)
         for id, output in reply.outputs:
-            if (one := self.requests.get(id)) and one.ended and output == one.output:
-                continue
-            seen = f"the output returned for request {id} is not what its steps made"
-            if one and output == one.tokens:
-                raise Fault(seen, "prompt-in-output", "Return only the new tokens.")
-            if one and one.furthest and not one.ended:
-                raise Fault(f"request {id} was returned before its end", "ended-early")
-            if not one or not one.furthest:
-                hint = "Every token must come from `runner.run`, and the check counts those steps."
-                raise Fault(seen, "not-computed", hint)
-            raise Fault(seen)
+            one = self.requests.get(id)
+            if not (one and one.ended and output == one.output == alone(one.request)):
+                raise _wrong_output(id, one, output).at(one.last_step or None if one else None, id)
+        outputs = dict(reply.outputs)
         left = [one for id, one in self.requests.items() if id not in outputs]
         if not left and not reply.error:
             return
-        seen = f"the engine {reply.error}" if reply.error else f"request {left[0].request.id} "
+        first = left[0].request.id if left else None
         if not reply.error and left[0].ended:
-            raise Fault(f"{seen}ended, and `step` never returned it", "never-returned")
-        seen += "" if reply.error else "never ends"
-        seen += f", after {len(self.steps)} steps" * bool(self.steps)
-        raise Fault(seen, *self._why_stuck(left, reply.error))
+            seen = f"request {first} ended, and `step` never returned it"
+            raise Fault(seen, "never-returned").at(left[0].last_step, first)
+        seen = f"the engine {reply.error}" if reply.error else f"request {first} never ends"
+        seen += f", after {len(self.steps)} step(s)" * bool(self.steps)
+        # Other exceptions say more by themselves than the state of the pool would.
+        if left and (not reply.error or "empty" in reply.error or "StopIteration" in reply.error):
+            raise Fault(seen, *self._why_stuck(left, reply)).at(None, first)
+        raise Fault(seen)
 
-    def _why_stuck(self, left: list[Progress], error: str) -> tuple[str | None, str]:
-        blocks_for, blocks = self.settings.blocks_for, len(self._pool)
-        # Other exceptions say more by themselves than a guess would.
-        out_of_blocks = not error or "empty" in error or "StopIteration" in error
-        if not left or not self.steps or not out_of_blocks:
-            return None, ""
-        needs = [blocks_for(len(one.tokens)) for one in left if one.furthest]
-        if len(left) == 1 and blocks_for(len(left[0].tokens)) == blocks:
-            hint = "It is alone and needs the whole pool. Has every block been given back?"
-            return "block-leaked", hint
-        if len(needs) > 1 and sum(needs) > blocks and not self.recomputed:
-            return "no-preemption", "The pool is full, so a request must give up its blocks."
-        some_ended = len(left) < len(self.requests)
-        if some_ended and not self._given_again and len(self._writer) > blocks // 2:
-            return "blocks-never-freed", "A request that ends gives its blocks back."
-        if not error and self.recomputed > 4 * sum(len(one.tokens) for one in left):
+    def _why_stuck(self, left: list[Progress], reply: Reply) -> tuple[str | None, str]:
+        """What is known of the pool. An engine may have taken blocks that no step has shown."""
+        blocks_for, blocks, free = self.settings.blocks_for, self.settings.num_blocks, reply.free
+        begun = [one for one in left if one.furthest and not one.ended]
+        if self.recomputed > 4 * sum(len(one.tokens) for one in self.requests.values()):
             return "preempted-for-ever", "Let one request, such as the oldest, reach its end."
-        return None, ""
+        needs = blocks_for(len(left[0].tokens))
+        facts = [f"Request {left[0].request.id} needs {needs} of the {blocks} blocks."]
+        tables, verb = reply.tables, "holds"
+        if tables is None:
+            tables, verb = [(one.request.id, one.table) for one in begun], "last ran with"
+        facts += [f"Request {id} {verb} the blocks {table}." for id, table in tables[:4] if table]
+        held = {block for _, table in tables for block in table}
+        if free is None:
+            facts.append(f"{blocks - len(held)} are in no such table, and should be free.")
+        else:
+            facts.append(f"Your `free` has {len(free)}.")
+            lost = sorted(set(range(blocks)) - held - set(free))
+            if lost and (reply.tables is not None or not reply.error):
+                facts.append(f"{len(lost)} are neither free nor in use, such as block {lost[0]}.")
+                if last := self._writer.get(lost[0]):
+                    ended = ", which has ended" * last.ended
+                    facts.append(f"It was last written by request {last.request.id}{ended}.")
+                return "block-leaked", " ".join(facts)
+        if len(begun) > 1 and sum(blocks_for(len(one.tokens)) for one in begun) > blocks:
+            facts.append("The pool is too small for all, so a request must give up its blocks.")
+            return None if self.recomputed else "no-preemption", " ".join(facts)
+        if free is not None and len(set(free)) == blocks:
+            return "never-admitted", " ".join([*facts, "Nothing has leaked, and it fits."])
+        return None, " ".join(facts)
+
+
+def _wrong_output(id: int, one: Progress | None, output: list[int]) -> Fault:
+    seen = f"the output returned for request {id} is not what its steps made"
+    if not one or not one.furthest:
+        hint = "Every token must come from `runner.run`, and the check counts those steps."
+        return Fault(seen, "not-computed", hint)
+    if output == one.tokens:
+        return Fault(seen, "prompt-in-output", "Return only the new tokens.")
+    if not one.ended:
+        seen = f"request {id} was returned before its end"
+        if one.unused_token is None or one.token_ms:
+            return Fault(seen, "ended-early")
+        hint = "What the runner returns in the middle of a prompt is no token, and stops nothing."
+        return Fault(seen, "token-from-mid-prompt", hint)
+    if output == one.output:
+        return Fault(f"request {id}'s tokens are not those that the runner gives it alone")
+    return Fault(seen)

@@ -1,35 +1,116 @@
 """Calls an engine's parts on the given cases, and says what they did. It holds no right answer."""
 
+import io
+import math
 import os
+import signal
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from functools import cache as remembered
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
 from batchlab_reference.engine.model import Array, Config, Expert, Model, random_model
-from batchlab_reference.engine.request import Request, Settings
+from batchlab_reference.engine.request import Chunk, Request, Settings
 
 Json = dict[str, Any]
-_PATIENCE = 400
+HUNG = "does not return from a call. Does every loop end?"
 _OURS = ("harness", "model", "slow", "request", "runner", "clock", "serving", "device")
+_TOKENS = (0, 1, 2, 11, 12, 21)
+_model = remembered(random_model)
+_exponentials = [0]
+
+
+class _Hung(BaseException):
+    pass
+
+
+class _Printed(io.StringIO):
+    """Keeps the end of what is printed."""
+
+    tail = ""
+
+    def write(self, text: str) -> int:
+        self.tail = (self.tail + text)[-2000:]
+        return len(text)
 
 
 def run(job: Json) -> list[Json]:
-    """A reply for each case, up to the first that raises an exception."""
-    module, _, name = job["subject"].partition(".")
-    source, replies = __import__(module), []
-    use: Callable[[Any, Model, Json, Json], None] = globals()[job["use"]]
-    for case in job["cases"]:
-        model = random_model(Config(**job["config"]), job["seed"], case.get("dtype", "float64"))
-        reply: Json = {}
-        replies.append(reply)
-        try:
-            use(getattr(source, name), model, case, reply)
-        except Exception as error:
-            reply["error"] = _in_words(error)
-            break
+    """A reply for each case, up to the first that is not seen through."""
+    replies: list[Json] = []
+    with redirect_stdout(printed := _Printed()), redirect_stderr(printed), _counting(job):
+        subject = load(job)
+        for case in job["cases"]:
+            printed.tail = ""
+            replies.append(reply := {})
+            try:
+                with _at_most(job.get("seconds", 10)) as watched:
+                    call(subject, job, case | {"watched": watched}, reply)
+            except (Exception, SystemExit, _Hung) as error:
+                reply["error"] = _in_words(error)
+            if job.get("prints"):
+                reply["printed"] = printed.tail
+            if "error" in reply or "free" in reply:
+                break
     return replies
+
+
+def load(job: Json) -> Any:
+    module, _, name = job["subject"].partition(".")
+    return getattr(__import__(module), name)
+
+
+def call(subject: Any, job: Json, case: Json, reply: Json) -> None:
+    """Each call of the student's code goes through the case's `watched`."""
+    config = Config(**job["config"] | case.get("config", {}))
+    model = _model(config, case.get("seed", job["seed"]), case.get("dtype", "float64"))
+    globals()[case.get("use", job["use"])](subject, model, case, reply)
+
+
+@contextmanager
+def _at_most(seconds: float) -> Iterator[Callable[..., Any]]:
+    """Of CPU, for one case or for one step of an engine. So an endless loop has a case too."""
+
+    def stop(*_: object) -> None:
+        raise _Hung
+
+    def watched(function: Any, step: int = 0) -> Any:
+        if step:
+            signal.setitimer(signal.ITIMER_VIRTUAL, min(seconds, 2))
+        return function
+
+    before = signal.signal(signal.SIGVTALRM, stop)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    try:
+        yield watched
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+
+
+@contextmanager
+def _counting(job: Json) -> Iterator[None]:
+    """Every score goes through an exponential. This comes before the student's imports."""
+
+    def counted(function: Any) -> Any:
+        def exponential(x: Any, *more: Any, **options: Any) -> Any:
+            _exponentials[0] += getattr(x, "size", 1)
+            return function(x, *more, **options)
+
+        return exponential
+
+    places = [(np, "exp"), (np, "exp2"), (math, "exp")] * (job["use"] == "cache")
+    originals = [(module, name, getattr(module, name)) for module, name in places]
+    for module, name, function in originals:
+        setattr(module, name, counted(function))
+    try:
+        yield
+    finally:
+        for original in originals:
+            setattr(*original)
 
 
 def run_each(jobs: list[Json]) -> list[list[Json]]:
@@ -41,14 +122,37 @@ def cache(kind: Any, model: Model, case: Json, reply: Json) -> None:
     caches, outs, start = [kind(model.config) for _ in layers], [], 0
     for count in case["pieces"]:
         given = [[x[start : start + count].copy() for x in layer] for layer in layers]
-        outs.append([_like(x[0], own.attend(*x)) for own, x in zip(caches, given, strict=True)])
+        attends = [case["watched"](own.attend) for own in caches]
+        outs.append([_like(x[0], attend(*x)) for attend, x in zip(attends, given, strict=True)])
         start += count
     reply["out"] = np.concatenate(outs, axis=1).ravel().tolist()
 
 
+def cache_work(kind: Any, model: Model, case: Json, reply: Json) -> None:
+    """The cost of a decode in a short and a long request, and what old queries add to it."""
+    config = model.config
+
+    def decode(length: int, old_query: float, key: float) -> tuple[int, int]:
+        """Its exponentials, and its overflows."""
+        own, events = kind(config), []
+        q = np.full((length, config.heads, config.head_dim), old_query)
+        k = np.full((length, config.kv_heads, config.head_dim), key)
+        with np.errstate(all="ignore"):
+            own.attend(q, k.copy(), np.ones_like(k))
+        _exponentials[0] = 0
+        with np.errstate(over="call", invalid="call", call=lambda *event: events.append(event)):
+            case["watched"](own.attend)(np.zeros_like(q[:1]), k[:1].copy(), np.ones_like(k[:1]))
+        return _exponentials[0], len(events)
+
+    reply["growth"] = [decode(length, 1.0, 1.0)[0] for length in case["lengths"]] + [0]
+    # Such queries overflow whenever they are scored. A cache may refuse them.
+    with suppress(Exception):
+        reply["growth"][2] = decode(4, 1e200, 1e200)[1] - decode(4, 0.0, 1e200)[1]
+
+
 def paged(function: Any, model: Model, case: Json, reply: Json) -> None:
     q, k, v, pool = (np.array(case[name], case["dtype"]) for name in ("q", "k", "v", "pool"))
-    out = function(model.config, q, k, v, pool, list(case["table"]), case["start"])
+    out = case["watched"](function)(model.config, q, k, v, pool, list(case["table"]), case["start"])
     reply |= {"out": _like(q, out).ravel().tolist(), "pool": pool.ravel().tolist()}
 
 
@@ -64,7 +168,8 @@ def mixture(function: Any, model: Model, case: Json, reply: Json) -> None:
         return expert
 
     experts = [counted(number) for number in range(len(layer.mlps))]
-    out = function(x, layer.router, experts, model.config.top_k)
+    router = np.array(case["router"], x.dtype)
+    out = case["watched"](function)(x.copy(), router, experts, model.config.top_k)
     reply |= {"out": _like(x, out).ravel().tolist(), "calls": calls}
 
 
@@ -80,16 +185,69 @@ def offloaded(kind: Any, model: Model, case: Json, reply: Json) -> None:
 
 def traffic(kind: Any, model: Model, case: Json, reply: Json) -> None:
     # Imported here, because the runner needs files that the functions above do without.
-    from batchlab_reference.engine.serving import TimedRunner, serve
+    from batchlab_reference.engine.serving import serve
 
     settings = Settings(**case["settings"])
     requests = [
         Request(**one | {"prompt": list(one["prompt"]), "stop_tokens": tuple(one["stop_tokens"])})
         for one in case["requests"]
     ]
-    runner = TimedRunner(model, settings)
+    patience = min(1000, 100 + 4 * sum(len(r.prompt) + r.max_new_tokens for r in requests))
+    runner, turns = _stand_in()(model, settings), list[int]()
     reply |= {"steps": runner.steps, "next_tokens": runner.next_tokens, "outputs": []}
-    reply["outputs"].extend(serve(kind(runner, settings), runner, requests, _PATIENCE))
+    reply |= {"turns": turns}
+    engine = kind(runner, settings)
+
+    class Watched:
+        add = engine.add
+
+        def step(self) -> Any:
+            turns.append(len(runner.steps))
+            return case["watched"](engine.step, len(runner.steps) + 1)()
+
+    try:
+        reply["outputs"].extend(serve(Watched(), runner, requests, patience))
+    finally:
+        if len(dict(reply["outputs"])) < len(requests):
+            reply["free"] = None
+            with suppress(Exception):
+                reply["free"] = [int(block) for block in engine.free]
+                tables = ((seq.request.id, seq.block_table) for seq in engine.running)
+                reply["tables"] = [(int(id), [*map(int, table)]) for id, table in tables]
+
+
+@remembered
+def _stand_in() -> Any:
+    from batchlab_reference.engine.runner import Runner
+    from batchlab_reference.engine.serving import TimedRunner
+
+    class Hashing(Runner):
+        """No arithmetic: a slot holds a hash of its token's history, and those give the next."""
+
+        def __init__(self, model: Model, settings: Settings, *more: Any) -> None:
+            super().__init__(model, settings, *more)
+            self.size = settings.block_size
+            self.slots = [[0] * self.size for _ in range(settings.num_blocks)]
+
+        def run(self, chunks: list[Chunk]) -> list[int]:
+            size, found = self.size, []
+            for _, tokens, start, table in chunks:
+                end = start + len(tokens)
+                blocks = [self.slots[table[index]] for index in range(-(-end // size))]
+                history = blocks[(start - 1) // size][(start - 1) % size] if start else 0
+                for at, token in enumerate(tokens, start):
+                    history = blocks[at // size][at % size] = crc32(b"%d," % token, history)
+                read = sum(map(sum, blocks[: end // size])) + sum(blocks[-1][: end % size])
+                found.append(_TOKENS[read % len(_TOKENS)])
+            return found
+
+    class StandIn(TimedRunner, Hashing):
+        def run(self, chunks: list[Chunk]) -> list[int]:
+            if len(self.steps) >= 5000:
+                raise RuntimeError("this case should not need 5,000 steps")
+            return super().run(chunks)
+
+    return StandIn
 
 
 def _like(given: Array, out: Any) -> Array:
@@ -99,7 +257,9 @@ def _like(given: Array, out: Any) -> Array:
     return np.array(out, float)
 
 
-def _in_words(error: Exception) -> str:
+def _in_words(error: BaseException) -> str:
+    if isinstance(error, _Hung):
+        return HUNG
     place = ""
     for frame in traceback.extract_tb(error.__traceback__):
         folder, name = os.path.split(os.path.abspath(frame.filename))
@@ -107,4 +267,6 @@ def _in_words(error: Exception) -> str:
             place = f" at line {frame.lineno} of {name}"
     if isinstance(error, NotImplementedError):
         return f"is not written yet: it raises NotImplementedError{place}"
+    if isinstance(error, SystemExit):
+        return f"called sys.exit{place}"
     return f"crashed{place}: {type(error).__name__}: {str(error)[:200]}".rstrip(". :")

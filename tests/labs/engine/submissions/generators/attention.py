@@ -11,8 +11,9 @@ def turn(config, x, start):
 
 def causal(q, keys, values):
     keys, values = (np.repeat(x, q.shape[1] // x.shape[1], axis=1) for x in (keys, values))
-    p = np.exp(np.einsum("nhd,thd->hnt", q, keys) / np.sqrt(q.shape[-1]))
-    p = np.tril(p, len(keys) - len(q))
+    s = np.einsum("nhd,thd->hnt", q, keys) / np.sqrt(q.shape[-1])
+    s = np.where(np.tril(np.ones(s.shape[1:], bool), len(keys) - len(q)), s, -np.inf)
+    p = np.exp(s - s.max(-1, keepdims=True))
     return np.einsum("hnt,thd->nhd", p / p.sum(-1, keepdims=True), values)
 
 

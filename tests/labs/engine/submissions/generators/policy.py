@@ -8,7 +8,7 @@ class PolicyEngine(Engine):
         def hopeless(job):
             return self.runner.now_ms + (job.left / 32 + 1) * TPOT_MS > job.request.arrival_ms + TTFT_MS
 
-        share, spare = {}, 64
+        share, spare = {}, min(64, self.cfg.max_num_batched_tokens)
         for job in sorted(self.jobs, key=lambda j: (j.left > 1, hopeless(j), j.request.arrival_ms)):
             share[job] = min(spare, job.left)
             spare -= share[job]

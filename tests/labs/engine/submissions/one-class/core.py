@@ -75,7 +75,7 @@ class Core:
             node = node.children[key]
 
     def step(self):
-        left = self.step_tokens or self.s.max_num_batched_tokens
+        left = min(self.step_tokens or 10**9, self.s.max_num_batched_tokens)
         if self.step_tokens:
             while self.start():
                 pass

@@ -7,6 +7,7 @@ import numpy as np
 def mix(x, router, experts, top_k):
     jobs = defaultdict(list)
     for row, scores in enumerate(x.astype("float64") @ router):
+        scores = scores - scores.max()
         best = sorted(range(len(experts)), key=lambda e: -scores[e])[:top_k]
         total = sum(math.exp(scores[e]) for e in best)
         for e in best:
