@@ -5,17 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from batchlab import catalog, kit
+from batchlab import catalog
 from batchlab.authoring import materials
 from batchlab.core.storage import files_in
 from batchlab.labs.engine.mistakes import MISTAKES
 from batchlab_reference.errors import InputError
-from batchlab_reference.solutions.engine import promises, sources
-from batchlab_reference.solutions.engine.rules import Rules
 from batchlab_reference.solutions.engine.sources import PARTS
-from batchlab_reference.solutions.engine.suite import Suite, in_process
 from engine_labs import exam_variant, failures, judged, variant
-from support import ALL_VARIANTS, batchlab, conforms, lay_out, slow_except
+from support import ALL_VARIANTS, batchlab, conforms, lay_out
 
 LAB = catalog.load("engine")
 WORKLOAD = variant(LAB, "ada")

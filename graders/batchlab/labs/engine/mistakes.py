@@ -140,7 +140,7 @@ MISTAKES = (
     Mistake(6, "partial-block-shared", "        return seq\n",
             "            self.last = getattr(self, 'last', {})\n"
             "            key, size = repr(seq.tokens), self.settings.block_size\n"
-            "            if key in self.last and len(seq.tokens) % size > 1:\n"
+            "            if key in self.last and len(seq.tokens) % size > 1 and not seq.output:\n"
             "                seq.block_table = list(self.last[key])\n"
             "                seq.computed = len(seq.tokens) - 1\n"
             "            self.last[key] = seq.block_table\n"

@@ -47,7 +47,7 @@ class EngineWork(kit.Work[Workload]):
 
     def finding(self, step: int) -> kit.Finding:
         on_ours = self.once(EngineWork._needs_ours, step)
-        note, files = "", {}
+        note, files = "", dict[str, bytes]()
         if step == 8:
             trace = Trace(step, self.suite.cases(step)[-1], self._reply(step, on_ours, -1))
             note, files = shown.targets(trace)

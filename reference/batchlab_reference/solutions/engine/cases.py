@@ -33,7 +33,8 @@ class Case(NamedTuple):
     @classmethod
     def from_json(cls, given: dict[str, Any]) -> "Case":
         requests = [Request(**one) for one in given["requests"]]
-        return cls(**given | {"settings": Settings(**given["settings"]), "requests": requests})
+        settings = Settings(**given["settings"])
+        return cls(given["title"], settings, requests, given.get("measured", ""))
 
 
 def model_shape(draw: Draw) -> dict[str, int]:

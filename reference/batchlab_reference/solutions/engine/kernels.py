@@ -1,6 +1,6 @@
 """Cases for attention and for the experts, with what the slow way gives for each.
 
-The shapes, queries, keys and routers are fixed and public, so that a mark depends on the code alone.
+The shapes, queries, keys and routers are fixed and public, so a mark depends on the code alone.
 The values and the experts' weights are secret, so that stored outputs cannot pass.
 """
 

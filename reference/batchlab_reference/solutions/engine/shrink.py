@@ -6,7 +6,7 @@ It gives only words: the grader has decided the mark before, and judges the smal
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from batchlab_reference.engine.request import Request, Settings
+from batchlab_reference.engine.request import Request
 from batchlab_reference.solutions.engine import promises, traffic
 from batchlab_reference.solutions.engine.cases import Case
 from batchlab_reference.solutions.engine.rules import Rules
@@ -87,10 +87,9 @@ def _smaller(case: Case) -> Iterator[Case]:
     for at, request in enumerate(requests):
         for simpler in _simpler(request, requests[at - 1].arrival_ms if at else 0, size):
             yield case._replace(requests=[*requests[:at], simpler, *requests[at + 1 :]])
-    for at, value in enumerate(case.settings):
+    for name, value in case.settings._asdict().items():
         for less in _below(value):
-            settings = Settings(*case.settings[:at], less, *case.settings[at + 1 :])
-            yield case._replace(settings=settings)
+            yield case._replace(settings=case.settings._replace(**{name: less}))
 
 
 def _simpler(request: Request, before_ms: float, size: int) -> Iterator[Request]:

@@ -14,7 +14,7 @@ _PACKAGES = ("engine", "solutions.engine.scripts", "solutions.repair.scripts")
 
 _JUDGE = "batchlab_judge"
 SHRINKER = f"{_JUDGE}.shrink.run"
-_HARNESS_HERE = "from harness import call, load  # noqa: E402\n"
+_HARNESS_HERE = "from harness import call, load\n"
 
 GIVEN = ("model.py", "slow.py", "request.py", "runner.py", "clock.py", "serving.py")
 """The files that students use and do not change."""

@@ -45,7 +45,8 @@ def run(job: Json) -> list[Json]:
         subject = load(job)
         for case in job["cases"]:
             printed.tail = ""
-            replies.append(reply := {})
+            reply: Json = {}
+            replies.append(reply)
             try:
                 with _at_most(job.get("seconds", 10)) as watched:
                     call(subject, job, case | {"watched": watched}, reply)
@@ -67,7 +68,7 @@ def call(subject: Any, job: Json, case: Json, reply: Json) -> None:
     """Each call of the student's code goes through the case's `watched`."""
     config = Config(**job["config"] | case.get("config", {}))
     model = _model(config, case.get("seed", job["seed"]), case.get("dtype", "float64"))
-    globals()[case.get("use", job["use"])](subject, model, case, reply)
+    globals()[case.get("use") or job["use"]](subject, model, case, reply)
 
 
 @contextmanager

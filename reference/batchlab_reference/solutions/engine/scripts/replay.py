@@ -18,7 +18,7 @@ if __name__ == "__main__":
         sys.exit("Name the folder that holds your code and model.py, with its full path.")
     sys.path.insert(0, sys.argv[1])
 
-from batchlab_reference.solutions.engine.scripts.harness import call, load  # noqa: E402
+from batchlab_reference.solutions.engine.scripts.harness import call, load
 
 
 def main() -> None:
