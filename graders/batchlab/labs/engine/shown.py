@@ -34,7 +34,7 @@ def of_traffic(trace: Trace, fault: Fault, job: dict[str, Any]) -> Shown:
     story = [seen, f"The traffic has {len(case.requests)} request(s), with {case.limits()}."]
     if len(case.requests) <= _MOST_REQUESTS:
         story += [_request(one, outputs.get(one.id)) for one in case.requests]
-    marked = timeline.Fault(seen, fault.step, fault.request, *fault.slot)
+    marked = timeline.Fault(seen, fault.step, fault.request, *fault.slot, trace.leaked)
     files = {"run.html": _page(trace, marked, story[1:])}
     files |= _replay(job, story, fault.step or len(trace.steps) + bool(trace.fault))
     return " ".join([*story, *_prints(trace.reply.printed), "run.html draws it.", _REPLAY]), files
@@ -90,10 +90,8 @@ def _page(trace: Trace, fault: timeline.Fault | None, notes: list[str]) -> bytes
     for step in trace.steps:
         chunks = []
         for id, tokens, start, table in step.chunks:
-            # A table may be padded, and only these of its blocks are read.
-            blocks = table[: trace.settings.blocks_for(start + len(tokens))]
-            cached = start if id not in reached or start < reached[id] else 0
-            chunks.append(timeline.Chunk(id, start, len(tokens), blocks, cached))
+            cached = start if trace.lab_step >= 6 and start < reached.get(id, start + 1) else 0
+            chunks.append(timeline.Chunk(id, start, len(tokens), table, cached))
             reached[id] = start + len(tokens)
         steps.append(timeline.Step(step.end_ms - _ms(step), step.end_ms, chunks))
     title = f"Step {trace.lab_step} of the lab: {sources.PARTS[trace.lab_step].subject}"

@@ -11,7 +11,7 @@ from batchlab_reference.errors import InputError
 from batchlab_reference.solutions.engine import promises, sources
 from batchlab_reference.solutions.engine.cases import Case
 from batchlab_reference.solutions.engine.sources import PARTS
-from batchlab_reference.solutions.engine.trace import Fault, Reply, Trace
+from batchlab_reference.solutions.engine.trace import Reply, Trace
 from batchlab_reference.solutions.engine.workload import Workload
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class EngineWork(kit.Work[Workload]):
         if not isinstance(own, Exception):
             # The same fault on both is this step's own, whatever the earlier ones do.
             ours = self._outcome(EngineWork._on_ours, step, own.number)
-            if isinstance(ours, Fault) and ours.seen == own.fault.seen:
+            if ours == own.fault.seen:
                 return False
         return any(self._outcome(EngineWork._failure, n, False) for n in _BUILDS_ON[step])
 
@@ -99,10 +99,10 @@ class EngineWork(kit.Work[Workload]):
         except (kit.Failed, InputError) as crash:
             return crash
 
-    def _on_ours(self, step: int, number: int) -> Fault | None:
+    def _on_ours(self, step: int, number: int) -> str | None:
         replies = self._call(step, True, self._job(step, number))
         failure = self.suite.failure(step, replies, only=number)
-        return failure.fault if failure else None
+        return failure.fault.seen if failure else None
 
     def _failure(self, step: int, on_ours: bool) -> "Failure | None":
         return self.suite.failure(step, self.once(EngineWork._replies, step, on_ours))

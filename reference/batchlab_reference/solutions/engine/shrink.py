@@ -13,7 +13,7 @@ from batchlab_reference.solutions.engine.rules import Rules
 from batchlab_reference.solutions.engine.scripts import harness
 from batchlab_reference.solutions.engine.trace import Reply, Trace
 
-_EFFORT = 25_000
+_EFFORT = 12_000
 """In requests and calls of `step`, and not in time, so that the result is always the same."""
 
 

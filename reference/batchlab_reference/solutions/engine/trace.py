@@ -27,7 +27,7 @@ class Fault(Exception):
         self.seen, self.mistake, self.hint = seen, mistake, hint
         self.step: int | None = None
         self.request: int | None = None
-        self.slot: tuple[int, int] | tuple[None, None] = (None, None)
+        self.slot: tuple[int | None, int | None] = (None, None)
         """The block and the position that were read wrongly."""
 
     def at(self, step: int | None, request: int | None) -> Self:
@@ -126,6 +126,7 @@ class Trace:
         self._writer: dict[int, Progress] = {}
         self._ever: set[tuple[int, int]] = set()
         """Each block, with each name that it has held."""
+        self.leaked: list[int] = []
         self.fault: Fault | None = None
         try:
             for number, chunks in enumerate(reply.steps[:MAX_STEPS]):
@@ -162,6 +163,8 @@ class Trace:
                 self._check_tokens(one, chunk)
                 self._compute(one, chunk, step)
             except Fault as fault:
+                if fault.slot[1] is None and chunk.request_id in self.requests:
+                    fault.slot = None, self.requests[chunk.request_id].computed
                 fault.seen = f"in step {step.number}, request {chunk.request_id} {fault.seen}"
                 raise fault.at(step.number, chunk.request_id) from None
             if len(next_tokens) == len(chunks) and 0 <= next_tokens[index] < VOCAB:
@@ -344,6 +347,7 @@ class Trace:
                 if last := self._writer.get(lost[0]):
                     ended = ", which has ended" * last.ended
                     facts.append(f"It was last written by request {last.request.id}{ended}.")
+                self.leaked = lost
                 return "block-leaked", " ".join(facts)
         if len(begun) > 1 and sum(blocks_for(len(one.tokens)) for one in begun) > blocks:
             facts.append("The pool is too small for all, so a request must give up its blocks.")

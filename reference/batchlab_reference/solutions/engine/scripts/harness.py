@@ -126,7 +126,7 @@ def cache(kind: Any, model: Model, case: Json, reply: Json) -> None:
         attends = [case["watched"](own.attend) for own in caches]
         outs.append([_like(x[0], attend(*x)) for attend, x in zip(attends, given, strict=True)])
         start += count
-    reply["out"] = np.concatenate(outs, axis=1).ravel().tolist()
+    reply["out"] = np.concatenate(outs, axis=1).ravel().round(5).tolist()
 
 
 def cache_work(kind: Any, model: Model, case: Json, reply: Json) -> None:
@@ -154,7 +154,8 @@ def cache_work(kind: Any, model: Model, case: Json, reply: Json) -> None:
 def paged(function: Any, model: Model, case: Json, reply: Json) -> None:
     q, k, v, pool = (np.array(case[name], case["dtype"]) for name in ("q", "k", "v", "pool"))
     out = case["watched"](function)(model.config, q, k, v, pool, list(case["table"]), case["start"])
-    reply |= {"out": _like(q, out).ravel().tolist(), "pool": pool.ravel().tolist()}
+    reply |= {"out": _like(q, out).ravel().round(5).tolist()}
+    reply |= {"pool": _like(pool, pool).ravel().round(5).tolist()}
 
 
 def mixture(function: Any, model: Model, case: Json, reply: Json) -> None:
@@ -171,7 +172,7 @@ def mixture(function: Any, model: Model, case: Json, reply: Json) -> None:
     experts = [counted(number) for number in range(len(layer.mlps))]
     router = np.array(case["router"], x.dtype)
     out = case["watched"](function)(x.copy(), router, experts, model.config.top_k)
-    reply |= {"out": _like(x, out).ravel().tolist(), "calls": calls}
+    reply |= {"out": _like(x, out).ravel().round(5).tolist(), "calls": calls}
 
 
 def offloaded(kind: Any, model: Model, case: Json, reply: Json) -> None:
@@ -246,7 +247,11 @@ def _stand_in() -> Any:
         def run(self, chunks: list[Chunk]) -> list[int]:
             if len(self.steps) >= 5000:
                 raise RuntimeError("this case should not need 5,000 steps")
-            return super().run(chunks)
+            found = super().run(chunks)
+            # Padding, and blocks for later positions, are not read and need not be sent.
+            for chunk in self.steps[-1] if found else ():
+                del chunk.block_table[-(-(chunk.start + len(chunk.tokens)) // self.size) :]
+            return found
 
     return StandIn
 
