@@ -4,46 +4,40 @@
     python benchmarks/engine_mutants.py right-helpers/prefix.py:7    # a mutant, by its name
 
 A mutant has one mechanical change in one of the learner's files. The check judges the steps that
-import that file, up to the first that fails. A mutant that passes gets the long run: the check on
-other variants, and engine_second_opinion.py. If it fails there, it is a survivor.
+import that file, up to the first that fails. A mutant that passes gets the long run: the check's
+generator on other seeds, and engine_second_opinion.py. If it fails there, it has survived.
 
 The learner's code runs in a forked process with no sandbox, so this is only for our own engines.
 """
 
 import argparse
 import ast
-import json
 import os
 import resource
-import signal
 import sys
-import tempfile
 import warnings
 from collections import Counter, defaultdict
-from functools import cache
+from functools import cache, partial
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
+from unittest.mock import patch
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-import msgspec
 from engine_second_opinion import try_step
 
-from batchlab import catalog, kit
-from batchlab.core.grading import Grading
-from batchlab.core.storage import write_folder
-from batchlab.core.task import Sandbox
-from batchlab.course.assignment import Assignment
-from batchlab.course.settings import load_course
-from batchlab_reference.solutions.engine import sources
+from batchlab import kit
+from batchlab_reference.solutions.engine import sources, traffic
 from batchlab_reference.solutions.engine.sources import PARTS
+from batchlab_reference.solutions.engine.suite import Suite, in_process
 
 SUBMISSIONS = Path(__file__).parents[1] / "tests/labs/engine/submissions"
 ENGINES = ("right-subclasses", "right-own-class", "right-helpers")
-LAB, COURSE = catalog.load("engine"), load_course()
-CPU_SECONDS, MEMORY_BYTES = 6, 2**31
+TRAFFIC_STEPS = [step for step, part in PARTS.items() if part.use == "traffic"]
+MEMORY_BYTES = 2**31
 
 OPERATORS = {
     ast.Lt: (ast.LtE, ast.GtE),
@@ -174,76 +168,67 @@ def steps_that_import(files, file):
     return [step for step, part in PARTS.items() if reaches(part.file)]
 
 
-def call_here(work, function, *arguments, returns, files):
-    """`kit.call`, without the cost of starting Python and NumPy."""
-    module, _, name = function.rpartition(".")
-    modules = sources.Modules({**work.files, **files})
-    try:
-        value = getattr(modules[module], name)(*json.loads(json.dumps(arguments)))
-        text = json.dumps(value, default=lambda array: array.tolist())
-        return msgspec.convert(json.loads(text), returns)
-    except Exception as error:
-        raise kit.Failed(repr(error)) from None
+def suite_for(seed):
+    return Suite(partial(kit.Draw, seed), None)
 
 
-def check(files, step, student):
-    with tempfile.TemporaryDirectory() as folder:
-        write_folder(Path(folder), files)
-        settings = (COURSE.rubric(LAB), COURSE.workload(LAB, student), Sandbox.REDIRECT)
-        task = Assignment(LAB.name, COURSE, *settings).task(student, Path(folder), student)
-        result = Grading(LAB, task).step(step)
-    if result.status == "error":
-        sys.exit(result.message)
-    assert result.status == "passed", result.message
+def other_suite(seed):
+    """Unlike another student's, it has other traffic too."""
+    suite = suite_for(seed)
+    with patch.object(traffic, "Seeded", partial(traffic.Seeded, seed)):
+        suite.cases = {step: traffic.public.__wrapped__(step) for step in TRAFFIC_STEPS}.get
+    return suite
 
 
-def second_opinion(files, step, seed, cases):
+class Check:
+    """What `batchlab check` decides, without the work of shrinking and explaining a failure."""
+
+    def __init__(self, suite):
+        self.suite, self.jobs = suite, {step: suite.job(step) for step in PARTS}
+
+    def __call__(self, files, step):
+        borrowed = ("attention.py", "paged.py", "experts.py") if step in TRAFFIC_STEPS else ()
+        modules = sources.Modules(files | self.suite.supplied(*borrowed))
+        failure = self.suite.failure(step, in_process(modules, self.jobs[step]))
+        assert not failure, f"{failure.rule}, case {failure.number}: {failure.fault.seen}"
+
+
+def second_opinion(seed, cases, files, step):
     module, name = PARTS[step].subject.split(".")
     subject = getattr(sources.Modules(sources.files(sources.GIVEN) | files)[module], name)
-    try_step(step, subject, seed, cases if PARTS[step].use == "traffic" else cases // 5)
+    try_step(step, subject, seed, cases if step in TRAFFIC_STEPS else cases // 5)
 
 
-def first_fault(judge, files, steps, *arguments):
-    """In a process of its own, since a mutant may loop for ever or fill the memory."""
+def first_fault(judges, files, steps, cpu_seconds=20):
+    """Each runs in a process of its own, since a mutant may loop for ever or fill the memory."""
 
-    def child(step):
-        resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
+    def child(judge, step):
+        resource.setrlimit(resource.RLIMIT_CPU, (cpu_seconds, cpu_seconds))
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
         warnings.simplefilter("ignore")
         try:
-            judge(files, step, *arguments)
+            judge(files, step)
         except Exception as error:
-            faults.put(f"step {step}: {type(error).__name__}: {error}"[:2000])
+            faults.put(f"{type(error).__name__}: {error}"[:2000])
 
     faults = get_context("fork").SimpleQueue()
-    for step in steps:
-        process = get_context("fork").Process(target=child, args=[step])
+    for judge, step in product(judges, steps):
+        process = get_context("fork").Process(target=child, args=(judge, step))
         process.start()
         process.join()
-        if process.exitcode == -signal.SIGKILL:
-            return f"step {step}: out of time"
-        if process.exitcode:
-            sys.exit("The grader itself failed.")
-        if not faults.empty():
-            return faults.get()
+        if process.exitcode or not faults.empty():
+            return f"step {step}: {'killed' if process.exitcode else faults.get()}"
     return None
 
 
-def long_run(files, steps, options):
-    fault = first_fault(second_opinion, files, steps, options.seed, options.cases)
-    for variant in range(options.variants):
-        fault = fault or first_fault(check, files, steps, f"other {options.seed} {variant}")
-    return fault
-
-
-def verdict_on(mutant, options):
+def verdict_on(mutant, check, long_run, short_opinion):
     files = files_of(mutant.engine) | {mutant.file: mutant.source().encode()}
     steps = steps_that_import(files, mutant.file)
-    if fault := first_fault(check, files, steps, f"s{options.seed}"):
+    if fault := first_fault([check], files, steps):
         # What only the check objects to may be a right engine that fails, so a person reads it.
-        agrees = first_fault(second_opinion, files, steps, options.seed, options.cases)
+        agrees = first_fault([short_opinion], files, steps, cpu_seconds=2)
         return "caught" if agrees else "unconfirmed", fault
-    fault = long_run(files, steps, options)
+    fault = first_fault(long_run, files, steps)
     return "survived" if fault else "harmless", fault
 
 
@@ -252,15 +237,16 @@ def main():
     parser.add_argument("names", nargs="*", help="mutants to judge in place of a sample")
     parser.add_argument("--seed", type=int, default=1, help="of the sample and of all cases")
     parser.add_argument("--sample", type=int, default=200)
-    parser.add_argument("--cases", type=int, default=500, help="second opinions for a step")
-    parser.add_argument("--variants", type=int, default=1, help="other variants in the long run")
+    parser.add_argument("--cases", type=int, default=1000, help="second opinions for a step")
+    parser.add_argument("--draws", type=int, default=4, help="further draws of the check's cases")
     options = parser.parse_args()
-    kit.call = call_here
 
-    for engine in ENGINES:
-        files = files_of(engine)
-        fault = first_fault(check, files, PARTS, f"s{options.seed}")
-        if fault := fault or long_run(files, PARTS, options):
+    check = Check(suite_for(options.seed))
+    short_opinion = partial(second_opinion, options.seed, 200)
+    long_run = [partial(second_opinion, options.seed, options.cases)]
+    long_run += [Check(other_suite(f"{options.seed} {n}")) for n in range(options.draws)]
+    for engine in () if options.names else ENGINES:
+        if fault := first_fault([check, *long_run], files_of(engine), PARTS):
             sys.exit(f"{engine} fails with no change, in {fault}")
 
     every = [mutant for engine in ENGINES for mutant in mutants_of(engine)]
@@ -268,7 +254,7 @@ def main():
     chosen = named if options.names else Random(options.seed).sample(every, options.sample)
     counts = defaultdict(Counter)
     for mutant in chosen:
-        verdict, fault = verdict_on(mutant, options)
+        verdict, fault = verdict_on(mutant, check, long_run, short_opinion)
         for row in (mutant.engine, "all"):
             counts[row][verdict] += 1
         if verdict != "caught":
