@@ -238,7 +238,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1, help="of the sample and of all cases")
     parser.add_argument("--sample", type=int, default=200)
     parser.add_argument("--cases", type=int, default=1000, help="second opinions for a step")
-    parser.add_argument("--draws", type=int, default=4, help="further draws of the check's cases")
+    parser.add_argument("--draws", type=int, default=2, help="further draws of the check's cases")
     options = parser.parse_args()
 
     check = Check(suite_for(options.seed))

@@ -207,9 +207,10 @@ class Run:
         could_start = bool(waiting) and len(begun) < seqs
         assert used <= budget, "a step is over the budget"
         assert len(ids) <= seqs, "a step has too many requests"
-        assert self.step > 4 or not self.again, "a token is computed again"
-        if self.step == 3:
+        if self.step < 5:
+            assert not self.again, "a token is computed again"
             assert len(begun | ids) <= seqs, "too many requests have begun"
+        if self.step == 3:
             assert ids & waiting or not could_start, "a place stays free"
         if self.step == 4:
             prompts = {id for id in before if before[id] == len(self.requests[id].prompt)}
