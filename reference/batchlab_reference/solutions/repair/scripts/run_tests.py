@@ -17,6 +17,7 @@ Engine = dict[str, str]
 """Each file's text."""
 _FOLDER = Path.cwd()
 _OPTIONS = ["-q", "--tb=short", "--rootdir=.", "--confcutdir=.", "-c", os.devnull]
+_OPTIONS += ["-p", "no:cacheprovider", "-p", "no:unraisableexception"]  # They only cost time.
 
 
 class Outcomes:
@@ -78,7 +79,7 @@ def _run(tests: str, engine: Engine, ignored: Collection[str] = ()) -> Outcomes:
     importlib.invalidate_caches()
     outcomes, before = Outcomes(ignored), set(sys.modules)
     with contextlib.redirect_stderr(io.StringIO()) as errors:
-        status = pytest.main([*_OPTIONS, "-p", "no:cacheprovider", tests], plugins=[outcomes])
+        status = pytest.main([*_OPTIONS, tests], plugins=[outcomes])
     if status == pytest.ExitCode.USAGE_ERROR and "conftest" in errors.getvalue():
         outcomes.fail("conftest.py", errors.getvalue())
     # The next run must import the tests and the engine afresh, and not the libraries.
