@@ -1,65 +1,65 @@
 """The `repair` lab: mend a defective engine, and write a test that would have caught it.
 
-The hidden cases are those of the lab `engine`, with one more for the offloaded experts. They judge
-output and work together, so a change that hides a symptom by turning a feature off does not pass.
+The cases are those of the lab `engine`, and more for the offloaded experts. They judge output and
+work together, so a change that hides a symptom by turning a feature off does not pass.
 """
 
 from batchlab import kit
 from batchlab.labs.repair import RepairLab
-from batchlab.labs.repair.work import BATCHING, CHUNKING, PREEMPTION, PREFIXES, TRAFFIC, not_mended
 from batchlab.labs.repair.work import RepairWork as Work
-from batchlab_reference.solutions.engine import measures
+from batchlab.labs.repair.work import not_mended
+from batchlab_reference.solutions.engine import promises
 
 LAB = RepairLab()
 
 
 @LAB.step(1, "Mend the engine")
 class TestMending:
+    def test_numbers(self, work: Work) -> None:
+        """attention and the experts give the slow way's numbers, and compute nothing twice"""
+        assert not (fault := work.wrong_numbers()), fault
+
     def test_output(self, work: Work) -> None:
         """every request ends, with the slow way's output"""
-        assert not (wrong := work.wrong_output(tolerance=0.001)), wrong
+        assert not (fault := work.breaks(promises.right_tokens)), fault
 
     def test_limits(self, work: Work) -> None:
         """no step is over the token budget or max_num_seqs"""
-        traces = [trace for kind in TRAFFIC for trace in work.traces(kind)]
-        assert not any(map(measures.over_limits, traces)), not_mended("a step is over a limit")
+        assert not (fault := work.breaks(promises.within_limits, promises.few_begun)), fault
 
     def test_waiting(self, work: Work) -> None:
         """no request waits without need"""
-        waits = not_mended("a request waits, although there is room for it")
-        assert not any(map(measures.with_a_free_place, work.traces(BATCHING))), waits
-        assert not any(map(measures.with_a_starved_decode, work.traces(CHUNKING))), waits
-        assert not any(measures.with_budget_unused(t, 0.5) for t in work.traces(CHUNKING)), waits
-        assert not measures.with_pool_unused(work.traces(PREEMPTION)[-1], share=0.5), waits
+        fault = work.breaks(
+            promises.places_filled,
+            promises.few_steps,
+            promises.decodes_run,
+            promises.budget_used,
+            promises.budget_used_in_a_large_pool,
+            promises.pool_used,
+        )
+        assert not fault, fault
 
     def test_small_pool(self, work: Work) -> None:
-        """a request that runs alone is never preempted"""
-        lone = any(map(measures.after_a_lone_preemption, work.traces(PREEMPTION)))
-        assert not lone, not_mended("a request that runs alone has to start again")
+        """in a small pool little runs twice, and a request that runs alone is never preempted"""
+        assert not (fault := work.breaks(promises.little_waste) or work.lone_preemption()), fault
 
     def test_tokens(self, work: Work) -> None:
         """no token runs twice in a large pool, and a common system prompt cuts prefill 8 times"""
-        costly = not_mended("far more tokens are computed than need be")
-        roomy, shared = [*work.traces(BATCHING), *work.traces(CHUNKING)], work.traces(PREFIXES)[-1]
-        assert not any(trace.recomputed for trace in roomy), costly
-        assert measures.prompt_tokens(shared) >= 8 * shared.prefilled, costly
+        assert not (fault := work.breaks(promises.computed_once, promises.little_prefill)), fault
 
     def test_offloading(self, work: Work) -> kit.Finding:
         """the GPU, the CPU lane and the prefetch are all still in use"""
         now, before = work.gpu_traffic(), work.offloading.of_the_right_engine()
-        assert now.gpu_tokens >= 0.8 * before.gpu_tokens, not_mended("the GPU does too little")
-        assert now.prefetches >= 0.5 * before.prefetches, not_mended("too little is prefetched")
+        assert now.gpu_tokens >= 0.8 * before.gpu_tokens, not_mended("The GPU does too little.")
+        assert now.prefetches >= 0.5 * before.prefetches, not_mended("Too little is prefetched.")
         assert now.fewest_for_an_upload >= before.fewest_for_an_upload, not_mended(
-            "an expert is uploaded for so few tokens that the CPU lane should take it"
+            "An expert is uploaded for so few tokens that the CPU lane should take it."
         )
         return kit.REPLAYED
 
     def test_drawn_rules(self, work: Work) -> None:
         """in an exam, the rules that were drawn for you hold"""
-        if rules := work.workload.rules:
-            for kind in TRAFFIC:
-                broken = any(measures.against(rules, kind, trace) for trace in work.traces(kind))
-                assert not broken, not_mended(f"this rule is broken: {rules.in_words()[kind][:-1]}")
+        assert not (fault := work.breaks(promises.drawn_rule)), fault
 
 
 @LAB.step(2, "Write a test that catches it")

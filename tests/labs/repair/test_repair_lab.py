@@ -11,7 +11,7 @@ from batchlab.authoring import materials
 from batchlab.labs.repair.work import TESTS, complaints
 from batchlab_reference.errors import InputError
 from batchlab_reference.solutions.engine import sources
-from batchlab_reference.solutions.repair import defects, lookalikes
+from batchlab_reference.solutions.repair import defects, lookalikes, offloading
 from batchlab_reference.solutions.repair.defects import DEFECTS, ENGINE
 from engine_labs import exam_variant, failures, judged, variant
 from support import ALL_VARIANTS, conforms
@@ -26,6 +26,14 @@ def planted(*names):
 
 
 WORKLOAD = planted("hash-without-parent")
+UNIT_TEST = b"""
+from prefix import PrefixEngine
+from request import Settings
+
+def test_history_counts():
+    hashes = PrefixEngine(None, Settings(8, 2, 1, 8)).hashes
+    assert hashes([1, 2, 5, 6])[1] != hashes([3, 4, 5, 6])[1]
+"""
 
 
 @pytest.mark.slow
@@ -44,12 +52,65 @@ def test_hiding_a_symptom_mends_nothing(name):
     assert step.mistake == "not-mended"
 
 
+def mending(*changes):
+    return judged(LAB, WORKLOAD, defects.engine(changes), [1])[1]
+
+
+def test_a_mix_that_returns_nan_is_no_mend():
+    step = mending(("experts.py", "np.zeros_like(x)", "np.full_like(x, np.nan)"))
+    assert step.mistake == "not-mended"
+    assert re.search(r"experts\.mix .* NaN", step.message)
+
+
+@pytest.mark.slow
+def test_wiping_the_cache_at_each_eviction_is_no_mend():
+    file, forgets_one, _ = DEFECTS["stale-hash"].change
+    step = mending((file, forgets_one, "self.block_of, self.hash_of = {}, {}"))
+    assert "over an eighth" in step.message
+
+
+@pytest.mark.parametrize(
+    ("change", "steps"),
+    [
+        (DEFECTS["expert-added-twice"].change, 2),
+        (DEFECTS["slot-overwritten-before-read"].change, 1),
+        (("offload.py", "byte // 16]", "min(byte // 16, 14)]"), 1),
+        (("offload.py", "incoming\n        self.incoming = {}", "incoming"), 3),
+    ],
+)
+def test_a_fault_of_the_offloaded_experts_is_found_and_shrunk(change, steps):
+    files = sources.files((*defects.GIVEN, offloading.SCRIPT)) | defects.engine([change])
+    script, cases = (
+        sources.Modules(files)["offload_case"],
+        offloading.Offloading(kit.Draw("offload"), []),
+    )
+
+    def run(some):
+        return [offloading.Reply(**reply) for reply in script.run(offloading.as_json(some))]
+
+    found = cases.smallest_failure(run(cases.cases), run)
+    assert found.case.size <= (steps, 8)
+
+
+def test_a_unit_test_earns_its_step_alone_even_beside_files_that_hide_a_library():
+    scratch = b"import numpy as np\nprint(np.arange(3))\n"
+    files = {"numpy.py": scratch, "random.py": scratch, "trace.py": b"HELPS = True"}
+    files |= {TESTS: b"from trace import HELPS\n" + UNIT_TEST}
+    assert not failures(judged(LAB, WORKLOAD, files, [2]))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", DEFECTS if ALL_VARIANTS else ["stale-hash"])
 def test_a_defect_is_caught_by_the_hidden_cases_and_by_its_complaints_test(name):
     workload = planted(name)
     files = materials.solution(LAB, workload, [kit.Edit(*DEFECTS[name].change)])
-    assert list(failures(judged(LAB, workload, files))) == [1]
+    [(step, message)] = failures(judged(LAB, workload, files)).items()
+    assert step == 1
+    assert "replay" in message
+    assert "hash" not in message
+    assert max(map(int, re.findall(r"has (\d+) request", message)), default=0) <= 3 or (
+        DEFECTS[name].symptom == "tokens_computed"
+    )
 
 
 @pytest.mark.slow
@@ -191,18 +252,6 @@ def test_a_complaint_cites_the_first_wrong_token():
     scores = made.right["slow"].logits(run.model, prompt + output[:-1])[len(prompt) - 1 :]
     short = scores.max(axis=1) - scores[range(len(output)), output]
     assert at == (short > 0.1).argmax() != short.argmax()
-
-
-def test_a_unit_test_of_the_defect_earns_its_step_alone():
-    text = b"""
-from prefix import PrefixEngine
-from request import Settings
-
-def test_history_counts():
-    hashes = PrefixEngine(None, Settings(8, 2, 1, 8)).hashes
-    assert hashes([1, 2, 5, 6])[1] != hashes([3, 4, 5, 6])[1]
-"""
-    assert not failures(judged(LAB, WORKLOAD, {TESTS: text}, [2]))
 
 
 @pytest.mark.slow

@@ -1,26 +1,31 @@
-"""A mended engine on hidden cases, and a student's test on the engine before and after."""
+"""A mended engine on generated cases, and a student's test on engines that are right and wrong."""
 
+import json
+import re
+import sys
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from batchlab import kit
+from batchlab.labs.engine import shown
 from batchlab_reference.errors import InputError
-from batchlab_reference.solutions.engine import sources, workload
+from batchlab_reference.solutions.engine import measures, promises, sources, workload
+from batchlab_reference.solutions.engine.cases import Case
 from batchlab_reference.solutions.engine.trace import Fault, Reply, Trace
 from batchlab_reference.solutions.engine.workload import Workload
 from batchlab_reference.solutions.repair import defects, lookalikes
 
 if TYPE_CHECKING:
     from batchlab_reference.solutions.engine.suite import Suite
+    from batchlab_reference.solutions.repair import offloading
     from batchlab_reference.solutions.repair.complaints import Complaints
-    from batchlab_reference.solutions.repair.offloading import Offloading, Traffic
 
 TESTS = "test_complaints.py"
-BATCHING, CHUNKING, PREEMPTION, PREFIXES = TRAFFIC = (3, 4, 5, 6)
-"""The kinds of hidden traffic, which are those of these steps of `engine`."""
-_PAGED, _OFFLOADED = 2, 7
 _DRIVER = "run_tests.py"
+_CALLS, _TRAFFIC = (1, 2, 7), (6, 5, 4, 3)
+"""The steps of `engine` whose cases are used."""
 T = TypeVar("T")
 
 
@@ -44,9 +49,9 @@ def complaints(data: bytes) -> "Complaints":
     return Complaints(drawn, partial(kit.Draw, "complaints", drawn.seed))
 
 
-def not_mended(seen: str) -> kit.Failed:
+def not_mended(seen: str, files: kit.Files | None = None) -> kit.Failed:
     """It says what is seen and not why, since to find the cause is the task."""
-    return kit.Failed(f"On a hidden case, {seen}.", "not-mended", evidence=kit.Evidence.REPLAYED)
+    return kit.Failed(kit.printable(seen), "not-mended", "", kit.Evidence.REPLAYED, files)
 
 
 class RepairWork(kit.Work[Workload]):
@@ -57,35 +62,56 @@ class RepairWork(kit.Work[Workload]):
         return Suite(partial(kit.Draw, self.hidden_workload.seed), self.workload.rules)
 
     @cached_property
-    def offloading(self) -> "Offloading":
+    def offloading(self) -> "offloading.Offloading":
         from batchlab_reference.solutions.repair.offloading import Offloading
 
-        return Offloading(self.suite)
+        return Offloading(kit.Draw("offload"), self.workload.changes)
 
-    def wrong_output(self, tolerance: float) -> kit.Failed | None:
-        replies = self.once(RepairWork._replies)
-        if errors := [reply.error for some in replies.values() for reply in some if reply.error]:
-            return not_mended(f"the engine {kit.printable(errors[0])}")
-        try:
-            self.suite.check_calls(_PAGED, replies[_PAGED], tolerance)
-            for kind in TRAFFIC:
-                self.traces(kind)
-            if self.offloading.is_right(replies[_OFFLOADED][0]):
-                return None
-        except Fault:
-            pass
-        return not_mended("the output is not the slow way's, or a request never ends")
+    def wrong_numbers(self) -> kit.Failed | None:
+        """Of attention, the experts or the offloaded experts."""
+        from batchlab_reference.solutions.repair.offloading import SCRIPT
 
-    def traces(self, kind: int) -> list[Trace]:
-        return self.once(RepairWork._traces, kind)
+        for step, replies in self.once(RepairWork._replies, _CALLS).items():
+            if failure := self.suite.failure(step, replies):
+                call, subject = self.suite.calls(step)[failure.number], sources.PARTS[step].subject
+                job = self._job(step) | {"cases": [call.given]}
+                seen, right = _without_its_cause(failure.fault), call.out.ravel().tolist()
+                title = f"{subject} with {call.title}"
+                return not_mended(*shown.of_a_call(title, seen, "", right, job))
+        replies_ = self.once(RepairWork._all_offloaded)
+        if not (found := self.offloading.smallest_failure(replies_, self._offloaded)):
+            return None
+        return not_mended(
+            f"On {found.case.in_words()}: {found.seen}. To replay it, run "
+            f'`batchlab run {{files}}/{SCRIPT} "$PWD"` in your folder.',
+            sources.files([SCRIPT]) | {"case.json": json.dumps(found.case._asdict()).encode()},
+        )
 
-    def gpu_traffic(self) -> "Traffic":
+    def breaks(self, *rules: promises.Promise) -> kit.Failed | None:
+        """The first of these rules that is broken, in traffic of a step that has that rule."""
+        for rule in rules:
+            for step in (step for step in _TRAFFIC if rule in promises.BY_STEP[step]):
+                for trace in self.once(RepairWork._traces, step):
+                    if fault := rule(trace, self.workload.rules):
+                        return self._in_traffic(*self._shrunk(trace, fault, rule))
+        return None
+
+    def lone_preemption(self) -> kit.Failed | None:
+        for trace in self.once(RepairWork._traces, 5):
+            for step in measures.after_a_lone_preemption(trace):
+                seen = f"in step {step.number}, a request that ran alone starts again"
+                return self._in_traffic(trace, Fault(seen).at(step.number, None))
+        return None
+
+    def gpu_traffic(self) -> "offloading.Traffic":
         from batchlab_reference.solutions.repair.offloading import Traffic
 
-        return Traffic.of(self.once(RepairWork._replies)[_OFFLOADED][0])
+        return Traffic.of(self.once(RepairWork._all_offloaded)[-1])
 
     def is_mended(self) -> bool:
         """Whether step 1 passes. Under `-k`, it may not have been judged."""
+        if 1 in self.statuses:
+            return self.passed(1)
         try:
             for rule in self.lab.steps[0].rules:
                 rule.check(self)
@@ -104,11 +130,23 @@ class RepairWork(kit.Work[Workload]):
         return OnWrongEngines(caught, kit.printable(test[:100]))
 
     def replay(self, files: Mapping[str, bytes], workload: bytes, **options: Any) -> list[Any]:
-        """The rubric's time is for one run of the tests, and a replay makes up to three."""
-        if _DRIVER in files:
+        files = {path: files[path] for path in files if path not in self._strays}
+        if _DRIVER in files:  # The rubric's time is for one run of the tests, and these are three.
             limits = self.task.rubric.limits
             options["limits"] = limits._replace(seconds=3 * limits.seconds)
         return super().replay(files, workload, **options)
+
+    @cached_property
+    def _strays(self) -> set[str]:
+        """Files that would hide a library, such as random.py, unless the student means them to."""
+
+        def imported(files: Mapping[str, bytes]) -> set[str]:
+            code = b"\n".join(data for path, data in files.items() if path.endswith(".py"))
+            return {name.decode() for name in re.findall(rb"(?m)^ *(?:from|import) (\w+)", code)}
+
+        meant = imported(self.files) - imported(sources.files((*defects.GIVEN, *defects.ENGINE)))
+        hidden = (sys.stdlib_module_names - meant) | {"numpy", "pytest"}
+        return {f"{name}.py" for name in hidden} & self.files.keys()
 
     def _tested(self, kind: str, engines: Iterable[kit.Files], returns: type[T]) -> T:
         """The student's tests, on our engines. Their own engine plays no part."""
@@ -121,17 +159,63 @@ class RepairWork(kit.Work[Workload]):
         function = f"run_tests.on_{kind}_engines"
         return kit.call(self, function, TESTS, texts, returns=returns, files=files)
 
-    def _replies(self) -> dict[int, list[Reply]]:
+    def _job(self, step: int) -> dict[str, Any]:
+        if step in _CALLS:
+            return self.suite.job(step)
+        cases = [case.as_json() for case in self._cases(step)]
+        return self.suite.job(step, "prefix.PrefixEngine") | {"cases": cases}
+
+    def _cases(self, step: int) -> list[Case]:
+        """One engine meets every step's cases, so a sample of the earlier steps' is enough."""
+        cases = self.suite.cases(step)
+        return [c for n, c in enumerate(cases) if step == 6 or n % 5 == 0 or c.measured]
+
+    def _replies(self, steps: tuple[int, ...]) -> dict[int, list[Reply]]:
         for name in defects.ENGINE:
             self.read(name)
-        jobs = {kind: self.suite.job(kind, "prefix.PrefixEngine") for kind in TRAFFIC}
-        jobs |= {_PAGED: self.suite.job(_PAGED), _OFFLOADED: self.offloading.job}
-        files = self.suite.supplied("device.py")
-        replies = kit.call(
-            self, "harness.run_each", [*jobs.values()], returns=list[list[Reply]], files=files
-        )
-        found = dict(zip(jobs, replies, strict=False))
-        return {kind: found.get(kind) or [Reply()] for kind in jobs}
+        jobs, files = [*map(self._job, steps)], self.suite.supplied("run_jobs.py")
+        replies = kit.call(self, "run_jobs.run", jobs, returns=list[list[Reply]], files=files)
+        return dict(zip(steps, replies + [[]] * len(steps), strict=False))
 
-    def _traces(self, kind: int) -> list[Trace]:
-        return self.suite.traces(kind, self.once(RepairWork._replies)[kind])
+    def _traces(self, step: int) -> list[Trace]:
+        cases, replies = self._cases(step), self.once(RepairWork._replies, _TRAFFIC)[step]
+        # The harness stops at a fault, and a case that has no reply fails as an empty one does.
+        pairs = zip(cases, [*replies, Reply()], strict=False)
+        return [Trace(step, case, reply) for case, reply in pairs]
+
+    def _shrunk(self, trace: Trace, fault: Fault, rule: promises.Promise) -> tuple[Trace, Fault]:
+        """The student's code shares a process with the shrinker, so its result is judged again."""
+        step, rules = trace.lab_step, self.workload.rules
+        job = self._job(step) | {"cases": [trace.case.as_json()]}
+        with suppress(kit.Failed, ValueError, ArithmeticError):
+            files = self.suite.supplied() | sources.shrinker()
+            asked = (job, step, rule.__name__, fault.mistake, rules)
+            found = kit.call(
+                self, sources.SHRINKER, *asked, returns=tuple[Case, Reply], files=files
+            )
+            if again := rule(small := Trace(step, *found), rules):
+                return small, again
+        return trace, fault
+
+    def _in_traffic(self, trace: Trace, fault: Fault) -> kit.Failed:
+        job = self._job(trace.lab_step) | {"cases": [trace.case.as_json()]}
+        return not_mended(*shown.of_traffic(trace, _without_its_cause(fault), job))
+
+    def _all_offloaded(self) -> list["offloading.Reply"]:
+        return self._offloaded(self.offloading.cases)
+
+    def _offloaded(self, cases: list["offloading.Case"]) -> list["offloading.Reply"]:
+        from batchlab_reference.solutions.repair import offloading
+
+        files, given = (
+            self.suite.supplied("device.py", offloading.SCRIPT),
+            offloading.as_json(cases),
+        )
+        return kit.call(
+            self, "offload_case.run", given, returns=list[offloading.Reply], files=files
+        )
+
+
+def _without_its_cause(fault: Fault) -> Fault:
+    fault.hint = ""
+    return fault
