@@ -260,7 +260,7 @@ def test_in_an_exam_no_public_file_can_be_copied_in(student):
     workload, public = exam_variant(LAB, student), defects.engine([])
     right = materials.solution(LAB, workload)
     assert not failures(judged(LAB, workload, right, student=student))
-    for name in ENGINE:
+    for name in ENGINE if ALL_VARIANTS else ["attention.py", "prefix.py"]:
         assert failures(judged(LAB, workload, right | {name: public[name]}, [1], student)), name
 
 
