@@ -49,7 +49,7 @@ class TestMending:
 
     def test_offloading(self, work: Work) -> kit.Finding:
         """the GPU, the CPU lane and the prefetch are all still in use"""
-        now, before = work.gpu_traffic(), work.offloading.of_the_right_engine()
+        now, before = work.gpu_traffic(), work.offloaded.of_the_right_engine()
         assert now.gpu_tokens >= 0.8 * before.gpu_tokens, not_mended("The GPU does too little.")
         assert now.prefetches >= 0.5 * before.prefetches, not_mended("Too little is prefetched.")
         assert now.fewest_for_an_upload >= before.fewest_for_an_upload, not_mended(

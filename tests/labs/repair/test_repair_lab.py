@@ -94,8 +94,8 @@ def test_a_fault_of_the_offloaded_experts_is_found_and_shrunk(change, steps):
 
 def test_a_unit_test_earns_its_step_alone_even_beside_files_that_hide_a_library():
     scratch = b"import numpy as np\nprint(np.arange(3))\n"
-    files = {"numpy.py": scratch, "random.py": scratch, "trace.py": b"HELPS = True"}
-    files |= {TESTS: b"from trace import HELPS\n" + UNIT_TEST}
+    files = {"numpy.py": scratch, "random.py": scratch}
+    files |= {TESTS: UNIT_TEST}
     assert not failures(judged(LAB, WORKLOAD, files, [2]))
 
 

@@ -1,8 +1,6 @@
 """A mended engine on generated cases, and a student's test on engines that are right and wrong."""
 
 import json
-import re
-import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
@@ -62,7 +60,7 @@ class RepairWork(kit.Work[Workload]):
         return Suite(partial(kit.Draw, self.hidden_workload.seed), self.workload.rules)
 
     @cached_property
-    def offloading(self) -> "offloading.Offloading":
+    def offloaded(self) -> "offloading.Offloading":
         from batchlab_reference.solutions.repair.offloading import Offloading
 
         return Offloading(kit.Draw("offload"), self.workload.changes)
@@ -78,8 +76,8 @@ class RepairWork(kit.Work[Workload]):
                 seen, right = _without_its_cause(failure.fault), call.out.ravel().tolist()
                 title = f"{subject} with {call.title}"
                 return not_mended(*shown.of_a_call(title, seen, "", right, job))
-        replies_ = self.once(RepairWork._all_offloaded)
-        if not (found := self.offloading.smallest_failure(replies_, self._offloaded)):
+        fed = self.once(RepairWork._fed_all)
+        if not (found := self.offloaded.smallest_failure(fed, self._fed)):
             return None
         return not_mended(
             f"On {found.case.in_words()}: {found.seen}. To replay it, run "
@@ -106,7 +104,7 @@ class RepairWork(kit.Work[Workload]):
     def gpu_traffic(self) -> "offloading.Traffic":
         from batchlab_reference.solutions.repair.offloading import Traffic
 
-        return Traffic.of(self.once(RepairWork._all_offloaded)[-1])
+        return Traffic.of(self.once(RepairWork._fed_all)[-1])
 
     def is_mended(self) -> bool:
         """Whether step 1 passes. Under `-k`, it may not have been judged."""
@@ -130,23 +128,10 @@ class RepairWork(kit.Work[Workload]):
         return OnWrongEngines(caught, kit.printable(test[:100]))
 
     def replay(self, files: Mapping[str, bytes], workload: bytes, **options: Any) -> list[Any]:
-        files = {path: files[path] for path in files if path not in self._strays}
         if _DRIVER in files:  # The rubric's time is for one run of the tests, and these are three.
             limits = self.task.rubric.limits
             options["limits"] = limits._replace(seconds=3 * limits.seconds)
         return super().replay(files, workload, **options)
-
-    @cached_property
-    def _strays(self) -> set[str]:
-        """Files that would hide a library, such as random.py, unless the student means them to."""
-
-        def imported(files: Mapping[str, bytes]) -> set[str]:
-            code = b"\n".join(data for path, data in files.items() if path.endswith(".py"))
-            return {name.decode() for name in re.findall(rb"(?m)^ *(?:from|import) (\w+)", code)}
-
-        meant = imported(self.files) - imported(sources.files((*defects.GIVEN, *defects.ENGINE)))
-        hidden = (sys.stdlib_module_names - meant) | {"numpy", "pytest"}
-        return {f"{name}.py" for name in hidden} & self.files.keys()
 
     def _tested(self, kind: str, engines: Iterable[kit.Files], returns: type[T]) -> T:
         """The student's tests, on our engines. Their own engine plays no part."""
@@ -173,8 +158,8 @@ class RepairWork(kit.Work[Workload]):
     def _replies(self, steps: tuple[int, ...]) -> dict[int, list[Reply]]:
         for name in defects.ENGINE:
             self.read(name)
-        jobs, files = [*map(self._job, steps)], self.suite.supplied("run_jobs.py")
-        replies = kit.call(self, "run_jobs.run", jobs, returns=list[list[Reply]], files=files)
+        jobs, files = [*map(self._job, steps)], self.suite.supplied()
+        replies = kit.call(self, "harness.run_each", jobs, returns=list[list[Reply]], files=files)
         return dict(zip(steps, replies + [[]] * len(steps), strict=False))
 
     def _traces(self, step: int) -> list[Trace]:
@@ -201,10 +186,10 @@ class RepairWork(kit.Work[Workload]):
         job = self._job(trace.lab_step) | {"cases": [trace.case.as_json()]}
         return not_mended(*shown.of_traffic(trace, _without_its_cause(fault), job))
 
-    def _all_offloaded(self) -> list["offloading.Reply"]:
-        return self._offloaded(self.offloading.cases)
+    def _fed_all(self) -> list["offloading.Reply"]:
+        return self._fed(self.offloaded.cases)
 
-    def _offloaded(self, cases: list["offloading.Case"]) -> list["offloading.Reply"]:
+    def _fed(self, cases: list["offloading.Case"]) -> list["offloading.Reply"]:
         from batchlab_reference.solutions.repair import offloading
 
         files, given = (

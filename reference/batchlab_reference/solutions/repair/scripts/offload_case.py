@@ -44,7 +44,7 @@ def run(cases: list[dict[str, Any]]) -> list[dict[str, Any]]:
     replies: list[dict[str, Any]] = []
     for case in cases:
         outs: list[Array] = []
-        replies.append(reply := {})
+        replies.append(reply := dict[str, Any]())
         try:
             reply["events"] = feed(OffloadedExperts, case, outs).events
         except Exception as error:
