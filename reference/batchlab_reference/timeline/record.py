@@ -69,3 +69,5 @@ class Run(NamedTuple):
     fault: Fault | None = None
     notes: Sequence[str] = ()
     """Sentences for the top of the page, such as the settings and the latency targets."""
+    token_budget: int | None = None
+    """A step with more tokens than this is marked."""

@@ -135,6 +135,7 @@ def test_the_page_opens_at_the_fault_on_a_phone_and_follows_the_keyboard(tmp_pat
         [Chunk(0, 6, 1, [0, 1]), Chunk(1, 5, 2, [0, 1])],
         fault=Fault(MARKUP, step=3, request=0, block=1, position=4, leaked=[5]),
         notes=[MARKUP],
+        token_budget=5,
     )
     (path := tmp_path / "run.html").write_bytes(page(run._replace(title=MARKUP)))
     with chromium() as browser:
@@ -152,6 +153,7 @@ def test_the_page_opens_at_the_fault_on_a_phone_and_follows_the_keyboard(tmp_pat
         assert texts("#pool .block.wrong") == ["1 R0 R1 shared 70 R1:4 55 R0:5 56 R0:6 · empty"]
         assert texts("#batch .slot.wrong") == ["54 4, but finds 70 of R1:4"]
         assert texts(".leaked") == ["5 leaked" + " · empty" * 4]
+        assert texts(".head .flag") == ["✗ 3", "6 > 5"]
         spent = "Before its first token: 20 ms prefill, 5 ms waiting."
         assert texts("#misses p") == [f"R1{MARKUP} {spent}"]
         browser.find_element("id", "scroll").send_keys(Keys.LEFT, Keys.LEFT, Keys.DOWN)

@@ -52,20 +52,23 @@ function lane(request, roomy) {
   return request.row;
 }
 
-function bars(name, value, most) {
+function bars(name, value, limit) {
   const svg = document.createElementNS("http://www.w3.org/2000/svg", "svg");
   const path = svg.appendChild(document.createElementNS(svg.namespaceURI, "path"));
   const boxes = steps.map((_, i) => edgesOfStep(i));
-  most ??= steps.reduce((top, step) => Math.max(top, value(step)), 1);
+  const most = steps.reduce((top, step) => Math.max(top, value(step)), limit ?? 1);
   path.setAttribute(
     "d",
     steps
       .map((step, i) => `M${boxes[i][0]} 22v${(-20 * value(step)) / most}H${boxes[i][1]}V22z`)
       .join(""),
   );
-  const labels = steps.map(
-    (step, i) => fits(value(step), boxes[i]) && placed(make("div", "", `${value(step)}`), boxes[i]),
-  );
+  const labels = steps.map((step, i) => {
+    const isOver = value(step) > (limit ?? Infinity),
+      text = isOver ? `${value(step)} > ${limit}` : `${value(step)}`;
+    const label = fits(text, boxes[i]) && text;
+    return (label || isOver) && placed(make("div", isOver ? "flag" : "", label), boxes[i]);
+  });
   return row("", make("div", "name", name), styled(svg, { width: `${width}px` }), labels);
 }
 
@@ -101,7 +104,7 @@ function drawLanes() {
     "div",
     "head",
     axis(),
-    bars("Tokens", (step) => step.tokens),
+    bars("Tokens", (step) => step.tokens, run.token_budget),
     isCounted && bars("Blocks", (step) => step.used, run.num_blocks),
   );
   const rows = requests.flatMap((one, i) => [
@@ -135,7 +138,10 @@ function drawLanes() {
   const kinds = new Set(
     requests.flatMap((one) =>
       one.spans
-        .filter((span) => span.until > span.first || span.end_ms > span.start_ms)
+        .filter(
+          (span) =>
+            span.until > span.first || span.end_ms > span.start_ms || span.first === steps.length,
+        )
         .map((span) => span.kind),
     ),
   );

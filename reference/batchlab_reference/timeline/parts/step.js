@@ -87,7 +87,7 @@ function strip({ request, span, ran, table }, pool) {
       return make(
         "div",
         `block ${id == null ? "free" : ""} ${mine ? "wrong" : ""}`,
-        id == null ? "no block" : `block ${id}`,
+        id == null ? (span ? "no block" : "its tokens") : `block ${id}`,
         make("div", "slots", slots),
       );
     }),
@@ -97,7 +97,7 @@ function strip({ request, span, ran, table }, pool) {
 function doing({ request, span, table }) {
   const ended =
     endOf(request) === at
-      ? " This is its last token."
+      ? " It ends in this step."
       : endOf(request) != null && endOf(request) < at
         ? " It had already ended."
         : "";
@@ -147,6 +147,8 @@ function drawBatch(here, pool) {
   $("now").textContent = !step
     ? "After the last step"
     : `Step ${at + 1}${where}: ${count(step.tokens, "token")} for ${count(running.length, "request")}, from ${figure(step.start_ms)} to ${figure(step.end_ms)} ms`;
+  if (step?.tokens > (run.token_budget ?? Infinity))
+    $("now").append(make("p", "bad", `✗ The budget is ${count(run.token_budget, "token")}.`));
   const rest = (requests.length <= 6 ? requests : [chosen]).filter(
     (one) => one && !here.some(({ request }) => request === one),
   );
