@@ -190,3 +190,32 @@ def test_a_copy_of_the_solution_waits_for_a_person(tmp_path):
     overrides.record(tmp_path / "marks", {"ada": {}}, "copy", seen)
     grade(tmp_path)
     assert scores(tmp_path) == {"ada": "100", "bo": "100"}
+
+
+def test_a_waiver_gives_no_mark_to_a_student_with_no_upload(folder):
+    lay_out(folder, {"marks/overrides.yaml": "format: 1\noverrides: {bo: {late: {reason: Ill}}}"})
+    grade(lay_out(folder, {"course/roster.csv": ROSTER}))
+    run(folder, *EXPORT)
+    assert (scores(folder), len(table(folder / "canvas.csv"))) == ({"ada": "100", "bo": ""}, 2)
+
+
+@pytest.mark.parametrize("order", ["upload and roster", "upload, roster", "roster, upload"])
+def test_a_decision_for_an_earlier_upload_holds_the_mark_under_a_new_id(tmp_path, order):
+    changes = {
+        "upload": work((1, 2), prefix="up/lab1-ada/"),
+        "roster": {"course/roster.csv": ROSTER},
+    }
+    decided(tmp_path, bo=(1,))
+    for together in order.split(", "):
+        for change in together.split(" and "):
+            lay_out(tmp_path, changes[change])
+        grade(tmp_path)
+    assert scores(tmp_path) == {"ada": "", "bo": "50"}
+
+
+def test_a_decision_holds_a_renamed_upload_whose_id_has_gone_to_another(tmp_path):
+    (decided(tmp_path, bo=(1,)) / "up/lab1-ada").rename(tmp_path / "up/cy")
+    lay_out(tmp_path, work((2,), prefix="up/lab1-ada/"))
+    for _ in range(2):
+        grade(tmp_path)
+        assert scores(tmp_path) == {"cy": "", "lab1-ada": "", "lab1-bo": "50"}

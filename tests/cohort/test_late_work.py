@@ -192,3 +192,23 @@ def test_overrides_that_are_refused(tmp_path, line, words):
     lay_out(tmp_path, {"overrides.yaml": f"{HEAD}  {line}"})
     with pytest.raises(InputError, match=words):
         overrides.read(tmp_path, {"ada": {}, "adam": {}}, {1: 10})
+
+
+def test_a_time_follows_a_renamed_upload_and_not_anothers_with_the_same_files(tmp_path):
+    files = work(prefix="up/adda/") | work((1,), prefix="up/bo/") | work((1,), prefix="up/cy/")
+    files["t.csv"] = "id,time\nadda,2027-02-02 11:00\nbo,2027-02-01 11:00"
+    grade(set_up(lay_out(tmp_path, files), SETTINGS), "--times=t.csv")
+    (tmp_path / "up/adda").rename(tmp_path / "up/ada")
+    (tmp_path / "up/bo").rename(tmp_path / "withdrawn")
+    grade(tmp_path)
+    assert scores(tmp_path) == ["90", ""]
+
+
+def test_a_penalty_waits_while_an_extension_fits_no_upload(tmp_path):
+    files = work(prefix="up/lab1-ada/") | work(prefix="up/lab1-bo/")
+    files["t.csv"] = "id,time\nlab1-ada,2027-02-02 11:00\nlab1-bo,2027-02-01 11:00"
+    set_up(
+        lay_out(tmp_path, files), f"{SETTINGS}\nextensions: {{ada: {{first: 2027-02-04 12:00}}}}"
+    )
+    assert "unless the extension of ada" in grade(tmp_path, "--times=t.csv")
+    assert scores(tmp_path) == ["", "100"]

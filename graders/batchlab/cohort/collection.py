@@ -30,6 +30,8 @@ from batchlab_reference.errors import InputError
 
 _NO_TIME = "no time that can be read. Give its time in the review, or with --times."
 _NEWER = "Its time was given for earlier work. Give a new one in the review, or with --times."
+_RENAMED = "You chose its time while its id was {}. Give it again in the review, or with --times."
+_WHOSE_EXTENSION = "It is late, unless the extension of {} is for this upload. A roster would tell."
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class Collection:
         self._as_sent.update((upload.id, upload) for upload in with_distinct_ids([*placed]))
         chosen = {id: self._chosen(id, choices, is_git) for id in self._as_sent}
         found = [self._with_owner(self._as_sent[id], own) for id, own in chosen.items()]
-        found = self._with_due_dates(self._with_times(found, chosen, is_git))
+        found = self._with_due_dates(self._with_times(found, choices, is_git))
         if not is_git:
             return found
         trust = self.term.trust_commit_dates
@@ -125,6 +127,13 @@ class Collection:
         if time and usual and usual.deducts:
             cause = self._moodle.doubt(details.ids, time, usual, costs=costs)
             details = details.with_doubt(TIME, cause) if cause else details
+        if (
+            deadline
+            and costs
+            and any(due > deadline.due for due in self._unused_extensions.values())
+        ):
+            ids = ", ".join(sorted(self._unused_extensions)[:3])
+            details = details.with_doubt(TIME, _WHOSE_EXTENSION.format(ids))
         if details.other_work and mark.score < mark.max_score:
             details = details.with_doubt(COMMIT, details.other_work)
         return replace(
@@ -136,12 +145,10 @@ class Collection:
             late=late,
         )
 
-    def warnings(self, uploads: Sequence[Upload]) -> Iterator[str]:
+    def warnings(self) -> Iterator[str]:
         tables = filter(None, (self.roster, self.worksheet, self.times))
         yield from dict.fromkeys(warning for table in tables for warning in table.warnings)
-        known = {folded(id) for upload in uploads for id in _ids(upload)}
-        unused = self.term.extensions.get(self.lab.name, {}).keys() - known
-        if unused and not self.roster:
+        if unused := self._unused_extensions:
             yield f"These ids have an extension, but no upload: {', '.join(sorted(unused))}"
         if self.lab.name not in self.term.deadlines:
             return
@@ -179,18 +186,23 @@ class Collection:
         return owners.given_to(self._students[chosen[OWNER]], upload) if OWNER in chosen else upload
 
     def _with_times(
-        self, uploads: Sequence[Upload], chosen: Mapping[str, Mapping[str, str]], is_git: bool
+        self, uploads: Sequence[Upload], choices: Choices, is_git: bool
     ) -> list[Upload]:
         """The review's, or else the table's, or else the worksheet's, or else the platform's."""
         memory = Memory(uploads, lambda upload: self._work(upload.id, is_git))
         kept = self._kept(uploads, memory)
         given, moodles = memory.recalled(kept.times), memory.recalled(kept.worksheet_times)
+        chosen_as = {own[TIME].upload: id for id, own in choices.items() if TIME in own}
         found = []
         for upload in uploads:
             details, id = upload.details, upload.id
             details = replace(details, time=given.get(id) or moodles.get(id) or details.time)
-            if TIME in chosen[id]:
-                details = replace(details, time=parse_time(chosen[id][TIME], UTC))
+            if chosen := self._chosen(id, choices, is_git).get(TIME):
+                details = replace(details, time=parse_time(chosen, UTC))
+            elif chosen_as and not given.get(id):
+                former = chosen_as.get(work := self._work(id, is_git))
+                if former and (former not in self._as_sent or self._work(former, is_git) != work):
+                    details = details.with_doubt(TIME, _RENAMED.format(former))
             deadline = self._deadline(upload)
             needs_time = is_git or (deadline and deadline.deducts and details.is_late is not False)
             if needs_time and not details.time and (id in given or id in moodles):
@@ -200,16 +212,25 @@ class Collection:
 
     def _kept(self, uploads: Sequence[Upload], memory: Memory) -> Given:
         """What was given before, with what is given in this run."""
-        kept = earlier = Given.load(self.out)
+        earlier = Given.load(self.out)
+        kept = replace(earlier, times=memory.followed(earlier.times, set(earlier.sources)))
         if self.times:
             given = in_table(self.times, uploads, self.roster, self.term.zone)
             kept = replace(kept, times=memory.updated(kept.times, given))
         if sheet := self.is_new_worksheet and self.worksheet:
             times = {upload.id: self._moodle.time(upload.details.ids) for upload in uploads}
             kept = Given(kept.times, sheet.path.name, sheet.students, memory.updated([], times))
+        kept = replace(kept, sources=memory.sources if kept.times else [])
         if kept != earlier:
             kept.save(self.out)
         return kept
+
+    @cached_property
+    def _unused_extensions(self) -> dict[str, datetime]:
+        """Without a roster, any upload may be one of these students' under another name."""
+        known = {folded(id) for upload in self._as_sent.values() for id in _ids(upload)}
+        given = {} if self.roster else self.term.extensions.get(self.lab.name, {})
+        return {id: due for id, due in given.items() if id not in known}
 
     @cached_property
     def _students(self) -> dict[str, Student]:

@@ -90,9 +90,7 @@ class _Choice:
         self.is_in_time = limits[0](self.commit.time)
         self.time = given or self.commit.time
         if self.deadline and not self.is_in_time:
-            # A commit that changes no work adds no late days.
-            work = history.work(self.commit)
-            self.time = history.first_with(lambda one: history.work(one) == work, self.commit).time
+            self.time = history.finished(self.commit)
 
     def rests_on_dates(self) -> bool:
         """Whether other dates on the same commits could give another mark."""

@@ -88,6 +88,15 @@ class History:
         alike = filter(is_alike, islice(earlier, MAX_COMPARED))
         return min(alike, key=lambda commit: commit.time, default=last)
 
+    def finished(self, commit: Commit) -> datetime:
+        """When its work was there. A commit that changes none, or only merges, adds no time."""
+        work = self.work(commit)
+        first = self.first_with(lambda one: self.work(one) == work, commit)
+        merged = [one for one in self.commits if one.hash in first.parents]
+        if merged[1:] and work <= frozenset().union(*map(self.work, merged)):
+            return min(first.time, max(one.time for one in merged))
+        return first.time
+
     def beside(self, chosen: Commit, until: Until) -> Commit | None:
         """A commit up to the time, with work that has never been part of the chosen one."""
         known = self._ancestors(chosen)

@@ -151,7 +151,7 @@ def _cohort(
 ) -> Cohort:
     lab, course, workload = assignment.lab, assignment.course, assignment.workload
     isolated = assignment.sandbox is Sandbox.BUBBLEWRAP
-    warnings = list(collection.warnings(download.found))
+    warnings = list(collection.warnings())
     if not isolated:
         warnings.append("Students' code ran without isolation, as --allow-unisolated permitted.")
     if not course.secret:

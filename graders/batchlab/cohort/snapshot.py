@@ -63,7 +63,8 @@ class Snapshot:
     def decided(self, journal: Journal, decisions: Overrides) -> Report:
         own = _with_uploads(journal, decisions, self.graded)
         marks = [overrides.applied(one.entry, own.get(id, {})) for id, one in self.graded.items()]
-        absent = {m.id: m for m in marks if m.missing and not decisions.get(m.id)}
+        given = overrides.with_points(decisions)
+        absent = {m.id: m for m in marks if m.missing and m.id not in given}
         missing = [Absent(m.id, m.name or "", m.ids or {}) for m in absent.values()]
         marks = [mark for mark in marks if mark.id not in absent]
         return gathered(marks, replace(self.cohort, missing=missing))

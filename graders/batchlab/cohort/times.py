@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from pathlib import Path
@@ -38,6 +38,8 @@ class Given:
     worksheet: str = ""
     participants: list[Student] = field(default_factory=list)
     worksheet_times: list[KeptTime] = field(default_factory=list)
+    sources: list[str] = field(default_factory=list)
+    """Those of all uploads at the last grading, which tell a renamed one from one that stayed."""
 
     @classmethod
     def load(cls, out: Path) -> Self:
@@ -71,6 +73,25 @@ class Memory:
             for upload in uploads
             if (time := new[upload.id])
         ]
+
+    @property
+    def sources(self) -> list[str]:
+        return sorted(set(map(_source, self._uploads.values())))
+
+    def followed(self, kept: Sequence[KeptTime], earlier: Container[str]) -> list[KeptTime]:
+        """The same times, under today's ids and names. `earlier` has the last grading's names."""
+        known, present = self.recalled(kept), set(self.sources)
+        kept = self.updated(kept, {id: time for id, time in known.items() if time})
+        left = [one for one in kept if one.source not in present]
+        new = [u for u in self._uploads.values() if left and _source(u) not in earlier]
+        for upload in (one for one in new if not known.get(one.id)):
+            work = self._work_of(upload)
+            if times := [one.time for one in left if one.work == work]:
+                heirs = {_source(one) for one in new if self._work_of(one) == work}
+                # A time that may be another's fits no work, so the mark waits for a new one.
+                work = work if len(heirs) == len(set(times)) == 1 else ""
+                kept.append(KeptTime(upload.id, _source(upload), work, times[0]))
+        return kept
 
     def recalled(self, kept: Sequence[KeptTime]) -> Times:
         """The time is empty for a student whose work has changed since."""

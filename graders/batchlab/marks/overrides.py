@@ -179,7 +179,7 @@ def applied(mark: Mark, decisions: Mapping[str, Decision]) -> Mark:
         if not (own := decisions.get(str(step.step))) or own.points is None:
             return step
         if own.upload == _SHARED:
-            cause = "That was under another id, and several students have the same files."
+            cause = "That was under another id, and several students may have the same files."
         elif own.upload != mark.upload:
             cause = f"The upload {'may have' if own.assumed else 'has'} changed since then."
         elif own.out_of not in (None, step.max_points):
@@ -222,6 +222,11 @@ def applied(mark: Mark, decisions: Mapping[str, Decision]) -> Mark:
     )
 
 
+def with_points(decisions: Overrides) -> set[str]:
+    """A waiver or a note gives no mark to a student who has no upload."""
+    return {id for id, own in decisions.items() if any(d.points is not None for d in own.values())}
+
+
 def current_report(marks: Path) -> Report:
     """From its file or folder. It must not go out without a mark that was set since grading."""
     file = marks / REPORT if marks.is_dir() else marks
@@ -234,7 +239,7 @@ def current_report(marks: Path) -> Report:
     absent = report.cohort.missing
     found = _by_student(path, ids_of([*report.submissions, *absent]))
     changed = [mark.id for mark in report.submissions if not _follows(mark, found.get(mark.id, {}))]
-    if changed := changed + [one.id for one in absent if found.get(one.id)]:
+    if changed := changed + sorted(with_points(found) & {one.id for one in absent}):
         cause = f"the marks of {changed[0]} are not those in the report."
         raise InputError(path, f"{cause} Run `batchlab grade` again to apply them.")
     return report
@@ -315,6 +320,8 @@ def _by_student(path: Path, ids: Ids) -> Overrides:
                 # Whose work it is was decided for the former id alone.
                 if key == OWNER or (own and own.upload in (None, upload)):
                     continue
+                if former in ids and decision.upload != upload:
+                    continue  # This is for whoever has that id today.
                 is_shared = decision.upload == upload and not is_sure
                 found[id][key] = decision._replace(upload=_SHARED) if is_shared else decision
     return found
@@ -327,5 +334,9 @@ def _formers(ids: Ids) -> dict[str, list[tuple[str, str, bool]]]:
         for id, own in ids.items()
     }
     heirs = Counter(chain.from_iterable(found.values()))
-    sure = {id: len(own) == 1 == heirs[own[0]] for id, own in found.items() if own}
+    sure = {
+        id: len(own) == 1 == heirs[own[0]] and own[0][0] not in ids
+        for id, own in found.items()
+        if own
+    }
     return defaultdict(list, {id: [(*one, sure[id]) for one in found[id]] for id in sure})
