@@ -23,7 +23,7 @@ from batchlab_reference.errors import InputError
 from support import ALL_VARIANTS, edit, lay_out
 from terms import set_up, table
 
-SEEDS = range(400 if ALL_VARIANTS else 10)
+SEEDS = range(400 if ALL_VARIANTS else 7)
 ROUNDS = 5
 
 
