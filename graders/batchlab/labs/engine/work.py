@@ -69,6 +69,8 @@ class EngineWork(kit.Work[Workload]):
         job = self._job(step, failure.number)
         if "NotImplementedError" in fault.seen or case.measured not in ("", "waste"):
             return shown.of_traffic(trace, fault, job)
+        if "does not return" in fault.seen:
+            job["seconds"] = 0.1  # The mark is decided, so the loop need not be waited out again.
         # The student's code shares a process with the shrinker, so its result is judged again.
         with suppress(kit.Failed, ValueError, ArithmeticError):
             arguments = (job, step, failure.rule, fault.mistake, self.workload.rules)

@@ -156,7 +156,8 @@ def mixture_calls(modules: Modules, model: Model, draw: Draw) -> Iterator[Call]:
     sizes = ((4, 2), (2, 1), (3, 2), (8, 3), (12, 1), (20, 6))
     shapes = [(count, *size, "") for count, size in product((1, 2, 3, 8, 40), sizes)]
     shapes += [(count, 5, top_k, "the same choice") for count, top_k in ((2, 1), (9, 2), (70, 1))]
-    shapes += [(300, 4, 2, ""), *[(3, 4, 2, "large scores")] * 3]
+    # NumPy sorts a short row whole, so a wrong partition shows only among hundreds of experts.
+    shapes += [(300, 4, 2, ""), *[(3, 4, 2, "large scores")] * 3, (12, 384, 8, "")]
     seed = draw.whole(0, 2**31)
     for number, (count, experts, top_k, kind) in enumerate(shapes):
         random, dtype = np.random.RandomState(number), _DTYPES[number % 2]

@@ -26,19 +26,19 @@ def run(
     def reply_to(case: Case, **options: Any) -> dict[str, Any]:
         return harness.run(job | {"cases": [case.as_json()]} | options)[0]
 
-    def fails(case: Case) -> bool:
+    def fails(case: Case, seconds: float = 0.1) -> bool:
         nonlocal effort
         if effort < 0:
             return False
-        reply = Reply(**reply_to(case, seconds=0.1))
+        reply = Reply(**reply_to(case, seconds=seconds))
         effort -= 3 * len(case.requests) + len(reply.steps) + 2000 * (harness.HUNG in reply.error)
         fault = getattr(promises, promise)(Trace(step, case, reply), rules)
         return bool(fault and fault.mistake == mistake)
 
     case = Case.from_json(job["cases"][0])
-    if fails(case):
+    if fails(case, job.get("seconds", 2)):
         case = smallest(step, case, fails, rules.reserve if rules else 0)
-    return case, reply_to(case, prints=True, seconds=0.1)
+    return case, reply_to(case, prints=True)
 
 
 def smallest(step: int, case: Case, fails: Callable[[Case], bool], reserve: int = 0) -> Case:

@@ -343,10 +343,10 @@ class Trace:
             facts.append(f"Your `free` has {len(free)}.")
             lost = sorted(set(range(blocks)) - held - set(free))
             if lost and (reply.tables is not None or not reply.error):
-                facts.append(f"{len(lost)} are neither free nor in use, such as block {lost[0]}.")
+                facts.append(f"Neither free nor in use: {lost[:8]}{' and more' * (len(lost) > 8)}.")
                 if last := self._writer.get(lost[0]):
-                    ended = ", which has ended" * last.ended
-                    facts.append(f"It was last written by request {last.request.id}{ended}.")
+                    writer = f"request {last.request.id}" + ", which has ended" * last.ended
+                    facts.append(f"Block {lost[0]} was last written by {writer}.")
                 self.leaked = lost
                 return "block-leaked", " ".join(facts)
         if len(begun) > 1 and sum(blocks_for(len(one.tokens)) for one in begun) > blocks:

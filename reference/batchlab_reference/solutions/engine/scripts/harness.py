@@ -28,32 +28,36 @@ class _Hung(BaseException):
     pass
 
 
-class _Printed(io.StringIO):
+class _Printed(io.RawIOBase):
     """Keeps the end of what is printed."""
 
-    tail = ""
+    tail = b""
 
-    def write(self, text: str) -> int:
-        self.tail = (self.tail + text)[-2000:]
-        return len(text)
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self.tail = (self.tail + data)[-2000:]
+        return len(data)
 
 
 def run(job: Json) -> list[Json]:
     """A reply for each case, up to the first that is not seen through."""
     replies: list[Json] = []
-    with redirect_stdout(printed := _Printed()), redirect_stderr(printed), _counting(job):
+    text = io.TextIOWrapper(printed := _Printed(), "utf-8", "replace", write_through=True)
+    with redirect_stdout(text), redirect_stderr(text), _counting(job):
         subject = load(job)
         for case in job["cases"]:
-            printed.tail = ""
+            printed.tail = b""
             reply: Json = {}
             replies.append(reply)
             try:
-                with _at_most(job.get("seconds", 10)) as watched:
+                with _at_most(job.get("seconds", 2)) as watched:
                     call(subject, job, case | {"watched": watched}, reply)
             except (Exception, SystemExit, _Hung) as error:
                 reply["error"] = _in_words(error)
             if job.get("prints"):
-                reply["printed"] = printed.tail
+                reply["printed"] = printed.tail.decode(errors="replace")
             if "error" in reply or "free" in reply:
                 break
     return replies
@@ -73,18 +77,18 @@ def call(subject: Any, job: Json, case: Json, reply: Json) -> None:
 
 @contextmanager
 def _at_most(seconds: float) -> Iterator[Callable[..., Any]]:
-    """Of CPU, for one case or for one step of an engine. So an endless loop has a case too."""
+    """Of CPU, for each call of an engine, and 10 for any other case. An endless loop ends so."""
 
     def stop(*_: object) -> None:
         raise _Hung
 
     def watched(function: Any, step: int = 0) -> Any:
         if step:
-            signal.setitimer(signal.ITIMER_VIRTUAL, min(seconds, 2))
+            signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
         return function
 
     before = signal.signal(signal.SIGVTALRM, stop)
-    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 10)
     try:
         yield watched
     finally:
@@ -140,10 +144,13 @@ def cache_work(kind: Any, model: Model, case: Json, reply: Json) -> None:
         k = np.full((length, config.kv_heads, config.head_dim), key)
         with np.errstate(all="ignore"):
             own.attend(q, k.copy(), np.ones_like(k))
-        _exponentials[0] = 0
+        counts = []
         with np.errstate(over="call", invalid="call", call=lambda *event: events.append(event)):
-            case["watched"](own.attend)(np.zeros_like(q[:1]), k[:1].copy(), np.ones_like(k[:1]))
-        return _exponentials[0], len(events)
+            for _ in range(2):  # One of them may make a buffer or a table larger.
+                _exponentials[0] = 0
+                case["watched"](own.attend)(np.zeros_like(q[:1]), k[:1].copy(), np.ones_like(k[:1]))
+                counts.append(_exponentials[0])
+        return min(counts), len(events)
 
     reply["growth"] = [decode(length, 1.0, 1.0)[0] for length in case["lengths"]] + [0]
     # Such queries overflow whenever they are scored. A cache may refuse them.
@@ -198,7 +205,7 @@ def traffic(kind: Any, model: Model, case: Json, reply: Json) -> None:
     runner, turns = _stand_in()(model, settings), list[int]()
     reply |= {"steps": runner.steps, "next_tokens": runner.next_tokens, "outputs": []}
     reply |= {"turns": turns}
-    engine = kind(runner, settings)
+    engine = case["watched"](kind, -1)(runner, settings)
 
     class Watched:
         add = engine.add
