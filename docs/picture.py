@@ -1,15 +1,21 @@
-"""Make feedback.svg, the README's picture, from a real check of a sample submission."""
+"""Make the README's pictures from real checks. timeline.png needs Chromium."""
 
 import os
 import re
 import subprocess
 import sys
+import tempfile
 from html import escape
 from pathlib import Path
+
+from PIL import Image, ImageOps
+
+from batchlab.labs.engine.mistakes import MISTAKES
 
 HERE = Path(__file__).resolve().parent
 COMMAND = ["pytest", "checks/", "--submission=tests/submissions/wrong-mean-ttft"]
 COLUMNS, LETTER, LINE, MARGIN = 84, 8.4, 18, 16
+MISTAKE, SIZE = "shared-block-freed", "--window-size=1000,1100"
 STYLES = {"1": "font-weight:bold", "31": "fill:#ff7b72", "32": "fill:#7ee787", "33": "fill:#e3b341"}
 
 
@@ -23,23 +29,48 @@ def spans(line: str) -> str:
     return "".join(parts)
 
 
-said = subprocess.run(
-    [sys.executable, "-m", *COMMAND, "--color=yes", "--no-header", "-p", "no:cacheprovider"],
-    cwd=HERE.parent,
-    env=os.environ | {"COLUMNS": str(COLUMNS)},
-    capture_output=True,
-    text=True,
-    check=False,
-).stdout
-lines = [f"$ {' '.join(COMMAND)}", *said.splitlines()]
-width, height = round(COLUMNS * LETTER) + 2 * MARGIN, len(lines) * LINE + 2 * MARGIN
-rows = [
-    f'<text x="{MARGIN}" y="{MARGIN + (row + 0.8) * LINE:.0f}" xml:space="preserve">{text}</text>\n'
-    for row, text in enumerate(map(spans, lines))
-    if text
-]
-(HERE / "feedback.svg").write_text(
-    f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" fill="#e6edf3"\n'
-    ' font-family="DejaVu Sans Mono, Menlo, Consolas, monospace" font-size="13.9">\n'
-    f'<rect width="100%" height="100%" rx="8" fill="#0d1117"/>\n{"".join(rows)}</svg>\n'
-)
+def feedback() -> None:
+    said = subprocess.run(
+        [sys.executable, "-m", *COMMAND, "--color=yes", "--no-header", "-p", "no:cacheprovider"],
+        cwd=HERE.parent,
+        env=os.environ | {"COLUMNS": str(COLUMNS)},
+        capture_output=True,
+        text=True,
+        check=False,
+    ).stdout
+    lines = [f"$ {' '.join(COMMAND)}", *said.splitlines()]
+    width, height = round(COLUMNS * LETTER) + 2 * MARGIN, len(lines) * LINE + 2 * MARGIN
+    rows = [
+        f'<text x="{MARGIN}" y="{MARGIN + (row + 0.8) * LINE:.0f}" '
+        f'xml:space="preserve">{text}</text>\n'
+        for row, text in enumerate(map(spans, lines))
+        if text
+    ]
+    (HERE / "feedback.svg").write_text(
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+        'fill="#e6edf3"\n'
+        ' font-family="DejaVu Sans Mono, Menlo, Consolas, monospace" font-size="13.9">\n'
+        f'<rect width="100%" height="100%" rx="8" fill="#0d1117"/>\n{"".join(rows)}</svg>\n'
+    )
+
+
+def timeline() -> None:
+    """The page that a check draws of the reference engine, with one known mistake put in."""
+    edit = next(one.edit for one in MISTAKES if one.name == MISTAKE)
+    with tempfile.TemporaryDirectory() as scratch:
+        work, batchlab = Path(scratch, "work"), [sys.executable, "-m", "batchlab"]
+        subprocess.run([*batchlab, "solve", "engine", work], capture_output=True, check=True)
+        (work / edit.file).write_text((work / edit.file).read_text().replace(edit.old, edit.new))
+        own_cache = os.environ | {"XDG_CACHE_HOME": scratch}
+        subprocess.run([*batchlab, "check", work], env=own_cache, capture_output=True, check=False)
+        page = min(Path(scratch).glob("batchlab/*/step*/run.html"))
+        browser = ["chromium", "--headless", "--no-sandbox", "--hide-scrollbars", SIZE]
+        shot = Path(scratch, "shot.png")
+        subprocess.run([*browser, f"--screenshot={shot}", page], capture_output=True, check=True)
+        image = Image.open(shot).convert("RGB")
+    image = ImageOps.expand(image.crop(ImageOps.invert(image).getbbox()), MARGIN, "white")
+    image.quantize(128, Image.Quantize.MAXCOVERAGE).save(HERE / "timeline.png", optimize=True)
+
+
+feedback()
+timeline()

@@ -151,7 +151,7 @@ def test_the_page_opens_at_the_fault_on_a_phone_and_follows_the_keyboard(tmp_pat
         assert texts("#now")[0].startswith("Step 3: 3 tokens for 2 requests")
         # Request 1 writes over position 6 only after request 0 has read its slots.
         assert texts("#pool .block.wrong") == ["1 R0 R1 shared 70 R1:4 55 R0:5 56 R0:6 · empty"]
-        assert texts("#batch .slot.wrong") == ["54 4, but finds 70 of R1:4"]
+        assert texts("#batch .slot.wrong") == ["54 4, but the slot holds R1's position 4"]
         assert texts(".leaked") == ["5 leaked" + " · empty" * 4]
         assert texts(".head .flag") == ["✗ 3", "6 > 5"]
         spent = "Before its first token: 20 ms prefill, 5 ms waiting."

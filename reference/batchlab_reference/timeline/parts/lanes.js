@@ -140,7 +140,7 @@ function drawLanes() {
       one.spans
         .filter(
           (span) =>
-            span.until > span.first || span.end_ms > span.start_ms || span.first === steps.length,
+            span.until > span.first || span.end_ms > span.start_ms || span.first === faultAt,
         )
         .map((span) => span.kind),
     ),

@@ -42,9 +42,7 @@ function slot(classes, top, bottom, tint) {
   });
 }
 const found = (held) =>
-  held
-    ? `${held.request.tokens[held.position] ?? "that"} of R${held.request.id}:${held.position}`
-    : "nothing";
+  held ? `holds R${held.request.id}'s position ${held.position}` : "was never written";
 const isWrong = (id) => at === faultAt && id != null && id === fault.block;
 
 // A request's own tokens, laid over its block table. Each has the colour of whoever wrote its slot.
@@ -80,7 +78,7 @@ function strip({ request, span, ran, table }, pool) {
           return slot(
             classes.filter(Boolean).join(" "),
             request.tokens[position] ?? "no token",
-            wrong && mine ? `${position}, but finds ${found(held)}` : position,
+            wrong && mine ? `${position}, but the slot ${found(held)}` : position,
             held?.request?.tint,
           );
         });
