@@ -45,7 +45,7 @@ def test_the_reference_earns_all_and_the_starter_nothing(student):
     assert list(failures(started)) == [1, 2]
 
 
-@pytest.mark.parametrize("name", DEFECTS if ALL_VARIANTS else ["wrong-lane-table"])
+@pytest.mark.parametrize("name", DEFECTS if ALL_VARIANTS else ["table-sorted"])
 def test_hiding_a_symptom_mends_nothing(name):
     edits = [kit.Edit(*DEFECTS[name].change), kit.Edit(*DEFECTS[name].hidden_by)]
     [step] = judged(LAB, WORKLOAD, materials.solution(LAB, WORKLOAD, edits), [1]).values()
