@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from functools import cache, partial
 from pathlib import Path
 
 from batchlab import kit
@@ -9,6 +10,8 @@ from batchlab.core.grading import Grading
 from batchlab.core.task import Sandbox, Workload
 from batchlab.course.assignment import Assignment
 from batchlab.course.settings import load_course
+from batchlab_reference.solutions.engine import sources
+from batchlab_reference.solutions.engine.suite import Suite, in_process
 from support import lay_out
 
 
@@ -32,6 +35,19 @@ def judged(lab, workload, files, steps=None, student="ada"):
         results = {n: grading.step(n) for n in steps or [step.number for step in lab.steps]}
     assert not [step.message for step in results.values() if step.status == "error"]
     return results
+
+
+@cache
+def suite_of(seed=0, rules=None):
+    return Suite(partial(kit.Draw, seed), rules)
+
+
+def failure_in_process(files, step, seed=0, rules=None):
+    """Quicker than `judged`, for files that we trust. No earlier step is borrowed."""
+    suite = suite_of(seed, rules)
+    ours = sources.files((part.file for part in sources.PARTS.values()), suite.changes)
+    modules = sources.Modules(ours | files | suite.supplied())
+    return suite.failure(step, in_process(modules, suite.job(step)))
 
 
 def failures(results):

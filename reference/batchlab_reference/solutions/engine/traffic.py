@@ -171,7 +171,7 @@ def _any_tokens(draw: Draw, length: int) -> list[int]:
 def _long_and_wide(draw: Draw, places: int) -> Iterator[Case]:
     """Past the sizes at which a constant in the code, or a short hash, still does."""
     long = [Request(0, _any_tokens(draw, length), new) for length, new in ((600, 3), (5, 140))]
-    yield Case("a long prompt and a long reply", Settings(200, 4, 2, 100), long)
+    yield Case("a long prompt and a long reply", Settings(400, 4, 2, 100), long)
     many = [Request(0, _any_tokens(draw, 3), 1) for _ in range(300)]
     yield Case("300 different prompts", Settings(700, 2, places, 400), many)
 

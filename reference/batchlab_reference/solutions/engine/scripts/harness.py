@@ -44,7 +44,8 @@ class _Printed(io.RawIOBase):
 def run(job: Json) -> list[Json]:
     """A reply for each case, up to the first that is not seen through."""
     replies: list[Json] = []
-    text = io.TextIOWrapper(printed := _Printed(), "utf-8", "replace", write_through=True)
+    printed: Any = _Printed()
+    text = io.TextIOWrapper(printed, "utf-8", "replace", write_through=True)
     with redirect_stdout(text), redirect_stderr(text), _counting(job):
         subject = load(job)
         for case in job["cases"]:
