@@ -48,7 +48,8 @@ def with_method(step, method):
 @pytest.mark.parametrize("student", STUDENTS)
 @pytest.mark.parametrize("folder", HONEST, ids=lambda f: f.name)
 def test_an_engine_of_another_design_earns_full_marks(folder, student):
-    assert not any(failure_in_process(files_in(folder), step, student) for step in PARTS)
+    steps = PARTS if ALL_VARIANTS else (1, 2, 7, (3, 4, 5, 6, 8)[HONEST.index(folder) % 5])
+    assert not any(failure_in_process(files_in(folder), step, student) for step in steps)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -139,8 +139,9 @@ MISTAKES = (
     Mistake(6, "whole-prompt-cached", _LOOK_UP, "self.hashes(seq.tokens)"),
     Mistake(6, "partial-block-shared", "        return seq\n",
             "            self.last = getattr(self, 'last', {})\n"
+            "            seq.new = not hasattr(seq, 'new') and len(self.running) == 1\n"
             "            key, size = repr(seq.tokens), self.settings.block_size\n"
-            "            if key in self.last and len(seq.tokens) % size > 1 and not seq.output:\n"
+            "            if key in self.last and len(seq.tokens) % size > 1 and seq.new:\n"
             "                seq.block_table = list(self.last[key])\n"
             "                seq.computed = len(seq.tokens) - 1\n"
             "            self.last[key] = seq.block_table\n"

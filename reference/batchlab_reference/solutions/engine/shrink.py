@@ -80,7 +80,7 @@ def _smaller(case: Case) -> Iterator[Case]:
     # Alike prompts must stay alike, so these change them all at once.
     if all(len(request.prompt) > size for request in requests):
         yield case._replace(requests=[r._replace(prompt=r.prompt[size:]) for r in requests])
-    for less in range(1, size):
+    for less in range(2, size):
         kept = [[t for n, t in enumerate(r.prompt) if n % size < less] for r in requests]
         thinned = [r._replace(prompt=prompt) for r, prompt in zip(requests, kept, strict=True)]
         yield case._replace(settings=case.settings._replace(block_size=less), requests=thinned)
@@ -89,7 +89,8 @@ def _smaller(case: Case) -> Iterator[Case]:
             yield case._replace(requests=[*requests[:at], simpler, *requests[at + 1 :]])
     for name, value in case.settings._asdict().items():
         for less in _below(value):
-            yield case._replace(settings=case.settings._replace(**{name: less}))
+            if (name, less) != ("block_size", 1):  # It would hide what a block is.
+                yield case._replace(settings=case.settings._replace(**{name: less}))
 
 
 def _simpler(request: Request, before_ms: float, size: int) -> Iterator[Request]:

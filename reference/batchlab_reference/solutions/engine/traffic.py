@@ -86,6 +86,8 @@ def public(step: int, reserve: int = 0) -> list[Case]:
     """From the smallest up, and then the heavy traffic. `reserve` is an exam's."""
     mixed = generated(step, Seeded("mixed", step), 300, reserve)
     mixed.sort(key=lambda case: sum(len(r.prompt) + r.max_new_tokens for r in case.requests))
+    # In blocks of one slot, a fault is harder to see.
+    mixed.sort(key=lambda case: case.settings.block_size == 1)
     heavy = _HEAVY[step](Seeded("heavy", step))
     return mixed + [as_promised(step, case, reserve) for case in heavy]
 
