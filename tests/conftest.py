@@ -11,7 +11,8 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def _without_the_users_settings(monkeypatch):
+def _without_the_users_settings(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
     for name in [name for name in os.environ if name.startswith("BATCHLAB_")]:
         monkeypatch.delenv(name)
     for name in ("PYTEST_ADDOPTS", "PYTHONDONTWRITEBYTECODE"):

@@ -12,7 +12,7 @@ from batchlab.marks.report import as_json, read_report
 from batchlab.review.folder import MarksFolder
 from batchlab_reference.errors import InputError
 from support import copy_of, edit, grade_cohort, lay_out
-from terms import run, set_up, table
+from terms import grade, run, set_up, table
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -93,3 +93,17 @@ def test_reviewed_marks_open_and_their_unverified_points_wait(tmp_path):
     marks = MarksFolder(out).marks.values()
     assert [(m.score, final.is_final(m)) for m in marks] == [(33, True), (33, False), (5, False)]
     assert not out.stat().st_mode & 0o077
+
+
+def test_a_whole_score_from_the_review_waits_when_the_lab_changes_its_worth(tmp_path):
+    lay_out(set_up(tmp_path), {"up/ada.zip": "torn"})
+    grade(tmp_path)
+    folder = MarksFolder(tmp_path / "marks")
+    folder.decide(folder.items[0], 40, "Shown in office hours.")
+    for worth, outcome in ((50, (40, True)), (0, (0, False))):
+        rubric = f"format: 1\nlab: first\npoints: {{1: {worth}}}"
+        lay_out(tmp_path, {"course/first/rubric.yaml": rubric, "course/first/workload.json": "7"})
+        grade(tmp_path)
+        (mark,) = MarksFolder(tmp_path / "marks").marks.values()
+        assert (mark.score, final.is_final(mark)) == outcome
+    assert "when the lab was worth 100 points" in final.explained(mark)

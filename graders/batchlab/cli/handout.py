@@ -41,7 +41,7 @@ def command(
         cause = f"there is no {ROSTER} here. Save your platform's list of students under that name."
         raise InputError(taught.folder, cause)
     term, files = load_term(taught, roster), list[tuple[Path, bytes]]()
-    for other in () if early else getattr(lab, "gives_away", ()):
+    for other in () if early else lab.gives_away:
         if why := _still_due(other, taught, term, roster):
             cause = f"the files of {lab.name} give away {other}, {why} Or pass --early."
             raise InputError(term.path, cause)

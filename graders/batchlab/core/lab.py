@@ -86,6 +86,8 @@ class Lab(Generic[W]):
     input_name = "workload.json"
     independent_steps = False
     """Whether no step asks how an earlier one went. Then `-k` judges only those that it selects."""
+    gives_away: tuple[str, ...] = ()
+    """The labs that this one's files solve. `handout` refuses it while they are due."""
     work_dir = "/root/lb2"
     work_class: type[Any] | None = None
     """A subclass of `Work`, for helpers that the lab's tests share."""

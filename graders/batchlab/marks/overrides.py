@@ -120,7 +120,7 @@ def read(out: Path, ids: Ids, worth: Mapping[int, Points]) -> Overrides:
             if decision.points is None:
                 continue
             if key in (SCORE, ADJUST):
-                if abs(decision.points) > (total := tidy(sum(worth.values()))):
+                if abs(decision.points) > (total := decision.out_of or tidy(sum(worth.values()))):
                     raise InputError(path, f"{id}: the lab is worth {total} points in all.")
                 continue
             if int(key) not in worth:
@@ -192,6 +192,8 @@ def applied(mark: Mark, decisions: Mapping[str, Decision]) -> Mark:
     if not decisions:
         return mark
     current = {key: own for key, own in decisions.items() if own.upload == mark.upload}
+    if is_rescaled := SCORE in current and current[SCORE].out_of not in (None, mark.max_score):
+        del current[SCORE]
     settled = {key: own.reason for key, own in current.items() if own.points is None}
     adjustments, doubts = {}, dict(mark.doubts or {})
     for key in (SCORE, ADJUST):
@@ -201,7 +203,10 @@ def applied(mark: Mark, decisions: Mapping[str, Decision]) -> Mark:
             adjustments[key] = Adjustment(own.points, own.reason)
         else:
             what = "set the score to" if key == SCORE else "adjusted the score by"
-            doubts[key] = f"You {what} {own.points} before this upload came: {own.reason}"
+            when = "before this upload came"
+            if key == SCORE and is_rescaled:
+                when = f"when the lab was worth {own.out_of} points"
+            doubts[key] = f"You {what} {own.points} {when}: {own.reason}"
     if mark.late and LATE in decisions.keys() - current.keys():
         doubts[LATE] = (
             "You waived the penalty for an earlier upload. To waive it again, accept this in the "

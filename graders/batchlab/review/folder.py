@@ -104,8 +104,9 @@ class MarksFolder:
                 id, upload = self.subject(item, key := picked[0])
                 after[id, key] = Decision(reason=reason, upload=upload, choice=picked[1])
                 continue
-            out_of = item.step.max_points if item.step else None
             key = SCORE if points is not None and not item.step else item.key
+            whole = None if points is None else item.marks[0].max_score
+            out_of = item.step.max_points if item.step else whole
             for mark in item.marks:
                 after[mark.id, key] = Decision(points, out_of, reason, mark.upload)
         before = {place: self._decision(*place) for place in after}
