@@ -17,7 +17,7 @@ from batchlab_reference.engine.model import Array, Config, Expert, Model, random
 from batchlab_reference.engine.request import Chunk, Request, Settings
 
 Json = dict[str, Any]
-HUNG = "does not return from a call. Does every loop end?"
+HUNG = "does not return from a call, as in an endless loop"
 _OURS = ("harness", "model", "slow", "request", "runner", "clock", "serving", "device")
 _TOKENS = (0, 1, 2, 11, 12, 21)
 _model = remembered(random_model)
