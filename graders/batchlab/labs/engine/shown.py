@@ -94,7 +94,7 @@ def _page(trace: Trace, fault: timeline.Fault | None, notes: list[str]) -> bytes
             chunks.append(timeline.Chunk(id, start, len(tokens), table, cached))
             reached[id] = start + len(tokens)
         steps.append(timeline.Step(step.end_ms - _ms(step), step.end_ms, chunks))
-    title = f"Step {trace.lab_step} of the lab: {sources.PARTS[trace.lab_step].subject}"
+    title = f"A run of {sources.PARTS[trace.lab_step].subject}"
     pool = trace.settings.num_blocks, trace.settings.block_size
     budget = trace.settings.max_num_batched_tokens if trace.lab_step > 3 else None
     return timeline.page(timeline.Run(title, requests, steps, *pool, fault, notes, budget))

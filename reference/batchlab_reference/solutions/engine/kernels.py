@@ -199,12 +199,6 @@ def _titled(fed: str, given: dict[str, Any], scale: float) -> str:
     return f"{fed}{', with large scores' * (scale > 1)} ({sizes}, {given['dtype']})"
 
 
-def clear_rows(model: Model, draw: Draw, count: int) -> Array:
-    random = np.random.RandomState(draw.whole(0, 2**31))
-    x = random.normal(size=(2 * count + 20, model.config.width))
-    return _with_a_margin(x, np.asarray(model.layers[-1].router), model.config.top_k)[:count]
-
-
 def _with_a_margin(x: Array, router: Array, top_k: int) -> Array:
     """The rows whose choice of experts rounding cannot change."""
     scores = -np.sort(-x @ router)

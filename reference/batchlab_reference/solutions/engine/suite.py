@@ -91,18 +91,6 @@ class Suite:
             )
         return next((Failure(fault, rule, at) for fault, rule, at in found if fault), None)
 
-    def check_calls(self, step: int, replies: list[Reply], tolerance: float) -> None:
-        for call, reply in zip(self.calls(step), _padded(replies), strict=False):
-            if fault := kernels.difference(call, reply, tolerance):
-                raise fault
-
-    def traces(self, step: int, replies: list[Reply]) -> list[Trace]:
-        """One for each case. It raises a `Fault` unless all the tokens are right."""
-        traces = list(_traces(step, self.cases(step), replies))
-        if traces[-1].fault:
-            raise traces[-1].fault
-        return traces
-
     def _calls(self, step: int) -> list[kernels.Call]:
         return list(_CALLS[step](self.right, self.model(step), self.draw_for(step)))
 

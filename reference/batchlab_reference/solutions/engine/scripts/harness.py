@@ -12,6 +12,7 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
+import numpy.random  # Now, so that a stray random.py is noticed before any case runs.
 
 from batchlab_reference.engine.model import Array, Config, Expert, Model, random_model
 from batchlab_reference.engine.request import Chunk, Request, Settings
@@ -181,16 +182,6 @@ def mixture(function: Any, model: Model, case: Json, reply: Json) -> None:
     router = np.array(case["router"], x.dtype)
     out = case["watched"](function)(x.copy(), router, experts, model.config.top_k)
     reply |= {"out": _like(x, out).ravel().round(5).tolist(), "calls": calls}
-
-
-def offloaded(kind: Any, model: Model, case: Json, reply: Json) -> None:
-    from batchlab_reference.solutions.repair.scripts.device import Device, quantized
-
-    layer = quantized(model).layers[-1]
-    mix = kind(device := Device(layer.mlps))
-    steps = (np.array(x, case["dtype"]) for x in case["steps"])
-    outs = [_like(x, mix(x, layer.router, layer.mlps, model.config.top_k)) for x in steps]
-    reply |= {"out": np.concatenate(outs).ravel().round(4).tolist(), "events": device.events}
 
 
 def traffic(kind: Any, model: Model, case: Json, reply: Json) -> None:
