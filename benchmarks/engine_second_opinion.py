@@ -105,6 +105,8 @@ def draw_traffic(step, random):
     needs = sorted(-(-(len(r.prompt) + r.max_new_tokens) // size) for r in requests)
     if step < 5:
         return Settings(sum(needs[-seqs:]), size, seqs, budget), requests, vocab
+    if step == 8:
+        return Settings(sum(needs), size, seqs, budget), requests, vocab
     blocks = needs[-1] + random.randint(0, random.choice((0, 2, needs[-1], sum(needs))))
     if blocks * size > 1 and random.random() < 0.5:
         prompt = random.choices(range(vocab), k=blocks * size - 1)
