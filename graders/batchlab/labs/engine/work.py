@@ -6,9 +6,9 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from batchlab import kit
-from batchlab.labs.engine import mistakes, shown
+from batchlab.labs.engine import mistakes
 from batchlab_reference.errors import InputError
-from batchlab_reference.solutions.engine import promises, sources
+from batchlab_reference.solutions.engine import promises, shown, sources
 from batchlab_reference.solutions.engine.cases import Case
 from batchlab_reference.solutions.engine.sources import PARTS
 from batchlab_reference.solutions.engine.trace import Reply, Trace

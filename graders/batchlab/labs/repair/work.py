@@ -7,9 +7,8 @@ from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from batchlab import kit
-from batchlab.labs.engine import shown
 from batchlab_reference.errors import InputError
-from batchlab_reference.solutions.engine import measures, promises, sources, workload
+from batchlab_reference.solutions.engine import measures, promises, shown, sources, workload
 from batchlab_reference.solutions.engine.cases import Case
 from batchlab_reference.solutions.engine.trace import Fault, Reply, Trace
 from batchlab_reference.solutions.engine.workload import Workload
