@@ -83,6 +83,7 @@ def test_readme(clone):
         ("interview-labs", "To go on, run the same command"),
         ("simulator", "profile.yaml"),
         ("engine", "Score: 10/10"),
+        ("repair", "total: steps="),
         ("exams", "planner.py, word for word"),
     ],
 )
@@ -155,7 +156,7 @@ def test_a_new_lab_changes_no_existing_file(tmp_path, name, words):
 
 def test_every_page_with_commands_is_run():
     run = ("README", "checking", "interview-labs", "simulator", "term", "cohorts")
-    run += ("batching", "courses", "engine", "exams")
+    run += ("batching", "courses", "engine", "repair", "exams")
     run += ("platforms", "probes", "writing-a-lab", "writing-an-interview-lab")
     assert {page.stem for page in PAGES if SHELL.search(page.read_text())} == set(run)
 

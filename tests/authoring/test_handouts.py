@@ -138,3 +138,9 @@ def test_feedback_on_github(folder):
     result = json.loads((clone / "result.json").read_text())
     assert [repr(test["score"]) for test in result["tests"]] == ["50", "0", "2"]
     assert (result["schema"], result["score"]) == ("classroom50/result/v1", 52)
+
+
+def test_the_handouts_and_their_list_are_private(tmp_path):
+    run(set_up(tmp_path, roster="id\nada"), "handout", "first", "--course=course", "--out=h")
+    modes = [(tmp_path / name).stat().st_mode & 0o077 for name in ("h", "h/students.csv")]
+    assert modes == [0, 0]

@@ -219,3 +219,12 @@ def test_a_decision_holds_a_renamed_upload_whose_id_has_gone_to_another(tmp_path
     for _ in range(2):
         grade(tmp_path)
         assert scores(tmp_path) == {"cy": "", "lab1-ada": "", "lab1-bo": "50"}
+
+
+def test_an_edit_of_the_roster_is_noticed(tmp_path):
+    lay_out(set_up(tmp_path, roster="id,canvas_id\nada,1"), work(prefix="up/ada/"))
+    grade(tmp_path)
+    export = ("export", "canvas", "marks", "--out=canvas.csv")
+    run(lay_out(tmp_path, {"course/~$roster.xlsx": "a lock"}), *export)
+    lay_out(tmp_path, {"course/roster.csv": "id,canvas_id\nada,2"})
+    assert "the course's roster has changed" in run(tmp_path, *export, expect=2)

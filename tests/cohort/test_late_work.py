@@ -69,6 +69,8 @@ def test_a_regrade_remembers_a_time_for_the_upload_that_it_was_given_for(folder)
     assert regraded({"t.csv": "id,time\nadam,2027-02-01 13:00"}, "--times=t.csv") == ["80", "90"]
     assert regraded({"t.csv": "id,time\nadam,"}, "--times=t.csv") == ["80", "100"]
     assert regraded({"up/ada_LATE_101_3_a-1.zip": zipped(work((1,)))}) == ["", "100"]
+    assert regraded({}, "--times=times.csv") == ["", "100"]
+    assert regraded({"t.csv": "id,time\nada,2027-02-01 13:00"}, "--times=t.csv") == ["40", "100"]
     lay_out(folder, {"marks/.batchlab/given.json": "{"})
     assert "given.json: this cannot be read" in grade(folder, expect=2)
 
@@ -172,6 +174,7 @@ def test_decisions_about_a_whole_mark_hold_for_their_upload_only(folder):
     assert "Ill" not in (folder / "marks/feedback/ada.html").read_text()
 
     files = {"up/cy.zip": zipped(work()), "up/ada_LATE_101_3_a-1.zip": zipped(work((1, 2)))}
+    files["times.csv"] = "id,time\n101,2027-02-03 09:00"
     said = grade(lay_out(folder, files), "--times=times.csv")
     assert ("You set the score to 40" in said, "You waived the penalty" in said) == (True, True)
     run(folder, "export", "canvas", "marks", "--out=g.csv")

@@ -86,6 +86,8 @@ def test_reviewed_marks_open_and_their_unverified_points_wait(tmp_path):
         (out / name).rename(out / ".batchlab" / name)
     export = ("export", "canvas", "marks", "--course=course", "--out=canvas.csv")
     said = run(set_up(tmp_path), *export)
+    assert "An earlier batchlab graded these" in said
+    assert "may quote the hidden workload" in run(tmp_path, *export, "--feedback=f.zip", expect=2)
     assert "bo has no final mark, and is left out. Step 1 passed, but nothing confirms" in said
     assert [(r["Student"], r["essay"]) for r in table(tmp_path / "canvas.csv")[1:]] == [
         ("ada", "33")

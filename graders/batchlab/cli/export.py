@@ -78,6 +78,9 @@ def command(
             raise typer.BadParameter("moodle needs --worksheet, as downloaded from the assignment.")
         whole = overrides.current_report(report)
         snapshot.check_course(report, load_course(course) if course else None, whole.cohort)
+        if feedback and whole.cohort and not whole.cohort.course_digest:
+            cause = "an earlier batchlab wrote these pages, which may quote the hidden workload."
+            raise InputError(report, f"{cause} Run `batchlab grade` again.")
         folder = report if report.is_dir() else report.parent
         marks, warnings = final.exportable(whole.submissions, provisional=provisional)
         ready, pages = replace(whole, submissions=marks), b""
@@ -124,8 +127,10 @@ def command(
 def _left_to_do(report: Report, provisional: bool) -> Iterator[str]:
     if missing := [one.id for one in report.cohort.missing] if report.cohort else []:
         yield f"These handed in nothing, and are left out: {', '.join(missing)}"
+    if report.cohort and not report.cohort.course_digest:
+        yield "An earlier batchlab graded these, and caught fewer mistakes. Grade them again."
     held = (mark for mark in report.submissions if not final.is_final(mark))
     if not provisional and any(map(final.may_be_provisional, held)):
-        yield "With --provisional, marks that await review are exported as they stand."
+        yield "To export the marks that await review as they stand, pass --provisional."
     if waiting := len(queue.waiting(report)):
         yield f"Need attention: {waiting}. `batchlab review` shows them."

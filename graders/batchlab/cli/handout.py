@@ -1,5 +1,6 @@
 """Write a lab's folder for each student on the roster."""
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +9,7 @@ from batchlab import catalog
 from batchlab.authoring.handouts import public_course
 from batchlab.authoring.sealing import handed_out
 from batchlab.cli._options import CourseFolder, Force, LabName, Variants, flag, option
-from batchlab.core.storage import write_files
+from batchlab.core.storage import PRIVATE, write_files
 from batchlab.course.roster import ROSTER, Roster
 from batchlab.course.roster_file import load_roster
 from batchlab.course.self_check import OWN_COPY
@@ -59,7 +60,11 @@ def command(
             own = {"": zipped({f"{lab.name}/{path}": data for path, data in own.items()})}
         files += [(out / stem / path, data) for path, data in own.items()]
         index.append([student.id, student.name, student.ids.get("email", ""), stem])
+    # It lists the class, and holds each student's own variant and extension.
+    with suppress(OSError):
+        out.mkdir(0o700, parents=True)
     write_files([*files, (out / INDEX, table(index))], force=force)
+    (out / INDEX).chmod(PRIVATE)
     kind = ("sealed " if taught.is_exam else "") + ("zips" if zips else "folders")
     workloads = "each with its own variant" if taught.variants else "all with the same workload"
     print(f"Wrote {len(roster.students)} {kind} in {out}, {workloads}.")

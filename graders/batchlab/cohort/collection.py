@@ -219,7 +219,12 @@ class Collection:
             kept = replace(kept, times=memory.updated(kept.times, given))
         if sheet := self.is_new_worksheet and self.worksheet:
             times = {upload.id: self._moodle.time(upload.details.ids) for upload in uploads}
-            kept = Given(kept.times, sheet.path.name, sheet.students, memory.updated([], times))
+            kept = Given(
+                kept.times,
+                sheet.path.name,
+                sheet.students,
+                memory.updated(kept.worksheet_times, times),
+            )
         kept = replace(kept, sources=memory.sources if kept.times else [])
         if kept != earlier:
             kept.save(self.out)

@@ -101,6 +101,8 @@ def input_digests(assignment: Assignment) -> dict[str, str]:
     lab, course, patterns = assignment.lab, assignment.course, []
     if assignment.workload and not course.is_bundled:
         patterns.append(f"course/{lab.name}/{lab.input_name}")
+    if not course.is_bundled:
+        patterns.append("course/[!.~]*[Oo][Ss][Tt][Ee][Rr]*")
     # The logs of one lab must not put the marks of the term's other labs out of date.
     if lab.name == "diagnosis":
         patterns.append(f"course/{LATENESS}/*.log")
@@ -146,7 +148,8 @@ def check_course(marks: Path, course: Course | None = None, cohort: Cohort | Non
     for pattern, now in _digests(course, cohort.lab, cohort.inputs).items():
         if now != cohort.inputs[pattern]:
             place, _, name = pattern.partition("/")
-            cause = f"the {place}'s {name.removeprefix('**/')} has changed since it was graded."
+            name = "roster" if name.startswith("[") else name.removeprefix("**/")
+            cause = f"the {place}'s {name} has changed since it was graded."
             raise InputError(marks, f"{cause} Run `batchlab grade` again.")
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from pathlib import Path
@@ -64,15 +64,23 @@ class Memory:
     def __init__(self, uploads: Sequence[Upload], work_of: Callable[[Upload], str]) -> None:
         self._uploads, self._work_of = {upload.id: upload for upload in uploads}, work_of
 
-    def updated(self, kept: Iterable[KeptTime], new: Times) -> list[KeptTime]:
+    def updated(self, kept: Sequence[KeptTime], new: Times) -> list[KeptTime]:
         """An empty time drops the one that was kept."""
         uploads = [self._uploads[id] for id in new]
         ids, sources = new.keys(), set(map(_source, uploads))
-        return [one for one in kept if one.id not in ids and one.source not in sources] + [
-            KeptTime(upload.id, _source(upload), self._work_of(upload), time)
-            for upload in uploads
-            if (time := new[upload.id])
-        ]
+        found = [one for one in kept if one.id not in ids and one.source not in sources]
+        works = defaultdict(set)
+        for one in kept:
+            works[one.id, one.time].add(one.work)
+            works[one.source, one.time].add(one.work)
+        for upload in uploads:
+            if time := new[upload.id]:
+                # A row that is given again still speaks of the work that it was first given for.
+                before = works[upload.id, time] | works[_source(upload), time]
+                work = self._work_of(upload)
+                work = work if work in before else max(before, default="") or work
+                found.append(KeptTime(upload.id, _source(upload), work, time))
+        return found
 
     @property
     def sources(self) -> list[str]:
