@@ -66,14 +66,17 @@ def copied(
 
 
 def _lines(files: Mapping[str, bytes]) -> set[str]:
-    """Of code, without comments, docstrings, imports and spacing."""
-    found: set[str] = set()
-    for name, data in files.items():
-        if name.lower().endswith(".py") and len(data) <= _MAX_CODE_BYTES:
-            with suppress(InputError):
-                code = _TOKEN.sub(lambda token: token[1] or "", decode(data, name))
-                found.update("".join(line.split()) for line in code.splitlines())
-    return found - {""}
+    scripts = (data for name, data in files.items() if name.lower().endswith(".py"))
+    return {line for data in scripts if len(data) <= _MAX_CODE_BYTES for line in _lines_of(data)}
+
+
+@lru_cache(maxsize=64)
+def _lines_of(script: bytes) -> frozenset[str]:
+    """Without comments, docstrings, imports and spacing."""
+    with suppress(InputError):
+        code = _TOKEN.sub(lambda token: token[1] or "", decode(script, "a script"))
+        return frozenset("".join(line.split()) for line in code.splitlines()) - {""}
+    return frozenset()
 
 
 def shape(code: str) -> str:
